@@ -1,0 +1,21 @@
+cmake_minimum_required(VERSION 3.25)
+project(spindrift VERSION 0.1.0 LANGUAGES C CXX
+  DESCRIPTION "A multipath reliable-datagram transport for MPI on any Ethernet")
+
+option(BUILD_TESTING "Build the tests" ON)
+set(SPINDRIFT_SANITIZERS "" CACHE STRING "Sanitizers to build with, as for -fsanitize=")
+
+include(cmake/toolchain.cmake)
+include(cmake/dependencies.cmake)
+include(cmake/layers.cmake)
+
+foreach(layer IN LISTS SPINDRIFT_LAYERS)
+  if(EXISTS ${PROJECT_SOURCE_DIR}/src/${layer}/CMakeLists.txt)
+    add_subdirectory(src/${layer})
+  endif()
+endforeach()
+
+if(BUILD_TESTING)
+  enable_testing()
+  add_subdirectory(tests)
+endif()

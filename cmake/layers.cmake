@@ -1,0 +1,16 @@
+# Each folder of src/ is one target, and can include only the headers of the layers that it names.
+set(SPINDRIFT_LAYERS base wire link transport shm message io runtime provider cli)
+
+# spindrift_layer(NAME SOURCES file... [USES layer...] [LIBRARIES target...]) defines spindrift_NAME.
+function(spindrift_layer name)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "SOURCES;USES;LIBRARIES")
+  # An include root that holds this layer alone, so that a wrong dependency fails to compile.
+  set(root ${PROJECT_BINARY_DIR}/layers/${name})
+  file(MAKE_DIRECTORY ${root})
+  file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR} ${root}/${name} SYMBOLIC)
+
+  list(TRANSFORM arg_USES PREPEND spindrift_)
+  add_library(spindrift_${name} STATIC ${arg_SOURCES})
+  target_include_directories(spindrift_${name} PUBLIC ${root})
+  target_link_libraries(spindrift_${name} PUBLIC ${arg_USES} ${arg_LIBRARIES})
+endfunction()

@@ -1,0 +1,1 @@
+spindrift_layer(link SOURCES peer_directory.cpp USES base)

@@ -1,0 +1,102 @@
+#pragma once
+
+// What the message layer needs of whatever moves its bytes.
+//
+// A carrier moves records: a short header, opaque to it, and a payload of any length. It cuts the payload
+// into fragments as it likes and repeats the header on each. Every payload byte is delivered exactly once
+// unless the peer fails, in no particular order, within a record or between records. A record with no payload
+// is one empty fragment; other fragments are never empty.
+//
+// send() and lend() never call back. The sink is called only while the carrier is polled, and may send and
+// lend from there.
+
+#include <array>
+#include <cstdint>
+
+#include "base/bytes.h"
+#include "base/intrusive_list.h"
+#include "link/payload.h"
+#include "link/peer_directory.h"
+
+namespace spindrift::link {
+
+inline constexpr std::size_t kMaxHeaderBytes = 128;
+inline constexpr std::size_t kMaxCopiedBytes = 64 * kKiB;
+// A payload up to this size arrives in one fragment.
+inline constexpr std::size_t kMaxUncutBytes = 256;
+
+// A record that the carrier reads from the lender's memory, for resends too, until it returns the loan.
+// The lender may repoint `payload` at equal bytes elsewhere meanwhile, and then calls Carrier::moved().
+struct Loan : ListHook<> {
+  std::array<std::byte, kMaxHeaderBytes> header;
+  std::uint8_t header_bytes = 0;
+  bool bulk = false;  // other records may overtake it in the queue
+  Payload payload;
+
+  // The carrier's own, with the list hook.
+  std::uint64_t cut_bytes = 0;       // how much of the payload has been put into fragments
+  std::uint32_t open_fragments = 0;  // sent and not yet acknowledged
+};
+
+// Valid only during the call that delivers it.
+struct Fragment {
+  ByteView header;
+  std::uint64_t offset = 0;  // of its first byte, within the record's payload
+  std::uint64_t bytes = 0;
+  const std::byte* data = nullptr;
+
+  // Fills `destination` from the fragment's start. Sinks read the bytes in no other way.
+  void copy_to(const Payload& destination) const {
+    assert(destination.size() <= bytes);
+    destination.copy_from(data);
+  }
+};
+
+enum class PeerFailure : std::uint8_t {
+  kTimedOut,  // it answered nothing for too long
+  kClosed,    // it closed its endpoint, after delivering all that it had sent by copy
+  kDied,      // its process ended
+};
+
+class Sink {
+ public:
+  // False when the record makes no sense; the carrier counts it.
+  virtual bool on_fragment(PeerId peer, const Fragment& fragment) = 0;
+
+  // `delivered`: the peer's sink has been given every fragment.
+  virtual void on_loan_returned(PeerId peer, Loan& loan, bool delivered) = 0;
+
+  // Once for a peer, after its loans came back. From then on the sink sends it nothing.
+  virtual void on_peer_failed(PeerId peer, PeerFailure failure) = 0;
+
+ protected:
+  ~Sink() = default;
+};
+
+class Carrier {
+ public:
+  // Copies the record, of at most kMaxCopiedBytes. It never refuses, so that replies cannot deadlock.
+  virtual void send(PeerId peer, ByteView header, const Payload& payload) = 0;
+
+  virtual void lend(PeerId peer, Loan& loan) = 0;
+
+  // After this the carrier no longer reads the memory that the loan's payload named before.
+  virtual void moved(PeerId /*peer*/, Loan& /*loan*/) {}
+
+  // False while so many copies wait that new work should be held back. It clears by polling alone.
+  virtual bool has_room(PeerId peer) const = 0;
+
+ protected:
+  ~Carrier() = default;
+};
+
+// Names a peer's carrier. It is asked once, when the message layer first needs to send to that peer.
+class Router {
+ public:
+  virtual Carrier& carrier_for(PeerId peer) = 0;
+
+ protected:
+  ~Router() = default;
+};
+
+}  // namespace spindrift::link

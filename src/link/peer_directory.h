@@ -1,0 +1,35 @@
+#pragma once
+
+#include <tsl/robin_map.h>
+
+#include <cstdint>
+#include <vector>
+
+#include "base/address.h"
+
+namespace spindrift::link {
+
+// A dense number for an endpoint, shared by every layer of the local one.
+using PeerId = std::uint32_t;
+
+inline constexpr PeerId kSelf = 0;
+inline constexpr PeerId kAnyPeer = UINT32_MAX;
+
+// Every address that the application has named or that has written to us. Ids are never reused.
+class PeerDirectory {
+ public:
+  explicit PeerDirectory(const Address& own);
+
+  // The same id for the same incarnation, whoever names it first.
+  PeerId intern(const Address& address);
+
+  // The reference lasts until the next intern().
+  const Address& address(PeerId peer) const { return addresses_[peer]; }
+  std::size_t size() const { return addresses_.size(); }
+
+ private:
+  std::vector<Address> addresses_;
+  tsl::robin_map<std::uint64_t, PeerId> by_incarnation_;
+};
+
+}  // namespace spindrift::link

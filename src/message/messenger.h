@@ -1,0 +1,43 @@
+#pragma once
+
+#include <memory_resource>
+
+#include "base/counters.h"
+#include "link/carrier.h"
+#include "message/completion.h"
+#include "message/region_table.h"
+#include "message/requests.h"
+
+namespace spindrift::message {
+
+struct Config {
+  std::size_t eager_bytes = 64 * kKiB;        // longer messages wait for the receiver's grant
+  std::size_t unexpected_bytes = 128 * kMiB;  // budget for messages that arrive before their receive
+  std::pmr::memory_resource* memory = std::pmr::new_delete_resource();  // for buffer pools
+};
+
+// The message layer of one endpoint: order, matching, rendezvous, RMA and atomics over any carrier.
+class Messenger final : public link::Sink {
+ public:
+  Messenger(const Config& config, link::Router& router, RegionTable& regions, CompletionSink& completions);
+
+  PostResult send(const SendRequest& request);
+  PostResult receive(const ReceiveRequest& request);
+  PostResult read(const RmaRequest& request);
+  PostResult write(const RmaRequest& request);
+  PostResult atomic(const AtomicRequest& request);
+
+  // Ends one receive that has not matched yet with Status::kCancelled. False when there is none.
+  bool cancel(void* context);
+
+  // True while an operation that was reported complete still waits here, and not in a carrier.
+  bool owes_data() const;
+
+  void report(CounterSink& sink) const;
+
+  bool on_fragment(link::PeerId peer, const link::Fragment& fragment) override;
+  void on_loan_returned(link::PeerId peer, link::Loan& loan, bool delivered) override;
+  void on_peer_failed(link::PeerId peer, link::PeerFailure failure) override;
+};
+
+}  // namespace spindrift::message

@@ -1,0 +1,23 @@
+#pragma once
+
+#include <cstddef>
+#include <string>
+
+#include "base/bytes.h"
+#include "base/nanos.h"
+
+namespace spindrift::runtime {
+
+struct Settings {
+  std::string iface;      // empty: choose one
+  std::string stats_dir;  // empty: write no counters
+  std::size_t paths = 64;
+  std::size_t eager_bytes = 64 * kKiB;
+  std::size_t unexpected_bytes = 128 * kMiB;
+  Nanos peer_timeout_ns = 60 * kSecond;  // kNever: wait for ever
+  bool offload = true;                   // UDP segmentation and receive offload
+  bool shared_memory = true;
+  bool huge_pages = false;
+};
+
+}  // namespace spindrift::runtime

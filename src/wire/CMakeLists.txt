@@ -1,0 +1,4 @@
+spindrift_layer(wire
+  SOURCES
+    address_format.cpp
+  USES base)

@@ -1,0 +1,60 @@
+#include "wire/address_format.h"
+
+#include <fmt/format.h>
+
+#include "wire/packet.h"
+
+namespace spindrift::wire {
+namespace {
+
+// Sets our addresses apart from other providers', which launchers may mix up.
+constexpr std::uint8_t kAddressMark = 'S';
+
+}  // namespace
+
+EncodedAddress encode_address(const Address& address) {
+  EncodedAddress encoded{};
+  ByteWriter writer(encoded);
+  writer.write(kAddressMark);
+  writer.write(kVersion);
+  writer.write(address.max_packet_bytes);
+  writer.write(address.host_hash);
+  writer.write(address.incarnation);
+  writer.write(address.key_fingerprint);
+  for (const Locator& locator : address.locators) {
+    writer.write(locator.type);
+    writer.write(locator.port);
+    writer.write(locator.host);
+  }
+  assert(writer.written().size() == kAddressBytes);
+  return encoded;
+}
+
+Result<Address> decode_address(ByteView bytes) {
+  if (bytes.size() != kAddressBytes) {
+    return fail(fmt::format("an address has {} bytes, not {}", kAddressBytes, bytes.size()));
+  }
+  ByteReader reader(bytes);
+  if (reader.read<std::uint8_t>() != kAddressMark) return fail("not a Spindrift address");
+  if (const auto version = reader.read<std::uint8_t>(); version != kVersion) {
+    return fail(fmt::format("the peer speaks wire version {}, and this build speaks {}", version, kVersion));
+  }
+  Address address;
+  address.max_packet_bytes = reader.read<std::uint16_t>();
+  address.host_hash = reader.read<std::uint32_t>();
+  address.incarnation = reader.read<std::uint64_t>();
+  address.key_fingerprint = reader.read<std::uint16_t>();
+  for (Locator& locator : address.locators) {
+    locator.type = reader.read<Locator::Type>();
+    locator.port = reader.read<std::uint16_t>();
+    locator.host = reader.read<decltype(locator.host)>();
+  }
+  if (address.locators[0].type == Locator::Type::kNone) return fail("the address names no host");
+  if (address.max_packet_bytes < kMinPacketBytes) {
+    return fail(fmt::format("the peer takes packets of {} bytes, and at least {} are needed",
+                            address.max_packet_bytes, kMinPacketBytes));
+  }
+  return address;
+}
+
+}  // namespace spindrift::wire
