@@ -38,17 +38,31 @@ struct Loan : ListHook<> {
   std::uint32_t open_fragments = 0;  // sent and not yet acknowledged
 };
 
+// Bytes that are still in the lender's process.
+class RemoteBytes {
+ public:
+  virtual bool read_into(const Payload& destination) = 0;
+
+ protected:
+  ~RemoteBytes() = default;
+};
+
 // Valid only during the call that delivers it.
 struct Fragment {
   ByteView header;
   std::uint64_t offset = 0;  // of its first byte, within the record's payload
   std::uint64_t bytes = 0;
   const std::byte* data = nullptr;
+  RemoteBytes* remote = nullptr;  // instead of `data`; only in a lent record of more than kMaxUncutBytes
 
   // Fills `destination` from the fragment's start. Sinks read the bytes in no other way.
-  void copy_to(const Payload& destination) const {
+  // False when remote bytes were lost meanwhile, and `destination` may hold anything. The sink then counts
+  // none of the fragment as arrived: all of it comes again, perhaps cut differently, unless the peer fails.
+  bool copy_to(const Payload& destination) const {
     assert(destination.size() <= bytes);
+    if (remote != nullptr) return remote->read_into(destination);
     destination.copy_from(data);
+    return true;
   }
 };
 
