@@ -1,11 +1,26 @@
 #pragma once
 
+#include <sys/socket.h>
+
 #include <cstdint>
+#include <optional>
 #include <string>
+#include <string_view>
+#include <vector>
 
 #include "base/address.h"
+#include "base/result.h"
 
 namespace spindrift::io {
+
+struct PciAddress {
+  std::uint16_t domain = 0;
+  std::uint8_t bus = 0;
+  std::uint8_t device = 0;
+  std::uint8_t function = 0;
+
+  bool operator==(const PciAddress&) const = default;
+};
 
 // A network interface, with the one address of it that we would use.
 struct Interface {
@@ -14,6 +29,31 @@ struct Interface {
   Locator locator;  // its port is zero
   std::uint32_t mtu = 0;
   bool loopback = false;
+  bool up = true;              // and its link is too
+  bool default_route = false;  // one leaves through it, for the address's family
+  unsigned prefix_bits = 0;
+  std::uint64_t bits_per_second = 0;  // zero when the driver does not say
+  std::string driver;
+  std::optional<PciAddress> pci;
 };
+
+// One entry for each address in the calling thread's network namespace, an interface's primary one first.
+Result<std::vector<Interface>> discover_interfaces();
+
+// Those of `found` that suit `wanted`, best first, each interface once, and at least one. `wanted` is a name,
+// an address or a subnet, and then picks exactly one; empty, it stands for every sensible interface.
+Result<std::vector<Interface>> choose_interfaces(std::vector<Interface> found, std::string_view wanted);
+
+// Both steps.
+Result<std::vector<Interface>> usable_interfaces(std::string_view wanted);
+
+// "10.0.0.0/24" or "fd00::/64".
+std::string subnet_of(const Interface& interface);
+
+// The host and port of an IPv4 or IPv6 socket address.
+std::optional<Locator> ip_locator(const sockaddr* address);
+
+// From "0000:3b:00.1".
+std::optional<PciAddress> parse_pci_address(const std::string& text);
 
 }  // namespace spindrift::io

@@ -1,0 +1,165 @@
+// Discovery. It asks through sockets and /proc/thread-self, since /sys may show another network namespace.
+
+#include "io/interface.h"
+
+#include <fmt/format.h>
+#include <ifaddrs.h>
+#include <linux/ethtool.h>
+#include <linux/if_addr.h>
+#include <linux/sockios.h>
+#include <net/if.h>
+#include <net/route.h>
+#include <netinet/in.h>
+#include <sys/ioctl.h>
+
+#include <algorithm>
+#include <array>
+#include <bit>
+#include <cerrno>
+#include <cstdio>
+#include <cstring>
+#include <memory>
+
+#include "base/file_descriptor.h"
+
+namespace spindrift::io {
+namespace {
+
+using InterfaceName = std::array<char, IF_NAMESIZE + 1>;
+
+// IFF_LOWER_UP, which glibc does not declare. IFF_RUNNING can lag up to a second behind it.
+constexpr unsigned kLinkUp = 1U << 16;
+
+// Calls visit(const char*) for each line of one of the kernel's network tables. A missing table has none.
+template <typename Visit>
+void for_each_table_row(const char* table, Visit visit) {
+  std::FILE* file = std::fopen(fmt::format("/proc/thread-self/net/{}", table).c_str(), "re");
+  if (file == nullptr) return;
+  std::array<char, 256> row{};
+  while (std::fgets(row.data(), row.size(), file) != nullptr) visit(row.data());
+  std::fclose(file);
+}
+
+void mark_default_routes(std::vector<Interface>& found) {
+  const auto mark_from = [&](const char* table, Locator::Type family, const auto& scan) {
+    for_each_table_row(table, [&](const char* row) {
+      InterfaceName name{};
+      unsigned flags = 0;
+      unsigned prefix = 0;
+      if (scan(row, name.data(), &flags, &prefix) != 3 || prefix != 0 || (flags & RTF_REJECT) != 0) return;
+      for (Interface& interface : found) {
+        if (interface.name == name.data() && interface.locator.type == family) interface.default_route = true;
+      }
+    });
+  };
+  mark_from("route", Locator::Type::kIpv4, [](const char* row, char* name, unsigned* flags, unsigned* mask) {
+    return std::sscanf(row, "%16s %*s %*s %x %*s %*s %*s %x", name, flags, mask);
+  });
+  mark_from("ipv6_route", Locator::Type::kIpv6,
+            [](const char* row, char* name, unsigned* flags, unsigned* bits) {
+              return std::sscanf(row, "%*s %x %*s %*s %*s %*s %*s %*s %x %16s", bits, flags, name);
+            });
+}
+
+// A tentative address cannot be bound, and a temporary one may expire during the job.
+void drop_unsettled_ipv6(std::vector<Interface>& found) {
+  for_each_table_row("if_inet6", [&](const char* row) {
+    std::array<char, 33> host{};
+    unsigned flags = 0;
+    if (std::sscanf(row, "%32s %*s %*s %*s %x", host.data(), &flags) != 2) return;
+    if ((flags & (IFA_F_TENTATIVE | IFA_F_DADFAILED | IFA_F_TEMPORARY)) == 0) return;
+    std::erase_if(found, [&](const Interface& interface) {
+      return interface.locator.type == Locator::Type::kIpv6 &&
+             fmt::format("{:02x}", fmt::join(interface.locator.host, "")) == host.data();
+    });
+  });
+}
+
+// What a driver does not answer keeps its default.
+void ask_driver(int any_socket, Interface& interface) {
+  ifreq request{};
+  interface.name.copy(request.ifr_name, IF_NAMESIZE - 1);
+  if (ioctl(any_socket, SIOCGIFINDEX, &request) == 0) interface.index = request.ifr_ifindex;
+  if (ioctl(any_socket, SIOCGIFMTU, &request) == 0) interface.mtu = request.ifr_mtu;
+
+  const auto ethtool = [&](void* command) {
+    request.ifr_data = static_cast<char*>(command);
+    return ioctl(any_socket, SIOCETHTOOL, &request) == 0;
+  };
+  if (ethtool_drvinfo driver{.cmd = ETHTOOL_GDRVINFO}; ethtool(&driver)) {
+    interface.driver.assign(driver.driver, strnlen(driver.driver, sizeof driver.driver));
+    interface.pci = parse_pci_address({driver.bus_info, strnlen(driver.bus_info, sizeof driver.bus_info)});
+  }
+  if (ethtool_cmd link{.cmd = ETHTOOL_GSET}; ethtool(&link)) {
+    const std::uint32_t megabits = ethtool_cmd_speed(&link);
+    if (megabits != UINT32_MAX && megabits != UINT16_MAX) interface.bits_per_second = megabits * 1'000'000ULL;
+  }
+}
+
+unsigned mask_bits(const sockaddr* mask) {
+  unsigned bits = 0;
+  if (const auto locator = ip_locator(mask)) {
+    for (const std::uint8_t byte : locator->host) bits += std::popcount(byte);
+  }
+  return bits;
+}
+
+}  // namespace
+
+std::optional<Locator> ip_locator(const sockaddr* address) {
+  if (address == nullptr) return std::nullopt;
+  Locator locator;
+  if (address->sa_family == AF_INET) {
+    const auto* ipv4 = reinterpret_cast<const sockaddr_in*>(address);
+    locator = {.type = Locator::Type::kIpv4, .port = ntohs(ipv4->sin_port)};
+    std::memcpy(locator.host.data(), &ipv4->sin_addr, sizeof ipv4->sin_addr);
+  } else if (address->sa_family == AF_INET6) {
+    const auto* ipv6 = reinterpret_cast<const sockaddr_in6*>(address);
+    locator = {.type = Locator::Type::kIpv6, .port = ntohs(ipv6->sin6_port)};
+    std::memcpy(locator.host.data(), &ipv6->sin6_addr, sizeof ipv6->sin6_addr);
+  } else {
+    return std::nullopt;
+  }
+  return locator;
+}
+
+std::optional<PciAddress> parse_pci_address(const std::string& text) {
+  PciAddress pci;
+  int used = 0;
+  const int fields = std::sscanf(text.c_str(), "%4hx:%2hhx:%2hhx.%1hhx%n", &pci.domain, &pci.bus, &pci.device,
+                                 &pci.function, &used);
+  if (fields != 4 || static_cast<std::size_t>(used) != text.size()) return std::nullopt;
+  return pci;
+}
+
+Result<std::vector<Interface>> discover_interfaces() {
+  const FileDescriptor any_socket(socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0));
+  ifaddrs* first = nullptr;
+  if (!any_socket.valid() || getifaddrs(&first) != 0) {
+    return fail(fmt::format("cannot list the network interfaces: {}", std::strerror(errno)));
+  }
+  const std::unique_ptr<ifaddrs, decltype(&freeifaddrs)> owner(first, freeifaddrs);
+
+  std::vector<Interface> found;
+  for (const ifaddrs* entry = first; entry != nullptr; entry = entry->ifa_next) {
+    const auto locator = ip_locator(entry->ifa_addr);
+    if (!locator) continue;
+    const std::string_view label = entry->ifa_name;  // "eth0:1" for an alias
+    found.push_back({.name = std::string(label.substr(0, label.find(':'))),
+                     .locator = *locator,
+                     .loopback = (entry->ifa_flags & IFF_LOOPBACK) != 0,
+                     .up = (entry->ifa_flags & (IFF_RUNNING | kLinkUp)) != 0,
+                     .prefix_bits = mask_bits(entry->ifa_netmask)});
+    ask_driver(any_socket.get(), found.back());
+  }
+  drop_unsettled_ipv6(found);
+  mark_default_routes(found);
+  return found;
+}
+
+Result<std::vector<Interface>> usable_interfaces(std::string_view wanted) {
+  return discover_interfaces().and_then(
+      [&](std::vector<Interface> found) { return choose_interfaces(std::move(found), wanted); });
+}
+
+}  // namespace spindrift::io

@@ -1,0 +1,4 @@
+spindrift_test(io
+  SOURCES
+    interface_test.cpp
+  LIBRARIES spindrift_io)
