@@ -5,6 +5,7 @@
 
 #include "base/bytes.h"
 #include "base/nanos.h"
+#include "base/result.h"
 
 namespace spindrift::runtime {
 
@@ -19,5 +20,9 @@ struct Settings {
   bool shared_memory = true;
   bool huge_pages = false;
 };
+
+// Reads the environment, and makes the folder for the counters. The caller shows the error: one line with the
+// setting, its value and the accepted values. Unknown names are warned about here, once in a process.
+Result<Settings> load_settings();
 
 }  // namespace spindrift::runtime

@@ -1,0 +1,185 @@
+#include "runtime/settings_table.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <array>
+#include <cctype>
+#include <charconv>
+#include <cmath>
+#include <numeric>
+
+namespace spindrift::runtime {
+namespace {
+
+struct Unit {
+  std::string_view suffix;  // in lower case
+  double factor;
+};
+
+constexpr std::array<Unit, 1> kCountUnits = {{{"", 1}}};
+constexpr std::array<Unit, 8> kByteUnits = {{{"", 1},
+                                             {"b", 1},
+                                             {"k", 0x1p10},
+                                             {"kib", 0x1p10},
+                                             {"m", 0x1p20},
+                                             {"mib", 0x1p20},
+                                             {"g", 0x1p30},
+                                             {"gib", 0x1p30}}};
+constexpr std::array<Unit, 5> kTimeUnits = {
+    {{"ms", 1e6}, {"s", 1e9}, {"m", 60e9}, {"min", 60e9}, {"h", 3600e9}}};
+
+std::string in_lower_case(std::string_view text) {
+  std::string lower(text);
+  for (char& letter : lower) letter = static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
+  return lower;
+}
+
+template <typename Number>
+Result<> parse_quantity(std::string_view value, std::span<const Unit> units, Number least, Number most,
+                        Number& setting) {
+  double number = 0;
+  const char* end = value.data() + value.size();
+  const auto [stop, error] = std::from_chars(value.data(), end, number, std::chars_format::fixed);
+  if (error != std::errc() || !std::isfinite(number)) return fail("not a number");
+  const std::string suffix = in_lower_case({stop, end});
+  const auto unit = std::ranges::find(units, suffix, &Unit::suffix);
+  if (unit == units.end()) return fail(suffix.empty() ? "the unit is missing" : "unknown unit");
+  if (unit->factor == 1 && number != std::floor(number)) return fail("not a whole number");
+  number = std::round(number * unit->factor);
+  if (number < static_cast<double>(least) || number > static_cast<double>(most)) return fail("out of range");
+  setting = static_cast<Number>(number);
+  return {};
+}
+
+Result<> parse_switch(std::string_view value, bool& setting) {
+  const std::string word = in_lower_case(value);
+  setting = word == "1" || word == "on" || word == "yes" || word == "true";
+  if (setting || word == "0" || word == "off" || word == "no" || word == "false") return {};
+  return fail("neither on nor off");
+}
+
+constexpr std::string_view kSwitchValues = "1, on, yes, true, 0, off, no or false";
+
+constexpr std::array<SettingSpec, 12> kSettingSpecs = {{
+    {"FI_SPINDRIFT_IFACE", "", "one interface's name, address or subnet",
+     "The network interface to use. Unset, the best one is chosen.",
+     [](std::string_view value, Settings& settings) -> Result<> {
+       if (value.find(',') != std::string_view::npos) return fail("this build cannot use several interfaces");
+       settings.iface = value;
+       return {};
+     }},
+    {"FI_SPINDRIFT_STATS_DIR", "", "a folder that can be made and written",
+     "Where each endpoint writes its counters, as one JSON file, when it closes.",
+     [](std::string_view value, Settings& settings) -> Result<> {
+       settings.stats_dir = value;
+       return {};
+     }},
+    {"FI_SPINDRIFT_PATHS", "64", "1 to 64",
+     "The most paths (UDP source ports) that packets are sprayed over.",
+     [](std::string_view value, Settings& settings) {
+       return parse_quantity<std::size_t>(value, kCountUnits, 1, 64, settings.paths);
+     }},
+    {"FI_SPINDRIFT_EAGER_BYTES", "64K", "0 to 1M, in bytes or with K, M or G",
+     "Messages up to this size leave at once; longer ones wait for their receive.",
+     [](std::string_view value, Settings& settings) {
+       return parse_quantity<std::size_t>(value, kByteUnits, 0, kMiB, settings.eager_bytes);
+     }},
+    {"FI_SPINDRIFT_UNEXPECTED_BYTES", "128M", "0 to 1024G, in bytes or with K, M or G",
+     "Each endpoint's memory for messages that arrive before their receive.",
+     [](std::string_view value, Settings& settings) {
+       return parse_quantity<std::size_t>(value, kByteUnits, 0, kMiB * kMiB, settings.unexpected_bytes);
+     }},
+    {"FI_SPINDRIFT_PEER_TIMEOUT", "60s", "100ms to 1000h, with ms, s, m or h; or never",
+     "How long a peer may stay silent before the operations that wait for it fail.",
+     [](std::string_view value, Settings& settings) -> Result<> {
+       settings.peer_timeout_ns = kNever;
+       if (in_lower_case(value) == "never") return {};
+       return parse_quantity(value, kTimeUnits, 100 * kMillisecond, 3'600'000 * kSecond,
+                             settings.peer_timeout_ns);
+     }},
+    {"FI_SPINDRIFT_OFFLOAD", "on", kSwitchValues,
+     "Use UDP segmentation and receive offload where the kernel has them.",
+     [](std::string_view value, Settings& settings) { return parse_switch(value, settings.offload); }},
+    {"FI_SPINDRIFT_SHM", "on", kSwitchValues, "Use shared memory between endpoints of one host.",
+     [](std::string_view value, Settings& settings) { return parse_switch(value, settings.shared_memory); }},
+    {"FI_SPINDRIFT_BACKEND", "udp", "udp", "How packets reach the network.",
+     [](std::string_view value, Settings& /*settings*/) -> Result<> {
+       const std::string backend = in_lower_case(value);
+       if (backend == "udp") return {};
+       return fail(backend == "xdp" ? "this build has no AF_XDP backend" : "no such backend");
+     }},
+    {"FI_SPINDRIFT_KEY_FILE", "", "nothing: leave it unset",
+     "Reserved for encryption, which this build lacks. Setting it is an error.",
+     [](std::string_view /*value*/, Settings& /*settings*/) -> Result<> {
+       return fail("this build cannot encrypt, and will not send clear text instead");
+     }},
+    {"FI_EFA_USE_HUGE_PAGE", "off", kSwitchValues, "Put buffer pools in huge pages.",
+     [](std::string_view value, Settings& settings) { return parse_switch(value, settings.huge_pages); }},
+    {"FI_EFA_FORK_SAFE", "off", kSwitchValues, "Has no effect: fork() is always safe.",
+     [](std::string_view value, Settings& /*settings*/) {
+       bool ignored = false;
+       return parse_switch(value, ignored);
+     }},
+}};
+
+std::string_view variable_name(std::string_view entry) { return entry.substr(0, entry.find('=')); }
+
+std::size_t edit_distance(std::string_view from, std::string_view to) {
+  std::vector<std::size_t> row(to.size() + 1);
+  std::iota(row.begin(), row.end(), 0);
+  for (const char letter : from) {
+    std::size_t diagonal = row[0]++;
+    for (std::size_t column = 1; column < row.size(); ++column) {
+      const std::size_t replaced = diagonal + (letter == to[column - 1] ? 0 : 1);
+      diagonal = row[column];
+      row[column] = std::min({replaced, row[column] + 1, row[column - 1] + 1});
+    }
+  }
+  return row.back();
+}
+
+std::string_view nearest_setting(std::string_view name) {
+  const std::string typed = in_lower_case(name);
+  return std::ranges::min(kSettingSpecs, {},
+                          [&](const SettingSpec& spec) {
+                            const std::string known = in_lower_case(spec.name);
+                            // A name that was cut short is many edits from the one that was meant.
+                            return std::pair(!known.starts_with(typed), edit_distance(typed, known));
+                          })
+      .name;
+}
+
+}  // namespace
+
+std::span<const SettingSpec> setting_specs() { return kSettingSpecs; }
+
+Result<Settings> parse_settings(Environment environment) {
+  Settings settings;
+  for (const SettingSpec& spec : kSettingSpecs) {
+    const auto entry = std::ranges::find(environment, spec.name, variable_name);
+    if (entry == environment.end()) continue;
+    const std::string_view value = entry->substr(std::min(entry->size(), spec.name.size() + 1));
+    if (const Result<> parsed = spec.parse(value, settings); !parsed) {
+      std::string shown(value);
+      std::ranges::replace(shown, '\n', '?');
+      return fail(
+          fmt::format("{}={}: {}; accepted: {}", spec.name, shown, parsed.error().message, spec.accepted));
+    }
+  }
+  return settings;
+}
+
+std::vector<std::string> unknown_setting_warnings(Environment environment) {
+  std::vector<std::string> warnings;
+  for (const std::string_view entry : environment) {
+    const std::string_view name = variable_name(entry);
+    if (!name.starts_with(kSettingPrefix) || std::ranges::count(kSettingSpecs, name, &SettingSpec::name) != 0)
+      continue;
+    warnings.push_back(
+        fmt::format("{} is not a setting, and is ignored; did you mean {}?", name, nearest_setting(name)));
+  }
+  return warnings;
+}
+
+}  // namespace spindrift::runtime
