@@ -1,1 +1,1 @@
-spindrift_layer(link SOURCES peer_directory.cpp USES base)
+spindrift_layer(link SOURCES peer_directory.cpp self_carrier.cpp USES base)

@@ -1,4 +1,5 @@
 spindrift_layer(wire
   SOURCES
     address_format.cpp
+    packet.cpp
   USES base)

@@ -1,10 +1,151 @@
 #pragma once
 
-#include <cstddef>
+// A packet is a Header, then the sections that its flags announce, in this order: Hello, acknowledgement,
+// chunks. docs/protocol.md says what the fields mean. The structs below are the wire layout.
+
+#include <array>
+#include <cstdint>
+
+#include "base/bytes.h"
+#include "wire/address_format.h"
 
 namespace spindrift::wire {
 
 inline constexpr std::size_t kMinPacketBytes = 1200;
 inline constexpr std::size_t kMaxPacketBytes = 9216;
+
+// A receiver tracks this many sequence numbers, from the multiple of 64 at or below its first gap.
+inline constexpr std::uint32_t kWindowPackets = 4096;
+inline constexpr std::size_t kMaxReceipts = 16;
+
+enum PacketFlag : std::uint16_t {
+  kHasHello = 1 << 0,
+  kHasAck = 1 << 1,
+  kHasData = 1 << 2,
+  kHasEcho = 1 << 3,
+  kAckNow = 1 << 4,
+  kEndOfBurst = 1 << 5,
+  kBacklog = 1 << 6,
+  kProbe = 1 << 7,
+  kClosing = 1 << 8,
+  kKnownPacketFlags = (1 << 9) - 1,
+};
+
+struct [[gnu::packed]] Header {
+  std::uint8_t version = kVersion;
+  std::uint8_t rail = 0;
+  std::uint16_t flags = 0;
+  std::uint8_t path = 0;
+  std::uint8_t echo_path = 0;  // the best of the destination's paths to the sender
+  std::uint8_t attempt = 0;    // 0 for the first transmission of this sequence number
+  std::uint8_t reserved = 0;
+  std::uint64_t destination = 0;  // its incarnation
+  std::uint64_t pairing = 0;      // the sender's id for this pair of endpoints
+  std::uint32_t sequence = 0;
+
+  bool has(PacketFlag flag) const { return (flags & flag) != 0; }
+};
+static_assert(sizeof(Header) == 28);
+
+struct Hello {
+  EncodedAddress address{};
+  std::uint64_t features = 0;      // none is defined; unknown ones are ignored
+  std::uint64_t your_pairing = 0;  // zero when not known yet
+};
+static_assert(sizeof(Hello) == 72);
+
+// Followed by its receipts, then by its bitmap.
+struct AckHeader {
+  std::uint32_t next_expected = 0;
+  std::uint32_t credit_bytes = 0;
+  std::uint32_t clock_ns = 0;          // the acknowledger's, for comparing its paths
+  std::uint16_t senders = 0;           // that compete for the acknowledger
+  std::uint16_t needless_repairs = 0;  // a running count
+  std::uint8_t receipts = 0;
+  std::uint8_t bitmap_words = 0;
+  std::uint16_t reserved = 0;
+};
+static_assert(sizeof(AckHeader) == 20);
+
+// Times one transmission.
+struct [[gnu::packed]] Receipt {
+  std::uint32_t sequence = 0;
+  std::uint32_t held_ns = 0;  // from its arrival to the acknowledgement; UINT32_MAX when too long to say
+  std::uint8_t attempt = 0;
+  std::uint8_t marked = 0;
+};
+static_assert(sizeof(Receipt) == 10);
+
+// Followed by the offset, the record's header and the payload.
+struct ChunkHeader {
+  std::uint16_t payload_bytes = 0;
+  std::uint8_t header_bytes = 0;
+  std::uint8_t offset_bytes = 0;  // 0, 4 or 8
+};
+static_assert(sizeof(ChunkHeader) == 4);
+
+struct Ack {
+  AckHeader header;
+  ByteView receipts;
+  ByteView bitmap;
+
+  Receipt receipt(std::size_t index) const {
+    return ByteReader(receipts.subspan(index * sizeof(Receipt))).read<Receipt>();
+  }
+  std::uint64_t bitmap_word(std::size_t index) const {
+    return ByteReader(bitmap.subspan(index * sizeof(std::uint64_t))).read<std::uint64_t>();
+  }
+  // The sequence number of the bitmap's first bit.
+  std::uint32_t bitmap_start() const { return header.next_expected & ~63U; }
+};
+
+struct Chunk {
+  ByteView header;
+  std::uint64_t offset = 0;
+  ByteView payload;
+};
+
+// Views of a packet's sections. Those that its flags do not announce are empty.
+struct Packet {
+  Header header;
+  ByteView hello;
+  Ack ack;
+  ByteView chunks;
+};
+
+// False unless every section, down to the last chunk, is whole and nothing follows.
+bool parse_packet(ByteView bytes, Packet& packet);
+
+inline Chunk read_chunk(ByteReader& reader) {
+  const auto lengths = reader.read<ChunkHeader>();
+  Chunk chunk;
+  if (lengths.offset_bytes == 4) {
+    chunk.offset = reader.read<std::uint32_t>();
+  } else if (lengths.offset_bytes == 8) {
+    chunk.offset = reader.read<std::uint64_t>();
+  } else if (lengths.offset_bytes != 0) {
+    reader.take(SIZE_MAX);
+  }
+  chunk.header = reader.take(lengths.header_bytes);
+  chunk.payload = reader.take(lengths.payload_bytes);
+  return chunk;
+}
+
+// The width of the offset field. All pieces of a cut record have one, so that full packets are equal in size.
+constexpr std::uint8_t offset_width(std::uint64_t offset, bool whole_record) {
+  if (whole_record) return 0;
+  return offset <= UINT32_MAX ? 4 : 8;
+}
+
+// Writes all of a chunk but its payload.
+inline void write_chunk_start(ByteWriter& writer, ByteView header, std::uint64_t offset, bool whole_record,
+                              std::size_t payload_bytes) {
+  const std::uint8_t width = offset_width(offset, whole_record);
+  writer.write(ChunkHeader{static_cast<std::uint16_t>(payload_bytes),
+                           static_cast<std::uint8_t>(header.size()), width});
+  if (width == 4) writer.write(static_cast<std::uint32_t>(offset));
+  if (width == 8) writer.write(offset);
+  writer.append(header);
+}
 
 }  // namespace spindrift::wire

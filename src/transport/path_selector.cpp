@@ -1,0 +1,124 @@
+#include "transport/path_selector.h"
+
+#include <algorithm>
+
+#include "base/bytes.h"
+#include "base/serial.h"
+
+namespace spindrift::transport {
+namespace {
+
+constexpr int kNoPath = -1;
+// Each path takes an entry in every connection tracker on the way, so a peer earns them with traffic.
+constexpr std::size_t kFirstPaths = 4;
+constexpr std::size_t kBytesPerNewPath = 32 * kKiB;
+constexpr std::size_t kLeastBytesPerSend = 2 * kKiB;
+// Exploring in spite of a token finds paths that have become better. Small messages are timed by their
+// slowest, so they explore least: one send in 256, against one in 8 for full bursts.
+constexpr std::uint32_t kBytesPerExploration = 512 * kKiB;
+constexpr std::uint32_t kAcksPerExploration = 8;
+constexpr Nanos kShortestRestNs = kMillisecond;
+constexpr Nanos kLongestRestNs = kSecond;
+
+}  // namespace
+
+PathSelector::PathSelector(std::size_t max_paths, Random& random)
+    : max_paths_(max_paths), random_(random), paths_(std::min(max_paths, kFirstPaths)) {
+  ack_path_ = last_ack_path_ = explore(0, kNoPath);
+}
+
+Path PathSelector::for_data(Nanos now, std::size_t bytes) {
+  bytes = std::max(bytes, kLeastBytesPerSend);
+  note_traffic(bytes);
+  Path path = 0;
+  const bool has_token = take_token(now, kNoPath, path);
+  return has_token && random_.below(kBytesPerExploration) >= bytes ? path : explore(now, kNoPath);
+}
+
+Path PathSelector::for_repair(Nanos now, Path failed) {
+  Path path = 0;
+  return take_token(now, failed, path) ? path : explore(now, failed);
+}
+
+Path PathSelector::for_probe(Nanos now, Path failed) {
+  tokens_taken_ = tokens_given_;
+  open_path();  // the few that a quiet peer has may all cross the same dead link
+  return explore(now, failed);
+}
+
+Path PathSelector::for_ack(Nanos now) {
+  note_traffic(kLeastBytesPerSend);
+  if (resting(ack_path_, now)) ack_path_ = explore(now, ack_path_);
+  last_ack_path_ = random_.below(kAcksPerExploration) == 0 ? explore(now, ack_path_) : ack_path_;
+  return last_ack_path_;
+}
+
+void PathSelector::reward(Path path) {
+  paths_[path] = State();
+  if (tokens_given_ - tokens_taken_ == kMaxTokens) ++tokens_taken_;
+  tokens_[tokens_given_++ % kMaxTokens] = path;
+}
+
+bool PathSelector::blame(Path path, Nanos now, Nanos rtt_ns) {
+  if (resting(path, now)) return false;
+  State& state = paths_[path];
+  const Nanos first_rest_ns = std::max(kShortestRestNs, 4 * rtt_ns);
+  state.rests_until = now + std::min(kLongestRestNs, first_rest_ns << (2 * state.strikes));
+  state.strikes = std::min<std::uint8_t>(state.strikes + 1, 5);
+  return true;
+}
+
+void PathSelector::prefer_for_acks(Path path, Nanos now) {
+  if (path < paths_.size() && !resting(path, now)) ack_path_ = path;
+}
+
+void PathSelector::doubt_last_ack(Nanos now, Nanos rtt_ns) {
+  // No strike: a slow ACK looks the same from here as a lost one.
+  Nanos& rests_until = paths_[last_ack_path_].rests_until;
+  rests_until = std::max(rests_until, now + std::max(kShortestRestNs, 4 * rtt_ns));
+  open_path();
+}
+
+bool PathSelector::take_token(Nanos now, int unwanted, Path& path) {
+  while (tokens_taken_ != tokens_given_) {
+    path = tokens_[tokens_taken_++ % kMaxTokens];
+    if (path != unwanted && !resting(path, now)) return true;
+  }
+  return false;
+}
+
+Path PathSelector::explore(Nanos now, int unwanted) {
+  const auto count = static_cast<std::uint32_t>(paths_.size());
+  Path fallback = 0;  // when nearly all rest, one of them has to do
+  for (int draw = 0; draw < 16; ++draw) {
+    const auto path = static_cast<Path>(random_.below(count));
+    if (path == unwanted) continue;
+    if (!resting(path, now)) return path;
+    fallback = path;
+  }
+  return fallback;
+}
+
+void PathSelector::note_traffic(std::size_t bytes) {
+  if (paths_.size() == max_paths_) return;
+  for (bytes_towards_next_path_ += bytes; bytes_towards_next_path_ >= kBytesPerNewPath;
+       bytes_towards_next_path_ -= kBytesPerNewPath) {
+    open_path();
+  }
+}
+
+void PathSelector::open_path() {
+  if (paths_.size() < max_paths_) paths_.emplace_back();
+}
+
+void ReturnPathMonitor::add(Path path, std::uint32_t transit_ns, Nanos margin_ns) {
+  constexpr std::uint8_t kAcksToGiveUp = 3;
+  const bool faster = serial_distance(transit_ns, best_transit_ns_) > margin_ns;
+  if (has_best_ && path != best_ && !faster && ++acks_elsewhere_ < kAcksToGiveUp) return;
+  has_best_ = true;
+  best_ = path;
+  best_transit_ns_ = transit_ns;
+  acks_elsewhere_ = 0;
+}
+
+}  // namespace spindrift::transport

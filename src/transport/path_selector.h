@@ -1,0 +1,79 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <vector>
+
+#include "base/nanos.h"
+#include "base/random.h"
+
+namespace spindrift::transport {
+
+using Path = std::uint8_t;
+
+// Chooses among the paths to one peer. A path whose burst came back promptly earns one more burst; without
+// such a token we try a path at random. Load therefore drains from slow and dead paths without our ever
+// knowing which links they share.
+class PathSelector {
+ public:
+  PathSelector(std::size_t max_paths, Random& random);
+
+  Path for_data(Nanos now, std::size_t bytes);
+  Path for_repair(Nanos now, Path failed);
+  // After silence, in which the tokens may all have died together.
+  Path for_probe(Nanos now, Path failed);
+  Path for_ack(Nanos now);
+
+  void reward(Path path);
+  // Rests the path, for longer each time. False when it rests already.
+  bool blame(Path path, Nanos now, Nanos rtt_ns);
+
+  // The peer says that our packets reach it best on this path.
+  void prefer_for_acks(Path path, Nanos now);
+  // The peer seems not to have had our last ACK.
+  void doubt_last_ack(Nanos now, Nanos rtt_ns);
+
+  std::size_t paths_in_use() const { return paths_.size(); }
+  bool resting(Path path, Nanos now) const { return paths_[path].rests_until > now; }
+
+ private:
+  static constexpr std::size_t kMaxTokens = 32;
+
+  struct State {
+    Nanos rests_until = 0;
+    std::uint8_t strikes = 0;
+  };
+
+  bool take_token(Nanos now, int unwanted, Path& path);
+  Path explore(Nanos now, int unwanted);
+  void note_traffic(std::size_t bytes);
+  void open_path();
+
+  std::size_t max_paths_;
+  Random& random_;
+  std::vector<State> paths_;
+  std::size_t bytes_towards_next_path_ = 0;
+  std::array<Path, kMaxTokens> tokens_{};
+  std::uint32_t tokens_taken_ = 0;
+  std::uint32_t tokens_given_ = 0;
+  Path ack_path_ = 0;
+  Path last_ack_path_ = 0;
+};
+
+// Finds the path on which the peer's ACKs come soonest. We echo it, since nothing acknowledges an ACK.
+class ReturnPathMonitor {
+ public:
+  // `transit_ns` is off by the difference of two clocks, which is the same for every path.
+  void add(Path path, std::uint32_t transit_ns, Nanos margin_ns);
+
+  bool has_best() const { return has_best_; }
+  Path best() const { return best_; }
+
+ private:
+  std::uint32_t best_transit_ns_ = 0;
+  Path best_ = 0;
+  std::uint8_t acks_elsewhere_ = 0;  // in a row
+  bool has_best_ = false;
+};
+
+}  // namespace spindrift::transport

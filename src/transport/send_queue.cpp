@@ -1,0 +1,106 @@
+#include "transport/send_queue.h"
+
+#include <algorithm>
+
+namespace spindrift::transport {
+namespace {
+
+constexpr std::size_t kBulkCutBytes = 128;  // whole cache lines, in pairs, land in one piece
+
+std::size_t chunk_overhead(std::size_t header_bytes, std::uint64_t offset, bool whole) {
+  return sizeof(wire::ChunkHeader) + wire::offset_width(offset, whole) + header_bytes;
+}
+
+}  // namespace
+
+SendQueue::~SendQueue() {
+  while (abandon_next_loan() != nullptr) {
+  }
+}
+
+void SendQueue::add_copy(ByteView header, const link::Payload& payload, std::size_t room_bytes) {
+  const std::size_t whole_bytes = chunk_overhead(header.size(), 0, true) + payload.size();
+  if (payload.size() <= link::kMaxUncutBytes) {
+    append(parcel_with_room(whole_bytes, room_bytes), header, payload, 0, true);
+    return;
+  }
+  // Parcels are filled to the brim, since only equal packets can share a segmented send.
+  const std::size_t overhead = chunk_overhead(header.size(), 0, false);
+  for (std::uint64_t offset = 0; offset < payload.size();) {
+    Parcel& parcel = parcel_with_room(overhead + 1, room_bytes);
+    const std::size_t bytes = std::min(payload.size() - offset, room_bytes - parcel.used_bytes - overhead);
+    append(parcel, header, payload.slice(offset, bytes), offset, bytes == payload.size());
+    offset += bytes;
+  }
+}
+
+Parcel& SendQueue::parcel_with_room(std::size_t wanted_bytes, std::size_t room_bytes) {
+  Parcel* last = ordered_.empty() ? nullptr : ordered_.back().parcel;
+  if (last != nullptr && last->used_bytes + wanted_bytes <= room_bytes) return *last;
+  return *ordered_.push_back({.parcel = &parcels_.create()}).parcel;
+}
+
+void SendQueue::append(Parcel& parcel, ByteView header, const link::Payload& part, std::uint64_t offset,
+                       bool whole) {
+  ByteWriter writer(ByteSpan(parcel.bytes).subspan(parcel.used_bytes));
+  wire::write_chunk_start(writer, header, offset, whole, part.size());
+  part.copy_to(writer.reserve(part.size()).data());
+  parcel.used_bytes += writer.written().size();
+  copied_bytes_ += writer.written().size();
+}
+
+void SendQueue::add_loan(link::Loan& loan) {
+  loan.cut_bytes = 0;
+  loan.open_fragments = 1;  // stands for the uncut rest, so that the loan is not returned early
+  (loan.bulk ? bulk_ : ordered_).push_back({.loan = &loan});
+  ++loans_;
+}
+
+SendQueue::Lane SendQueue::next_lane() {
+  const bool bulk = ordered_.empty() || (!bulk_.empty() && last_lane_ == Lane::kOrdered);
+  return last_lane_ = bulk ? Lane::kBulk : Lane::kOrdered;
+}
+
+Body SendQueue::peek(Lane lane, std::size_t room_bytes) const {
+  const Item& item = (lane == Lane::kBulk ? bulk_ : ordered_)[0];
+  if (item.parcel != nullptr) {
+    return {.parcel = item.parcel, .wire_bytes = static_cast<std::uint16_t>(item.parcel->used_bytes)};
+  }
+  link::Loan& loan = *item.loan;
+  std::size_t most = room_bytes - chunk_overhead(loan.header_bytes, loan.cut_bytes, false);
+  if (loan.bulk) most -= most % kBulkCutBytes;
+  const std::size_t bytes = std::min(most, loan.payload.size() - loan.cut_bytes);
+  const std::size_t overhead =
+      chunk_overhead(loan.header_bytes, loan.cut_bytes, bytes == loan.payload.size());
+  return {.loan = &loan,
+          .offset = loan.cut_bytes,
+          .payload_bytes = static_cast<std::uint16_t>(bytes),
+          .wire_bytes = static_cast<std::uint16_t>(overhead + bytes)};
+}
+
+void SendQueue::pop(Lane lane, const Body& body) {
+  if (body.parcel != nullptr) {
+    copied_bytes_ -= body.wire_bytes;
+  } else if (body.loan->cut_bytes += body.payload_bytes; body.loan->cut_bytes < body.loan->payload.size()) {
+    ++body.loan->open_fragments;
+    return;
+  } else {
+    --loans_;
+  }
+  (lane == Lane::kBulk ? bulk_ : ordered_).pop_front();
+}
+
+link::Loan* SendQueue::abandon_next_loan() {
+  while (!empty()) {
+    const Item item = (ordered_.empty() ? bulk_ : ordered_).pop_front();
+    if (item.loan != nullptr) {
+      --loans_;
+      return item.loan;
+    }
+    copied_bytes_ -= item.parcel->used_bytes;
+    parcels_.destroy(*item.parcel);
+  }
+  return nullptr;
+}
+
+}  // namespace spindrift::transport

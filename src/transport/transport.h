@@ -1,0 +1,89 @@
+#pragma once
+
+#include <tsl/robin_map.h>
+
+#include <memory>
+#include <vector>
+
+#include "base/packets.h"
+#include "link/carrier.h"
+#include "transport/packet_writer.h"
+#include "transport/peer.h"
+
+namespace spindrift::transport {
+
+// SRD: reliable, at most once, unordered, over many paths, to any number of peers.
+//
+// It does no I/O. Give it every packet that has arrived, then handle_timeouts(), then send what
+// poll_transmit() yields, and come back by next_deadline().
+class Transport final : public link::Carrier {
+ public:
+  // Our own address is the directory's link::kSelf.
+  Transport(const Config& config, link::PeerDirectory& directory, link::Sink& sink, std::uint64_t seed);
+  Transport(const Transport&) = delete;
+  Transport& operator=(const Transport&) = delete;
+  ~Transport();
+
+  // The locator of `address` that we would send to, or null when we share no address family with it.
+  const Locator* route_to(const Address& address) const;
+
+  void send(link::PeerId id, ByteView header, const link::Payload& payload) override;
+  void lend(link::PeerId id, link::Loan& loan) override;
+  bool has_room(link::PeerId id) const override;
+
+  void handle_packet(const ReceivedPacket& received, Nanos now);
+  void handle_timeouts(Nanos now);
+  bool poll_transmit(Nanos now, Burst& burst);
+  bool wants_to_transmit() const { return !ready_.empty(); }
+  Nanos next_deadline() const { return timers_.next_due_at(); }
+
+  // After the first few of a run, small messages are held back to share packets. The caller decides for how
+  // long: release_held() lets them go, and end_runs() also lets the next ones leave at once.
+  bool holds_messages() const { return !held_.empty(); }
+  void release_held();
+  void end_runs() {
+    ++run_epoch_;
+    if (holds_messages()) release_held();
+  }
+
+  // True when all that was sent by copy has been acknowledged.
+  bool drained() const { return resources_.parcels.in_use() == 0; }
+  // Tells every peer that we are closing, with a last ACK.
+  void say_goodbye();
+
+  std::size_t active_peers() const { return active_peers_.in_use(); }
+  const Counters& counters() const { return resources_.counters; }
+
+ private:
+  Peer& contact(link::PeerId id);
+  ActivePeer& activate(Peer& peer);
+  void deactivate(ActivePeer& active);
+  void fail_peer(Peer& peer, link::PeerFailure failure);
+  void return_loans(link::PeerId id, bool delivered);
+
+  Peer* identify(const wire::Packet& packet);
+  Peer* pair_with(const wire::Packet& packet);
+  void handle_data(ActivePeer& active, const wire::Packet& packet, const ReceivedPacket& received, Nanos now);
+
+  void make_ready(ActivePeer& active);
+  void schedule(ActivePeer& active, Nanos now);
+  void set_timer(ActivePeer& active, Nanos now);
+  bool should_hold(ActivePeer& active, Nanos now) const;
+  bool write_burst(ActivePeer& active, Nanos now, Burst& burst);
+
+  link::PeerDirectory& directory_;
+  link::Sink& sink_;
+  Address own_;
+  SenderResources resources_;
+  CreditLedger ledger_;
+  PacketWriter writer_;
+  std::vector<std::unique_ptr<Peer>> peers_;  // by id; null until first contact
+  tsl::robin_map<std::uint64_t, Peer*> by_pairing_;
+  Pool<ActivePeer> active_peers_;
+  IntrusiveList<ActivePeer> ready_;
+  IntrusiveList<ActivePeer> held_;
+  TimerHeap<ActivePeer> timers_;
+  std::uint32_t run_epoch_ = 0;
+};
+
+}  // namespace spindrift::transport
