@@ -15,6 +15,9 @@ std::size_t size_of(AtomicType type);
 
 constexpr bool takes_operand(AtomicOp op) { return op != AtomicOp::kRead; }
 constexpr bool takes_compare(AtomicOp op) { return op >= AtomicOp::kSwapIfEqual; }
+constexpr std::size_t argument_arrays(AtomicOp op) {
+  return takes_compare(op) ? 2 : takes_operand(op) ? 1 : 0;
+}
 
 // Applies a valid operation to each element of `target`, which holds whole elements. The other arrays are as
 // long, and no array need be aligned. Those that the operation does not take may be null, as may

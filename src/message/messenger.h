@@ -1,25 +1,21 @@
 #pragma once
 
-#include <memory_resource>
+#include <memory>
 
 #include "base/counters.h"
 #include "link/carrier.h"
 #include "message/completion.h"
+#include "message/config.h"
 #include "message/region_table.h"
 #include "message/requests.h"
 
 namespace spindrift::message {
 
-struct Config {
-  std::size_t eager_bytes = 64 * kKiB;        // longer messages wait for the receiver's grant
-  std::size_t unexpected_bytes = 128 * kMiB;  // budget for messages that arrive before their receive
-  std::pmr::memory_resource* memory = std::pmr::new_delete_resource();  // for buffer pools
-};
-
 // The message layer of one endpoint: order, matching, rendezvous, RMA and atomics over any carrier.
 class Messenger final : public link::Sink {
  public:
   Messenger(const Config& config, link::Router& router, RegionTable& regions, CompletionSink& completions);
+  ~Messenger();
 
   PostResult send(const SendRequest& request);
   PostResult receive(const ReceiveRequest& request);
@@ -38,6 +34,10 @@ class Messenger final : public link::Sink {
   bool on_fragment(link::PeerId peer, const link::Fragment& fragment) override;
   void on_loan_returned(link::PeerId peer, link::Loan& loan, bool delivered) override;
   void on_peer_failed(link::PeerId peer, link::PeerFailure failure) override;
+
+ private:
+  class Parts;
+  std::unique_ptr<Parts> parts_;
 };
 
 }  // namespace spindrift::message

@@ -1,9 +1,15 @@
 #pragma once
 
 #include <sys/uio.h>
+#include <tsl/robin_map.h>
 
 #include <cstdint>
+#include <memory>
 #include <span>
+
+#include "base/intrusive_list.h"
+#include "message/iov_copy.h"
+#include "message/keyed_queues.h"
 
 namespace spindrift::message {
 
@@ -15,6 +21,24 @@ struct RegionSpec {
   bool remote_write = false;
 };
 
+// A transfer's hold on a region's memory. It ends when it is destroyed.
+class Lease : public ListHook<Lease> {
+ public:
+  // The region is being removed: stop using its memory before returning.
+  virtual void revoke() = 0;
+
+ protected:
+  ~Lease() = default;
+};
+
+struct Region {
+  std::uint64_t base_address = 0;
+  bool remote_read = false;
+  bool remote_write = false;
+  IovCopy memory;
+  IntrusiveList<Lease, Lease> leases;
+};
+
 // The memory that peers may read and write, shared by the endpoints of a domain.
 class RegionTable {
  public:
@@ -23,6 +47,11 @@ class RegionTable {
 
   // Nothing touches the region's memory after this, not even a transfer that was under way.
   void remove(std::uint64_t key);
+
+  Region* find(std::uint64_t key) const;
+
+ private:
+  tsl::robin_map<std::uint64_t, std::unique_ptr<Region>, MixingHash> regions_;
 };
 
 }  // namespace spindrift::message

@@ -16,6 +16,8 @@ namespace spindrift::message {
 inline constexpr std::size_t kMaxInjectBytes = 8192;
 inline constexpr std::size_t kMaxRemoteIovs = 4;
 inline constexpr std::size_t kMaxAtomicBytes = 4096;  // of the target, in one operation
+// Reads, writes and atomics up to this size act on a peer's memory in the order in which they were posted.
+inline constexpr std::size_t kMaxOrderedBytes = 8192;
 
 // Comes back unchanged in the operation's completion.
 struct Ticket {
@@ -27,6 +29,7 @@ struct Ticket {
 enum class CompletionLevel : std::uint8_t {
   kBufferReusable,
   kTransmitted,  // the peer's endpoint has every byte
+  kProcessed,    // as kDelivered, but a message may also wait there, whole, for its receive
   kDelivered,    // the bytes are in the peer's receive buffer or region, or the receive discarded them
 };
 
@@ -38,7 +41,7 @@ struct Outgoing {
   std::optional<std::uint64_t> remote_data;  // for the peer's completion
   CompletionLevel level = CompletionLevel::kBufferReusable;
   bool inject = false;  // `iovs` are reusable on return; at most kMaxInjectBytes
-  bool fence = false;   // it, and all that follows, waits for earlier operations to this peer to be delivered
+  bool fence = false;   // it, and all that follows, waits until earlier operations to this peer are processed
 };
 
 struct SendRequest : Outgoing {

@@ -2,4 +2,5 @@ spindrift_layer(wire
   SOURCES
     address_format.cpp
     packet.cpp
+    record_access.cpp
   USES base)

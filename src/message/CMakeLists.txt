@@ -1,0 +1,17 @@
+spindrift_layer(message
+  SOURCES
+    atomic_ops.cpp
+    credit_ledger.cpp
+    initiator.cpp
+    initiator_access.cpp
+    initiator_send.cpp
+    messenger.cpp
+    posted_queue.cpp
+    receive_buffers.cpp
+    receiver.cpp
+    region_table.cpp
+    stash.cpp
+    statistics.cpp
+    target.cpp
+    unexpected_queue.cpp
+  USES link wire)

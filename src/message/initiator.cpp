@@ -1,0 +1,208 @@
+#include "message/initiator.h"
+
+#include <algorithm>
+#include <utility>
+
+namespace spindrift::message {
+namespace {
+
+// Up to here a copy costs less than waiting for a loan to come back.
+constexpr std::uint64_t kMaxCopiedMessageBytes = 16 * kKiB;
+
+std::optional<Status> status_of(wire::Verdict verdict) {
+  switch (verdict) {
+    case wire::Verdict::kDone:
+      return Status::kOk;
+    case wire::Verdict::kBadKey:
+      return Status::kBadKey;
+    case wire::Verdict::kOutOfRange:
+      return Status::kOutOfRange;
+    case wire::Verdict::kNoAccess:
+      return Status::kNoAccess;
+  }
+  return std::nullopt;
+}
+
+}  // namespace
+
+Initiator::Initiator(Commons& commons)
+    : commons_(commons),
+      whole_limit_bytes_(std::clamp<std::uint64_t>(commons.config.eager_bytes, wire::kCreditFreeBytes,
+                                                   wire::kMaxFirstPartBytes)),
+      copy_limit_bytes_(std::min(whole_limit_bytes_, kMaxCopiedMessageBytes)),
+      outbounds_(commons.config.memory),
+      loans_(commons.config.memory) {}
+
+std::optional<PostResult> Initiator::turn_away(const Outgoing& request, Operation operation) {
+  if (const Peer& peer = commons_.peers[request.peer]; peer.failed()) {
+    commons_.completions.on_completion(
+        {.ticket = request.ticket, .operation = operation, .status = peer.failure, .peer = request.peer});
+    return PostResult::kPosted;
+  }
+  if (ids_.full() || !commons_.peers.carrier(request.peer).has_room(request.peer))
+    return PostResult::kTryAgain;
+  return std::nullopt;
+}
+
+Outbound& Initiator::create(const Outgoing& request, Operation operation) {
+  Outbound& outbound = outbounds_.create();
+  outbound.peer = request.peer;
+  outbound.id = ids_.add(outbound);
+  outbound.operation = operation;
+  outbound.level = request.level;
+  outbound.fence = request.fence;
+  outbound.ticket = request.ticket;
+  outbound.local.assign(request.iovs);
+  outbound.bytes = outbound.local.size();
+  all_.push_back(outbound);
+  return outbound;
+}
+
+bool Initiator::can_hold(std::uint64_t bytes) const {
+  return held_bytes_ == 0 || held_bytes_ + BufferPool::footprint_bytes(bytes) <= commons_.config.held_bytes;
+}
+
+void Initiator::hold(Outbound& outbound, std::uint64_t bytes) {
+  outbound.held = commons_.buffers.acquire(bytes);
+  held_bytes_ += BufferPool::footprint_bytes(bytes);
+}
+
+void Initiator::hold_source(Outbound& outbound) {
+  hold(outbound, outbound.local.size());
+  outbound.local.payload().copy_to(outbound.held.data());
+}
+
+void Initiator::drop_held(Outbound& outbound) {
+  held_bytes_ -= BufferPool::footprint_bytes(outbound.held.size());
+  commons_.buffers.release(outbound.held);
+}
+
+bool Initiator::must_defer(const Outgoing& request) {
+  const Peer& peer = commons_.peers[request.peer];
+  return peer.deferring || (request.fence && (peer.started_operations > 0 || peer.unflushed_messages));
+}
+
+void Initiator::launch(Outbound& outbound, bool defer) {
+  const link::PeerId id = outbound.peer;
+  Peer& peer = commons_.peers[id];
+  if (!defer) return start(outbound, peer);
+  if (outbound.fence) ++commons_.statistics.fence_waits;
+  deferred_.push_back(id, outbound);
+  if (!std::exchange(peer.deferring, true)) start_deferred(id);
+}
+
+void Initiator::start(Outbound& outbound, Peer& peer) {
+  outbound.started = true;
+  ++peer.started_operations;
+  if (outbound.operation == Operation::kSend) {
+    start_send(outbound, peer);
+  } else {
+    start_access(outbound, peer);
+  }
+  end_if_done(outbound);
+}
+
+void Initiator::start_deferred(link::PeerId id) {
+  Peer& peer = commons_.peers[id];
+  while (Outbound* outbound = deferred_.front(id)) {
+    if (outbound->fence) {
+      if (peer.started_operations > 0 || outbound->awaits_answer) return;
+      if (peer.unflushed_messages) return start_flush(*outbound, peer);
+    }
+    deferred_.remove(id, *outbound);
+    start(*outbound, peer);
+  }
+  peer.deferring = false;
+}
+
+// Most messages are never answered, so a fence asks for one answer that covers them all. It borrows the id of
+// the fenced operation, which has no other use for it yet.
+void Initiator::start_flush(Outbound& fenced, Peer& peer) {
+  fenced.awaits_answer = true;
+  peer.unflushed_messages = false;
+  commons_.peers.tell(fenced.peer, wire::Flush{.number = peer.next_number++, .operation_id = fenced.id});
+}
+
+void Initiator::lend(Outbound& outbound, ByteView header, const link::Payload& payload, bool bulk) {
+  OutboundLoan& loan = loans_.create();
+  set_record(loan, header, payload);
+  loan.bulk = bulk;
+  loan.owner = &outbound;
+  ++outbound.open_loans;
+  commons_.peers.carrier(outbound.peer).lend(outbound.peer, loan);
+}
+
+bool Initiator::on_answer(link::PeerId id, const wire::Answer& answer) {
+  Outbound* outbound = ids_.find(id, answer.operation_id);
+  const std::optional<Status> status = status_of(answer.verdict);
+  if (outbound == nullptr || !outbound->awaits_answer || !status) return false;
+  const bool is_access = outbound->started && outbound->operation != Operation::kSend;
+  if (*status == Status::kOk ? outbound->reply_missing_bytes > 0 : !is_access) return false;
+  outbound->awaits_answer = false;
+  if (outbound->started) {
+    outbound->answered = true;
+    outbound->status = *status;
+    on_progress(*outbound);
+  } else {
+    start_deferred(id);  // that was its flush
+  }
+  return true;
+}
+
+void Initiator::on_loan_returned(link::Loan& loan, bool delivered) {
+  auto& returned = static_cast<OutboundLoan&>(loan);
+  Outbound& outbound = *returned.owner;
+  loans_.destroy(returned);
+  --outbound.open_loans;
+  if (!delivered) outbound.lost_loan = commons_.peers[outbound.peer].lost_loan = true;
+  on_progress(outbound);
+}
+
+void Initiator::on_peer_failed(link::PeerId id) {
+  Peer& peer = commons_.peers[id];
+  if (peer.started_operations == 0 && !peer.deferring) return;
+  for (Outbound* next = all_.front(); next != nullptr;) {
+    Outbound& outbound = *std::exchange(next, all_.next(*next));
+    if (outbound.peer != id) continue;
+    if (!outbound.started) deferred_.remove(id, outbound);
+    if (!outbound.answered) outbound.status = peer.failure;
+    end(outbound);
+  }
+  peer.deferring = false;
+}
+
+void Initiator::report(Outbound& outbound) {
+  if (std::exchange(outbound.reported, true)) return;
+  commons_.completions.on_completion({.ticket = outbound.ticket,
+                                      .operation = outbound.operation,
+                                      .status = outbound.status,
+                                      .peer = outbound.peer,
+                                      .bytes = outbound.status == Status::kOk ? outbound.bytes : 0,
+                                      .tag = outbound.envelope.tag});
+}
+
+// One that lost a loan waits for on_peer_failed(), which knows the cause.
+void Initiator::end_if_done(Outbound& outbound) {
+  if (outbound.awaits_grant || outbound.awaits_answer || outbound.open_loans > 0 || outbound.lost_loan)
+    return;
+  end(outbound);
+}
+
+void Initiator::on_progress(Outbound& outbound) {
+  const link::PeerId id = outbound.peer;
+  end_if_done(outbound);
+  const Peer& peer = commons_.peers[id];
+  if (peer.deferring && !peer.lost_loan) start_deferred(id);
+}
+
+void Initiator::end(Outbound& outbound) {
+  report(outbound);
+  Peer& peer = commons_.peers[outbound.peer];
+  if (outbound.started) --peer.started_operations;
+  if (outbound.operation != Operation::kSend) --peer.open_accesses;
+  drop_held(outbound);
+  ids_.remove(outbound.id);
+  outbounds_.destroy(outbound);
+}
+
+}  // namespace spindrift::message

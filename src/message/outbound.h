@@ -1,0 +1,56 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+
+#include "base/intrusive_list.h"
+#include "link/carrier.h"
+#include "message/buffer_pool.h"
+#include "message/completion.h"
+#include "message/iov_copy.h"
+#include "message/requests.h"
+#include "wire/record_access.h"
+#include "wire/record_envelope.h"
+
+namespace spindrift::message {
+
+struct AllOutbound;
+
+// An outgoing operation that outlives the call that posted it.
+struct Outbound : ListHook<>, ListHook<AllOutbound> {
+  link::PeerId peer = link::kSelf;
+  std::uint32_t id = 0;
+  Operation operation = Operation::kSend;
+  CompletionLevel level = CompletionLevel::kBufferReusable;
+  bool fence = false;
+  Ticket ticket;
+  std::uint64_t bytes = 0;
+
+  // What it still waits for.
+  bool started = false;
+  bool awaits_grant = false;
+  bool awaits_answer = false;  // or the last byte of its reply
+  std::uint8_t open_loans = 0;
+  std::uint64_t reply_missing_bytes = 0;
+
+  bool answered = false;  // then `status` is the peer's word, whatever becomes of the loans
+  bool lost_loan = false;
+  bool reported = false;
+  Status status = Status::kOk;
+
+  Buffer held;  // a copy, which stands in for `local`
+  IovCopy local;
+  wire::Envelope envelope;  // of a send
+
+  // Of a read, write or atomic.
+  IovCopy result;
+  wire::Access access;
+
+  link::Payload source() const { return held.empty() ? local.payload() : held.payload(); }
+};
+
+struct OutboundLoan : link::Loan {
+  Outbound* owner = nullptr;
+};
+
+}  // namespace spindrift::message

@@ -1,0 +1,240 @@
+#include "message/receiver.h"
+
+#include <algorithm>
+#include <utility>
+
+namespace spindrift::message {
+namespace {
+
+std::uint64_t claim_key(const ReceiveRequest& request) {
+  return reinterpret_cast<std::uintptr_t>(request.ticket.context);
+}
+
+}  // namespace
+
+Receiver::Receiver(Commons& commons)
+    : commons_(commons), credit_(commons), receives_(commons), inbounds_(commons.config.memory) {}
+
+PostResult Receiver::receive(const ReceiveRequest& request) {
+  using Mode = ReceiveRequest::Mode;
+  if (request.mode == Mode::kReceive || request.mode == Mode::kMultiReceive) [[likely]] {
+    post(request);
+  } else if (request.mode == Mode::kClaim || request.mode == Mode::kClaimDiscard) {
+    return take_claimed(request);
+  } else {
+    peek(request);
+  }
+  return PostResult::kPosted;
+}
+
+void Receiver::post(const ReceiveRequest& request) {
+  Receive& receive = receives_.create(request);
+  UnexpectedQueue& queue = unexpected_[request.tagged];
+  while (UnexpectedEntry* entry = queue.find(receive.selector)) {
+    const Placement placement = receives_.reserve(receive, entry->envelope.message_bytes);
+    if (placement.receive == nullptr) return;
+    const bool takes_more = receive.accepting;  // if not, assign() may end it
+    queue.remove(*entry);
+    assign(static_cast<Inbound&>(*entry), placement);
+    if (!takes_more) return;
+  }
+  receives_.post(receive);
+}
+
+void Receiver::peek(const ReceiveRequest& request) {
+  UnexpectedQueue& queue = unexpected_[request.tagged];
+  UnexpectedEntry* entry = queue.find(selector_of(request));
+  if (entry == nullptr) {
+    const Status failure = receives_.hopeless(request.peer);
+    commons_.completions.on_completion({.ticket = request.ticket,
+                                        .operation = Operation::kReceive,
+                                        .status = failure == Status::kOk ? Status::kNoMessage : failure,
+                                        .peer = request.peer,
+                                        .tag = request.tag});
+    return;
+  }
+  Completion completion = describe(request.ticket, entry->peer, entry->envelope);
+  completion.bytes = entry->envelope.message_bytes;
+  commons_.completions.on_completion(completion);
+  if (request.mode == ReceiveRequest::Mode::kPeek) return;
+  queue.remove(*entry);
+  if (request.mode == ReceiveRequest::Mode::kPeekClaim) {
+    claimed_.push_back(claim_key(request), *entry);
+  } else {
+    assign(static_cast<Inbound&>(*entry), {});
+  }
+}
+
+PostResult Receiver::take_claimed(const ReceiveRequest& request) {
+  auto* inbound = static_cast<Inbound*>(claimed_.pop_front(claim_key(request)));
+  if (inbound == nullptr) return PostResult::kNotClaimed;
+  if (request.mode == ReceiveRequest::Mode::kClaim) {
+    assign(*inbound, receives_.reserve(receives_.create(request), inbound->envelope.message_bytes));
+  } else {
+    commons_.completions.on_completion(describe(request.ticket, inbound->peer, inbound->envelope));
+    assign(*inbound, {});
+  }
+  return PostResult::kPosted;
+}
+
+bool Receiver::on_envelope(link::PeerId id, Peer& peer, const wire::Envelope& envelope,
+                           const link::Fragment& fragment) {
+  if (!CreditLedger::charge(peer, envelope.first_bytes)) return false;
+  ++peer.expected_number;
+  const Placement placement = receives_.match(id, envelope);
+  if (placement.receive != nullptr && fragment.bytes == envelope.message_bytes &&
+      fragment.remote == nullptr && !envelope.has(wire::Envelope::kAnswerFlags)) [[likely]] {
+    place(fragment, placement.destination());
+    receives_.complete(placement, id, envelope, Status::kOk);
+  } else {
+    admit(id, envelope, fragment, placement);
+  }
+  credit_.review(id, peer, envelope.has(wire::Envelope::kShortOfCredit));
+  return true;
+}
+
+void Receiver::admit(link::PeerId id, const wire::Envelope& envelope, const link::Fragment& fragment,
+                     const Placement& placement) {
+  Inbound& inbound = inbounds_.create();
+  inbound.peer = id;
+  inbound.envelope = envelope;
+  inbound.first_missing_bytes = envelope.first_bytes;
+  incomplete_.push_back(inbound);
+  if (placement.receive != nullptr) {
+    inbound.matched = true;
+    inbound.placement = placement;
+    grant_rest(inbound);
+  } else {
+    inbound.stored = credit_.store(envelope.first_bytes);
+    unexpected_[envelope.has(wire::Envelope::kTagged)].add(inbound);
+    ++commons_.statistics.unexpected_messages;
+  }
+  gather(inbound, fragment);
+  if (inbound.first_missing_bytes == 0) return advance(inbound);
+  arriving_[peer_key(id, envelope.number)] = &inbound;
+  ++commons_.peers[id].arriving_messages;
+}
+
+bool Receiver::on_more_of_first_part(link::PeerId id, std::uint32_t number, const link::Fragment& fragment) {
+  const std::uint64_t key = peer_key(id, number);
+  const auto entry = arriving_.find(key);
+  if (entry == arriving_.end()) return false;
+  Inbound& inbound = *entry->second;
+  if (!is_part_of(fragment, inbound.envelope.first_bytes) || fragment.bytes > inbound.first_missing_bytes) {
+    return false;
+  }
+  gather(inbound, fragment);
+  if (inbound.first_missing_bytes == 0) {
+    advance(inbound);
+    arriving_.erase(key);
+    Peer& peer = commons_.peers[id];
+    --peer.arriving_messages;
+    answer_flush(id, peer);
+  }
+  return true;
+}
+
+bool Receiver::on_bulk(link::PeerId id, const wire::Bulk& bulk, const link::Fragment& fragment) {
+  Inbound* inbound = granted_.find(id, bulk.receive_id);
+  if (inbound == nullptr) return false;
+  const std::uint64_t first_bytes = inbound->envelope.first_bytes;
+  const link::Payload rest =
+      inbound->placement.destination().slice(first_bytes, inbound->placement.bytes - first_bytes);
+  if (!is_part_of(fragment, rest.size()) || fragment.bytes > inbound->granted_missing_bytes) return false;
+  inbound->granted_missing_bytes -= place(fragment, rest);
+  if (inbound->granted_missing_bytes == 0) {
+    granted_.remove(inbound->receive_id);
+    advance(*inbound);
+  }
+  return true;
+}
+
+bool Receiver::on_flush(link::PeerId id, Peer& peer, const wire::Flush& flush) {
+  if (peer.flush_waits) return false;
+  ++peer.expected_number;
+  peer.flush_waits = true;
+  peer.flush_id = flush.operation_id;
+  answer_flush(id, peer);
+  return true;
+}
+
+void Receiver::answer_flush(link::PeerId id, Peer& peer) {
+  if (peer.arriving_messages == 0 && std::exchange(peer.flush_waits, false)) {
+    commons_.peers.tell(id, wire::Answer{.operation_id = peer.flush_id});
+  }
+}
+
+// A message that lacks bytes keeps its place in the queue, and fails the receive that takes it. Were it
+// dropped, that receive would silently get the sender's next message.
+void Receiver::on_peer_failed(link::PeerId id) {
+  Peer& peer = commons_.peers[id];
+  credit_.on_peer_failed(peer);
+  for (Inbound* next = incomplete_.front(); next != nullptr;) {
+    Inbound& inbound = *std::exchange(next, incomplete_.next(*next));
+    if (inbound.peer != id) continue;
+    IntrusiveList<Inbound, Incomplete>::remove(inbound);
+    inbound.failure = peer.failure;
+    if (inbound.first_missing_bytes > 0) arriving_.erase(peer_key(id, inbound.envelope.number));
+    if (inbound.granted_missing_bytes > 0) granted_.remove(inbound.receive_id);
+    credit_.release(inbound.stored);
+    if (inbound.matched) finish(inbound);
+  }
+  if (!peer.closed) receives_.fail_directed(id, peer.failure);
+}
+
+// A first part that began in the store ends there, so that the receive's buffer never shows its holes.
+void Receiver::gather(Inbound& inbound, const link::Fragment& fragment) {
+  inbound.first_missing_bytes -=
+      place(fragment, inbound.stored.empty() ? inbound.placement.destination() : inbound.stored.payload());
+}
+
+void Receiver::assign(Inbound& inbound, const Placement& placement) {
+  inbound.matched = true;
+  inbound.placement = placement;
+  if (inbound.failure != Status::kOk) return finish(inbound);
+  grant_rest(inbound);
+  advance(inbound);
+}
+
+void Receiver::grant_rest(Inbound& inbound) {
+  const wire::Envelope& envelope = inbound.envelope;
+  if (envelope.whole()) return;
+  if (inbound.placement.bytes > envelope.first_bytes) {
+    inbound.granted_missing_bytes = inbound.placement.bytes - envelope.first_bytes;
+    inbound.receive_id = granted_.add(inbound);
+  }
+  commons_.peers.tell(inbound.peer, wire::Grant{.operation_id = envelope.operation_id,
+                                                .receive_id = inbound.receive_id,
+                                                .bytes = inbound.granted_missing_bytes});
+}
+
+void Receiver::advance(Inbound& inbound) {
+  if (inbound.first_missing_bytes > 0) return;
+  wire::Envelope& envelope = inbound.envelope;
+  if (inbound.matched) {
+    if (!inbound.stored.empty()) {
+      const std::uint64_t bytes = std::min<std::uint64_t>(inbound.stored.size(), inbound.placement.bytes);
+      inbound.placement.destination().slice(0, bytes).copy_from(inbound.stored.data());
+      credit_.release(inbound.stored);
+    }
+    if (inbound.granted_missing_bytes == 0) finish(inbound);
+  } else if (envelope.whole()) {
+    IntrusiveList<Inbound, Incomplete>::remove(inbound);
+    if (envelope.has(wire::Envelope::kAnswerWhenProcessed)) {
+      commons_.peers.tell(inbound.peer, wire::Answer{.operation_id = envelope.operation_id});
+      envelope.flags &= static_cast<std::uint8_t>(~wire::Envelope::kAnswerFlags);
+    }
+  }
+}
+
+void Receiver::finish(Inbound& inbound) {
+  if (inbound.envelope.has(wire::Envelope::kAnswerFlags)) {
+    commons_.peers.tell(inbound.peer, wire::Answer{.operation_id = inbound.envelope.operation_id});
+  }
+  if (inbound.placement.receive != nullptr) {
+    receives_.complete(inbound.placement, inbound.peer, inbound.envelope, inbound.failure);
+  }
+  inbounds_.destroy(inbound);
+}
+
+}  // namespace spindrift::message

@@ -1,0 +1,276 @@
+#include "message/target.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "message/atomic_ops.h"
+
+namespace spindrift::message {
+namespace {
+
+AtomicType type_of(const wire::Access& access) { return static_cast<AtomicType>(access.atomic_type); }
+AtomicOp op_of(const wire::Access& access) { return static_cast<AtomicOp>(access.atomic_op); }
+bool is_atomic(const wire::Access& access) { return access.type == wire::RecordType::kAtomic; }
+bool is_read(const wire::Access& access) { return access.type == wire::RecordType::kRead; }
+
+// Of all its records together.
+std::uint64_t payload_bytes_of(const wire::Access& access) {
+  if (is_atomic(access)) return access.bytes * argument_arrays(op_of(access));
+  return is_read(access) ? 0 : access.bytes;
+}
+
+// Where the next element's operand, compare value and old value are. Any of them may be absent.
+struct AtomicCursor {
+  const wire::Access& access;
+  const std::byte* operands;
+  const std::byte* compares;
+  std::byte* old_values;
+
+  void apply(ByteSpan elements) {
+    apply_atomic(type_of(access), op_of(access), elements, operands, compares, old_values);
+    if (operands != nullptr) operands += elements.size();
+    if (compares != nullptr) compares += elements.size();
+    if (old_values != nullptr) old_values += elements.size();
+  }
+
+  // A region's pieces may end in mid-element. Such an element is changed in a copy.
+  void apply(const link::Payload& memory) {
+    const std::size_t element_bytes = size_of(type_of(access));
+    std::uint64_t done_bytes = 0;
+    std::uint64_t piece_end = 0;
+    memory.for_each_piece([&](ByteSpan piece) {
+      piece_end += piece.size();
+      if (done_bytes >= piece_end) return;
+      const ByteSpan rest = piece.last(piece_end - done_bytes);
+      const std::size_t whole_bytes = rest.size() / element_bytes * element_bytes;
+      apply(rest.first(whole_bytes));
+      done_bytes += whole_bytes;
+      if (done_bytes == piece_end) return;
+      std::array<std::byte, 2 * sizeof(long double)> copy;
+      const link::Payload split = memory.slice(done_bytes, element_bytes);
+      split.copy_to(copy.data());
+      apply(ByteSpan(copy.data(), element_bytes));
+      if (takes_operand(op_of(access))) split.copy_from(copy.data());
+      done_bytes += element_bytes;
+    });
+  }
+};
+
+}  // namespace
+
+Target::Target(Commons& commons, RegionTable& regions)
+    : commons_(commons),
+      regions_(regions),
+      arriving_pool_(commons.config.memory),
+      read_pool_(commons.config.memory) {}
+
+// The regions outlive this object, so its leases have to end.
+Target::~Target() {
+  while (Arriving* arriving = arriving_.front()) destroy(*arriving);
+  while (LongRead* read = reads_.front()) read_pool_.destroy(*read);
+}
+
+bool Target::makes_sense(const wire::Access& access, const link::Fragment& fragment) {
+  if (is_atomic(access)) {
+    if (!atomic_valid(type_of(access), op_of(access))) return false;
+    for (const wire::Range& range : access.ranges()) {
+      if (range.bytes % size_of(type_of(access)) != 0) return false;
+    }
+  } else if (!is_read(access) && !is_part_of(fragment, access.part_bytes())) {
+    return false;
+  }
+  return is_part_of(fragment, payload_bytes_of(access));
+}
+
+Target::Resolved Target::resolve(const wire::Access& access) const {
+  const bool only_reads = is_read(access) || (is_atomic(access) && op_of(access) == AtomicOp::kRead);
+  const bool reads = only_reads || access.fetches;
+  Resolved resolved;
+  for (std::size_t index = 0; index < access.range_count; ++index) {
+    const wire::Range& range = access.ranges()[index];
+    Region* region = regions_.find(range.key);
+    if (region == nullptr) return {wire::Verdict::kBadKey};
+    if ((reads && !region->remote_read) || (!only_reads && !region->remote_write)) {
+      return {wire::Verdict::kNoAccess};
+    }
+    const std::uint64_t offset = range.address - region->base_address;
+    if (range.address < region->base_address || offset > region->memory.size() ||
+        range.bytes > region->memory.size() - offset) {
+      return {wire::Verdict::kOutOfRange};
+    }
+    resolved.regions[index] = region;
+    resolved.memory[index] = region->memory.payload().slice(offset, range.bytes);
+  }
+  return resolved;
+}
+
+bool Target::on_access(link::PeerId id, const wire::Access& access, const link::Fragment& fragment) {
+  if (fragment.bytes < payload_bytes_of(access) || (fragment.remote != nullptr && fragment.bytes > 0)) {
+    const auto entry = arriving_by_id_.find(peer_key(id, access.operation_id));
+    return gather(entry != arriving_by_id_.end() ? *entry->second : begin_arriving(id, access), access,
+                  fragment);
+  }
+  if (is_read(access)) {
+    serve_read(id, access);
+  } else if (is_atomic(access)) {
+    Buffer arguments = commons_.buffers.acquire(fragment.bytes);
+    place(fragment, arguments.payload());
+    serve_atomic(id, access, arguments.data());
+    commons_.buffers.release(arguments);
+  } else {
+    const Resolved resolved = resolve(access);
+    place(fragment, resolved.memory[access.part]);
+    answer(id, access, resolved.verdict);
+  }
+  if (access.numbered()) ++commons_.peers[id].expected_number;
+  return true;
+}
+
+Target::Arriving& Target::begin_arriving(link::PeerId id, const wire::Access& access) {
+  Arriving& arriving = arriving_pool_.create();
+  arriving.peer = id;
+  arriving.access = access;
+  arriving.missing_bytes = payload_bytes_of(access);
+  arriving_.push_back(arriving);
+  arriving_by_id_[peer_key(id, access.operation_id)] = &arriving;
+  if (is_atomic(access)) {
+    arriving.arguments = commons_.buffers.acquire(arriving.missing_bytes);
+    return arriving;
+  }
+  arriving.resolved = resolve(access);
+  for (std::size_t index = 0; index < wire::kMaxRanges; ++index) {
+    arriving.leases[index].resolved = &arriving.resolved;
+    if (Region* region = arriving.resolved.regions[index]) region->leases.push_back(arriving.leases[index]);
+  }
+  return arriving;
+}
+
+// A refused write is answered at its end too, so that no fragment of it outlives its id.
+bool Target::gather(Arriving& arriving, const wire::Access& access, const link::Fragment& fragment) {
+  const wire::Access& first = arriving.access;
+  if (access.type != first.type || access.number != first.number ||
+      payload_bytes_of(access) != payload_bytes_of(first) || fragment.bytes > arriving.missing_bytes) {
+    return false;
+  }
+  if (is_atomic(first)) {
+    arriving.missing_bytes -= place(fragment, arriving.arguments.payload());
+  } else {
+    const bool allowed = arriving.resolved.verdict == wire::Verdict::kDone;
+    arriving.missing_bytes -=
+        place(fragment, allowed ? arriving.resolved.memory[access.part] : link::Payload());
+  }
+  if (arriving.missing_bytes > 0) return true;
+  if (is_atomic(first)) {
+    serve_atomic(arriving.peer, first, arriving.arguments.data());
+  } else {
+    answer(arriving.peer, first, arriving.resolved.verdict);
+  }
+  if (first.numbered()) ++commons_.peers[arriving.peer].expected_number;
+  destroy(arriving);
+  return true;
+}
+
+void Target::destroy(Arriving& arriving) {
+  arriving_by_id_.erase(peer_key(arriving.peer, arriving.access.operation_id));
+  commons_.buffers.release(arriving.arguments);
+  arriving_pool_.destroy(arriving);
+}
+
+// A short read is copied, so that no later write shows in it.
+void Target::serve_read(link::PeerId id, const wire::Access& access) {
+  const Resolved resolved = resolve(access);
+  if (resolved.verdict != wire::Verdict::kDone || access.bytes == 0)
+    return answer(id, access, resolved.verdict);
+  link::Carrier& carrier = commons_.peers.carrier(id);
+  LongRead* read = nullptr;
+  if (access.bytes > wire::kMaxOrderedBytes) {
+    read = &read_pool_.create();
+    read->peer = id;
+    read->carrier = &carrier;
+    read->access = access;
+    reads_.push_back(*read);
+  }
+  wire::Reply reply{.operation_id = access.operation_id};
+  for (std::size_t index = 0; index < access.range_count; ++index) {
+    const link::Payload& memory = resolved.memory[index];
+    if (memory.empty()) continue;
+    if (read == nullptr) {
+      carrier.send(id, wire::bytes_of(reply), memory);
+    } else {
+      LongRead::Part& part = read->parts[read->open_loans++];
+      set_record(part, wire::bytes_of(reply), memory);
+      part.bulk = true;
+      part.read = read;
+      resolved.regions[index]->leases.push_back(part);
+      carrier.lend(id, part);
+    }
+    reply.offset += memory.size();
+  }
+  if (read == nullptr) report(id, access);
+}
+
+// The read was allowed when it came and part of it may have arrived, so it goes on from a copy.
+void Target::LongRead::Part::revoke() {
+  snapshot = std::make_unique_for_overwrite<std::byte[]>(payload.size());
+  payload.copy_to(snapshot.get());
+  snapshot_iov = {snapshot.get(), payload.size()};
+  payload = link::Payload({&snapshot_iov, 1});
+  read->carrier->moved(read->peer, *this);
+}
+
+void Target::on_loan_returned(link::Loan& loan, bool delivered) {
+  auto& part = static_cast<LongRead::Part&>(loan);
+  IntrusiveList<Lease, Lease>::remove(part);
+  LongRead& read = *part.read;
+  read.delivered = read.delivered && delivered;
+  if (--read.open_loans > 0) return;
+  if (read.delivered) report(read.peer, read.access);
+  read_pool_.destroy(read);
+}
+
+void Target::serve_atomic(link::PeerId id, const wire::Access& access, const std::byte* arguments) {
+  const Resolved resolved = resolve(access);
+  if (resolved.verdict != wire::Verdict::kDone) return answer(id, access, resolved.verdict);
+  Buffer old_values = commons_.buffers.acquire(access.fetches ? access.bytes : 0);
+  AtomicCursor cursor{access, arguments, takes_compare(op_of(access)) ? arguments + access.bytes : nullptr,
+                      old_values.data()};
+  for (std::size_t index = 0; index < access.range_count; ++index) cursor.apply(resolved.memory[index]);
+  if (old_values.empty()) return answer(id, access, wire::Verdict::kDone);
+  const wire::Reply reply{.operation_id = access.operation_id};
+  commons_.peers.carrier(id).send(id, wire::bytes_of(reply), old_values.payload());
+  commons_.buffers.release(old_values);
+  report(id, access);
+}
+
+void Target::answer(link::PeerId id, const wire::Access& access, wire::Verdict verdict) {
+  commons_.peers.tell(id, wire::Answer{.operation_id = access.operation_id, .verdict = verdict});
+  if (verdict == wire::Verdict::kDone) {
+    report(id, access);
+  } else {
+    ++commons_.statistics.remote_accesses_refused;
+  }
+}
+
+void Target::report(link::PeerId id, const wire::Access& access) {
+  Completion completion{.peer = id, .bytes = access.bytes, .remote_data = access.data};
+  if (is_atomic(access)) {
+    completion.operation = access.fetches ? Operation::kRemoteFetchingAtomic : Operation::kRemoteAtomic;
+    ++commons_.statistics.remote_atomics;
+  } else if (is_read(access)) {
+    completion.operation = Operation::kRemoteRead;
+    ++commons_.statistics.remote_reads;
+  } else {
+    completion.operation = Operation::kRemoteWrite;
+    ++commons_.statistics.remote_writes;
+  }
+  commons_.completions.on_completion(completion);
+}
+
+void Target::on_peer_failed(link::PeerId id) {
+  for (Arriving* next = arriving_.front(); next != nullptr;) {
+    Arriving& arriving = *std::exchange(next, arriving_.next(*next));
+    if (arriving.peer == id) destroy(arriving);
+  }
+}
+
+}  // namespace spindrift::message

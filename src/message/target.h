@@ -1,0 +1,93 @@
+#pragma once
+
+#include <tsl/robin_map.h>
+
+#include <array>
+#include <cstdint>
+#include <memory>
+#include <optional>
+
+#include "base/intrusive_list.h"
+#include "base/pool.h"
+#include "message/commons.h"
+#include "message/keyed_queues.h"
+#include "message/region_table.h"
+#include "wire/record_access.h"
+
+namespace spindrift::message {
+
+// Serves the peers' reads, writes and atomics.
+class Target {
+ public:
+  Target(Commons& commons, RegionTable& regions);
+  ~Target();
+
+  // Whether the header's own values allow this fragment.
+  static bool makes_sense(const wire::Access& access, const link::Fragment& fragment);
+
+  // A fragment that makes sense, in its turn if it has a number. False when it contradicts earlier ones.
+  bool on_access(link::PeerId id, const wire::Access& access, const link::Fragment& fragment);
+
+  void on_loan_returned(link::Loan& loan, bool delivered);
+  void on_peer_failed(link::PeerId id);
+
+ private:
+  // The memory that an access names. Only the verdict is set unless every range is allowed.
+  struct Resolved {
+    wire::Verdict verdict = wire::Verdict::kDone;
+    std::array<Region*, wire::kMaxRanges> regions{};
+    std::array<link::Payload, wire::kMaxRanges> memory;
+  };
+
+  // A write or an atomic that comes, or may have to come again, in several fragments.
+  struct Arriving : ListHook<> {
+    struct WriteLease final : Lease {
+      void revoke() override { resolved->verdict = wire::Verdict::kBadKey; }
+      Resolved* resolved = nullptr;
+    };
+
+    link::PeerId peer = link::kSelf;
+    wire::Access access;
+    std::uint64_t missing_bytes = 0;
+    Buffer arguments;   // of an atomic
+    Resolved resolved;  // of a write
+    std::array<WriteLease, wire::kMaxRanges> leases;
+  };
+
+  // A read that is answered straight from the regions, with a loan for each range.
+  struct LongRead : ListHook<> {
+    struct Part final : link::Loan, Lease {
+      void revoke() override;
+      LongRead* read = nullptr;
+      std::unique_ptr<std::byte[]> snapshot;  // of a region that was removed meanwhile
+      iovec snapshot_iov{};
+    };
+
+    link::PeerId peer = link::kSelf;
+    link::Carrier* carrier = nullptr;
+    wire::Access access;
+    std::size_t open_loans = 0;
+    bool delivered = true;
+    std::array<Part, wire::kMaxRanges> parts;
+  };
+
+  Resolved resolve(const wire::Access& access) const;
+  Arriving& begin_arriving(link::PeerId id, const wire::Access& access);
+  bool gather(Arriving& arriving, const wire::Access& access, const link::Fragment& fragment);
+  void destroy(Arriving& arriving);
+
+  void serve_read(link::PeerId id, const wire::Access& access);
+  void serve_atomic(link::PeerId id, const wire::Access& access, const std::byte* arguments);
+  void answer(link::PeerId id, const wire::Access& access, wire::Verdict verdict);
+  void report(link::PeerId id, const wire::Access& access);
+
+  Commons& commons_;
+  RegionTable& regions_;
+  Pool<Arriving> arriving_pool_;
+  Pool<LongRead> read_pool_;
+  IntrusiveList<Arriving> arriving_;
+  tsl::robin_map<std::uint64_t, Arriving*, MixingHash> arriving_by_id_;
+  IntrusiveList<LongRead> reads_;
+};
+
+}  // namespace spindrift::message
