@@ -1,25 +1,28 @@
 #pragma once
 
-#include <functional>
+#include <tsl/robin_map.h>
+
 #include <memory>
-#include <string_view>
+#include <optional>
 
 #include "base/counters.h"
+#include "base/intrusive_list.h"
 #include "base/result.h"
+#include "base/ring.h"
 #include "link/carrier.h"
 #include "link/peer_directory.h"
+#include "shm/context.h"
+#include "shm/fork_guard.h"
+#include "shm/inbound.h"
+#include "shm/inbound_set.h"
+#include "shm/outbound.h"
+#include "shm/switchboard.h"
 
 namespace spindrift::shm {
 
-struct Config {
-  bool single_copy = true;  // false: neither read other processes' memory nor offer ours
-  // Told what the user should know, such as a fall-back; each kind of notice once.
-  std::function<void(std::string_view)> notice;
-};
-
 // Carries records between the endpoints of one user in one network namespace. No call blocks, and none may
 // overlap another. Only poll() calls the sink. In a forked child every call does nothing.
-class Carrier final : public link::Carrier {
+class Carrier final : public link::Carrier, private Switchboard::Listener {
  public:
   // Listens under the name of the endpoint's first locator, whose port must stay bound meanwhile.
   static Result<std::unique_ptr<Carrier>> open(Config config, link::PeerDirectory& directory,
@@ -43,19 +46,51 @@ class Carrier final : public link::Carrier {
   // Takes in new peers, doorbells and hang-ups, for the next poll() to act on. Call it whenever fd() is
   // readable, and every few tens of microseconds while polling, with or without peers.
   void service();
-  int fd() const;
+  int fd() const { return switchboard_.fd(); }
 
   // False: there is work, so poll() instead. True: until wake(), fd() turns readable when there is work,
   // whatever calls other threads make meanwhile.
   bool prepare_to_sleep();
   void wake();
 
-  bool has_peers() const;
+  bool has_peers() const { return peers_.size() > context_.counters.failed_peers; }
 
   // Whether all that send() copied would reach its peers if this process ended now.
   bool drained() const;
 
   void report(CounterSink& counters) const;
+
+ private:
+  struct Peer {
+    std::unique_ptr<Outbound> outbound;
+    std::unique_ptr<Inbound> inbound;
+    bool gone = false;
+    bool reported = false;
+  };
+
+  Carrier(Config config, link::PeerDirectory& directory, link::Sink& sink);
+
+  void on_arrival(const Address& writer, Channel channel, PeerMemory memory) override;
+  void on_signal(link::PeerId peer, Channel::Role own_role, bool hung_up) override;
+  void on_corrupt(const Inbound& in);
+
+  bool add_outbound(link::PeerId peer, std::optional<Channel> channel);
+  Outbound* outbound(link::PeerId peer) const;
+  void enlist(Outbound& out);
+  void want_doorbells(bool wanted);
+  bool mark_gone(link::PeerId peer);
+  bool has_failure_to_report() const { return !gone_.empty() && switchboard_.all_admitted(); }
+  void report_failure(link::PeerId peer);
+
+  ForkStamp stamp_;
+  Context context_;
+  link::PeerDirectory& directory_;
+  Switchboard switchboard_;
+  InboundSet inbounds_;
+  IntrusiveList<Outbound> busy_;
+  tsl::robin_map<link::PeerId, Peer> peers_;
+  Ring<link::PeerId> gone_;  // not yet reported
+  bool asleep_ = false;
 };
 
 }  // namespace spindrift::shm

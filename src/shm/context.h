@@ -1,0 +1,66 @@
+#pragma once
+
+#include <fmt/format.h>
+
+#include <bitset>
+#include <cstdint>
+#include <functional>
+#include <string>
+#include <string_view>
+#include <system_error>
+
+#include "base/bytes.h"
+#include "link/carrier.h"
+
+namespace spindrift::shm {
+
+struct Config {
+  bool single_copy = true;  // false: neither read other processes' memory nor offer ours
+  // Told what the user should know, such as a fall-back; each kind of notice once.
+  std::function<void(std::string_view)> notice;
+};
+
+struct Counters {
+  std::uint64_t records_sent = 0;
+  std::uint64_t records_received = 0;
+  std::uint64_t records_queued = 0;
+  std::uint64_t bytes_sent = 0;
+  std::uint64_t bytes_received = 0;
+  std::uint64_t single_copy_bytes = 0;
+  std::uint64_t single_copy_misses = 0;
+  std::uint64_t malformed_records = 0;
+  std::uint64_t doorbells_rung = 0;
+  std::uint64_t failed_peers = 0;
+  std::uint64_t refused_connections = 0;
+};
+
+enum class Notice : std::uint8_t {
+  kNoSingleCopy,
+  kCannotConnect,
+  kCannotAccept,
+  kContactDelayed,
+  kCorruptRing,
+  kCount
+};
+
+// What the parts of one carrier have in common.
+struct Context {
+  void tell_once(Notice kind, std::string_view message) {
+    const auto bit = static_cast<std::size_t>(kind);
+    if (!told.test(bit) && config.notice) config.notice(message);
+    told.set(bit);
+  }
+
+  Config config;
+  link::Sink& sink;
+  Counters counters;
+  std::size_t ring_growth_left_bytes = 4 * kMiB;  // for all outbound rings together
+  std::bitset<static_cast<std::size_t>(Notice::kCount)> told;
+};
+
+// "call: No such thing".
+inline std::string describe(std::string_view call, int error) {
+  return fmt::format("{}: {}", call, std::generic_category().message(error));
+}
+
+}  // namespace spindrift::shm

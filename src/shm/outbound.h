@@ -1,0 +1,99 @@
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "base/intrusive_list.h"
+#include "base/ring.h"
+#include "link/carrier.h"
+#include "shm/channel.h"
+#include "shm/context.h"
+#include "shm/ring_writer.h"
+
+namespace spindrift::shm {
+
+// A loan of this size or more is offered for the reader to take; below it, two copies are faster.
+inline constexpr std::uint64_t kMinOfferBytes = 16 * kKiB;
+
+// All that goes to one peer.
+class Outbound : public ListHook<> {
+ public:
+  Outbound(Context& context, link::PeerId peer, Channel channel);
+  ~Outbound();
+
+  Channel& channel() { return channel_; }
+
+  void send(ByteView header, const link::Payload& payload);
+  void lend(link::Loan& loan);
+  void moved(const link::Loan& loan);
+
+  bool copies_wait() const { return !copies_.empty(); }
+
+  // Whether it needs polling.
+  bool busy() const { return copies_wait() || loans_out_ > 0; }
+
+  // Whether poll() would find something new.
+  bool has_news() const;
+
+  // Writes what waits and returns the loans that were delivered. True when it did either.
+  bool poll();
+
+  // Withdraws all offers and returns every loan.
+  void give_up();
+
+ private:
+  struct Copy {
+    std::vector<std::byte> bytes;  // the header, then the rest of the payload
+    std::size_t header_bytes = 0;
+    std::uint64_t offset = 0;  // of that rest
+    std::uint64_t written_bytes = 0;
+  };
+
+  // A range of a loan, counted in its open_fragments.
+  struct Piece {
+    link::Loan* loan = nullptr;
+    std::uint64_t offset = 0;
+    std::uint64_t bytes = 0;
+    std::uint32_t sequence = 0;  // of its last record
+    Offer* offer = nullptr;
+  };
+
+  bool reserve(const Mark& mark);
+  bool write_fragment(ByteView header, const link::Payload& payload, std::uint64_t offset);
+  bool write_range(ByteView header, const link::Payload& payload, std::uint64_t offset,
+                   std::uint64_t& written_bytes);
+  void write_waiting();
+  bool write_copy(Copy& copy);
+  bool write_missed();
+  bool write_loan(link::Loan& loan);
+  bool offer_next(link::Loan& loan);
+  void await(Piece piece);
+  void collect();
+  void settle(const Piece& piece);
+  void announce();
+  bool return_loans(IntrusiveList<link::Loan>& loans, bool delivered);
+
+  Context& context_;
+  link::PeerId peer_;
+  Channel channel_;
+  RingWriter ring_;
+  std::uint32_t announced_sequence_ = kFirstSequence;
+  std::uint32_t collected_sequence_ = 0;
+  std::uint32_t polled_sequence_ = 0;  // the reader's progress that the last poll() acted on
+  bool may_offer_;
+  std::size_t loans_out_ = 0;
+  std::uint64_t offered_bytes_ = 0;
+  std::uint64_t missed_written_bytes_ = 0;  // of the first missed piece
+
+  Ring<Copy> copies_;
+  Ring<Piece> missed_;     // offered in vain, to be copied
+  Ring<Piece> in_flight_;  // in the ring, in its order
+
+  // Each loan is in one of these.
+  IntrusiveList<link::Loan> urgent_;
+  IntrusiveList<link::Loan> bulk_;
+  IntrusiveList<link::Loan> written_;
+  IntrusiveList<link::Loan> delivered_;
+};
+
+}  // namespace spindrift::shm

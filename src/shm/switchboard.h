@@ -1,0 +1,92 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string_view>
+#include <vector>
+
+#include "base/address.h"
+#include "base/result.h"
+#include "link/peer_directory.h"
+#include "shm/channel.h"
+#include "shm/context.h"
+#include "shm/fork_guard.h"
+#include "shm/peer_memory.h"
+
+namespace spindrift::shm {
+
+// Makes channels and watches their sockets, all behind one descriptor.
+class Switchboard {
+ public:
+  class Listener {
+   public:
+    virtual void on_arrival(const Address& writer, Channel channel, PeerMemory memory) = 0;
+    virtual void on_signal(link::PeerId peer, Channel::Role own_role, bool hung_up) = 0;
+
+   protected:
+    ~Listener() = default;
+  };
+
+  Switchboard(Context& context, const Address& own) : context_(context), own_(own) {}
+  Switchboard(const Switchboard&) = delete;
+  Switchboard& operator=(const Switchboard&) = delete;
+  ~Switchboard();
+
+  Result<> start();
+  int fd() const { return epoll_.get(); }
+
+  // A watched channel to write to at once: the reader need not have answered. None if it does not listen.
+  Result<std::optional<Channel>> call(link::PeerId peer, const Address& reader);
+
+  // A channel that nobody reads.
+  static std::optional<Channel> dead_end();
+
+  bool watch(link::PeerId peer, Channel::Role own_role, int socket);
+
+  // Closes the socket.
+  void hang_up(PrivateDescriptor& socket);
+
+  // True when anything had happened.
+  bool service(Listener& listener);
+
+  // False while a lack of descriptors keeps a caller waiting, who may have written already.
+  bool all_admitted() const { return !short_of_descriptors_; }
+  bool all_greeted() const { return unsent_.empty(); }
+
+  // Makes fd() readable until calm().
+  void rouse();
+  void calm();
+
+ private:
+  struct UnsentHello {
+    int socket;
+    Hello hello;
+    PrivateDescriptor file;
+  };
+
+  struct Caller {
+    PrivateDescriptor socket;
+    pid_t pid;
+  };
+
+  bool try_greet(const UnsentHello& unsent);
+  void admit(Listener& listener);
+  void try_admit(Caller caller, Listener& listener);
+  void postpone(std::string_view cause);
+  void retry_later();
+  bool subscribe(int descriptor, std::uint32_t events, std::uint64_t tag);
+
+  Context& context_;
+  Address own_;
+  std::uint64_t witness_ = 0;
+  PrivateDescriptor epoll_;
+  PrivateDescriptor door_;
+  PrivateDescriptor retry_timer_;
+  PrivateDescriptor alarm_;
+  std::vector<UnsentHello> unsent_;
+  std::vector<Caller> callers_;  // accepted, their hello still to come
+  bool short_of_descriptors_ = false;
+  bool roused_ = false;
+};
+
+}  // namespace spindrift::shm
