@@ -2,4 +2,8 @@ spindrift_layer(io
   SOURCES
     interface.cpp
     interface_choice.cpp
+    udp/path_sockets.cpp
+    udp/socket.cpp
+    udp/udp_receiver.cpp
+    udp/udp_sender.cpp
   USES base)

@@ -1,5 +1,14 @@
 spindrift_layer(runtime
   SOURCES
+    client.cpp
+    endpoint.cpp
+    engine.cpp
+    huge_page_memory.cpp
+    identity.cpp
+    log.cpp
+    network.cpp
     settings.cpp
     settings_table.cpp
-  USES io)
+    stats_file.cpp
+  USES io message shm transport
+  LIBRARIES Threads::Threads)

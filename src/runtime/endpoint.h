@@ -1,17 +1,22 @@
 #pragma once
 
 #include <memory>
+#include <string>
 
 #include "io/interface.h"
+#include "link/self_carrier.h"
 #include "message/messenger.h"
 #include "runtime/engine.h"
+#include "runtime/huge_page_memory.h"
+#include "runtime/network.h"
 #include "runtime/settings.h"
+#include "shm/carrier.h"
 
 namespace spindrift::runtime {
 
 // One receiving port with its carriers and its message layer.
 // open() and the destructor take the engine's lock; every other call needs it held.
-class Endpoint {
+class Endpoint final : Client, link::Router, link::Sink, message::CompletionSink {
  public:
   // On the interface's address, and on its locator's port unless that is zero.
   static Result<std::unique_ptr<Endpoint>> open(Engine& engine, const Settings& settings,
@@ -21,13 +26,13 @@ class Endpoint {
   // Lingers to deliver what was reported complete, then writes the counters. It reports no more completions.
   ~Endpoint();
 
-  const Address& address() const;
-  const Address& peer_address(link::PeerId peer) const;
+  const Address& address() const { return directory_.address(link::kSelf); }
+  const Address& peer_address(link::PeerId peer) const { return directory_.address(peer); }
 
   // Fails for an address that this endpoint cannot reach.
   Result<link::PeerId> add_peer(const Address& address);
 
-  message::Messenger& messenger();
+  message::Messenger& messenger() { return *messenger_; }
 
   // After posting to the messenger: sends what should leave now.
   void flush();
@@ -35,6 +40,42 @@ class Endpoint {
   // Receives, fires timers and sends. `caller_has_work`: completions already wait for the caller, or it was
   // just given some, so do only what cannot wait.
   void poll(bool caller_has_work);
+
+ private:
+  Endpoint(Engine& engine, Settings settings, const Address& own, message::CompletionSink& completions);
+
+  Result<> start_shared_memory();
+  void release_layers();
+  void poll_everything();
+  bool poll_local();
+  void poll_kernel();
+  void linger();
+  bool serve_until(Nanos deadline, bool (Endpoint::*finished)() const);
+  bool delivered_all() const;
+  bool peers_have_left() const { return network_->transport().active_peers() == 0; }
+  void write_counters() const;
+
+  Nanos serve(std::vector<pollfd>& waits) override;
+  link::Carrier& carrier_for(link::PeerId peer) override;
+  bool on_fragment(link::PeerId peer, const link::Fragment& fragment) override;
+  void on_loan_returned(link::PeerId peer, link::Loan& loan, bool delivered) override;
+  void on_peer_failed(link::PeerId peer, link::PeerFailure failure) override;
+  void on_completion(const message::Completion& completion) override;
+
+  Engine& engine_;
+  Settings settings_;
+  std::string interface_name_;
+  message::CompletionSink* completions_;  // null once closing
+  std::unique_ptr<HugePageMemory> huge_pages_;
+  link::PeerDirectory directory_;
+  std::unique_ptr<message::Messenger> messenger_;
+  link::SelfCarrier self_;
+  std::unique_ptr<Network> network_;
+  std::unique_ptr<shm::Carrier> shm_;  // null when turned off
+  Nanos shm_serviced_at_ = 0;
+  int polls_skipped_ = 0;
+  bool shm_asleep_ = false;
+  bool attached_ = false;
 };
 
 }  // namespace spindrift::runtime

@@ -1,8 +1,15 @@
 #pragma once
 
-#include <memory>
+#include <sys/types.h>
 
+#include <memory>
+#include <thread>
+#include <vector>
+
+#include "base/file_descriptor.h"
 #include "base/result.h"
+#include "runtime/client.h"
+#include "runtime/fair_lock.h"
 
 namespace spindrift::runtime {
 
@@ -12,14 +19,33 @@ class Engine {
  public:
   // The thread starts with the first endpoint.
   static Result<std::unique_ptr<Engine>> create();
+  explicit Engine(FileDescriptor doorbell);
   ~Engine();
 
   // Guards every endpoint of this engine, and all that their completion sinks touch.
-  void lock();
-  void unlock();
+  void lock() { lock_.lock(); }
+  void unlock() { lock_.unlock(); }
 
   // With the lock held: the caller is about to sleep, so the helper takes over now.
   void hand_over();
+
+  // With the lock held.
+  Result<> attach(Client& client);
+  void detach(Client& client);
+
+  // True in a forked child, which has no helper, must not speak for its parent, and may find the lock taken.
+  bool inherited() const;
+
+ private:
+  void run_helper();
+  void ring();
+
+  FairLock lock_;
+  FileDescriptor doorbell_;
+  pid_t owner_;
+  std::vector<Client*> clients_;
+  bool stopping_ = false;
+  std::unique_ptr<std::thread> helper_;
 };
 
 }  // namespace spindrift::runtime

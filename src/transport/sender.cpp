@@ -261,9 +261,9 @@ Nanos Sender::deadline() const {
   return waits_for_pace_ ? std::min(probe_at, paced_until_) : probe_at;
 }
 
-bool Sender::handle_timeout(Nanos now) {
+bool Sender::handle_timeout(Nanos read_up_to, Nanos now) {
   if (now >= paced_until_) waits_for_pace_ = false;
-  if (in_flight_.empty() || probe_due_ || now < loss_.probe_at(*in_flight_.front())) return true;
+  if (in_flight_.empty() || probe_due_ || read_up_to < loss_.probe_at(*in_flight_.front())) return true;
   loss_.note_probe(now);
   probe_due_ = true;
   return loss_.silence_ns() < resources_.config.peer_timeout_ns;

@@ -69,7 +69,7 @@ class Sender {
 
   Nanos deadline() const;
   // False when the peer has been silent for too long.
-  bool handle_timeout(Nanos now);
+  bool handle_timeout(Nanos read_up_to, Nanos now);
 
   // Drops everything; the loans go to `finished_loans`.
   void abandon();

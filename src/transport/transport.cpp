@@ -216,9 +216,9 @@ void Transport::handle_data(ActivePeer& active, const wire::Packet& packet, cons
   }
 }
 
-void Transport::handle_timeouts(Nanos now) {
-  while (ActivePeer* active = timers_.pop_due(now)) {
-    if (!active->sender.handle_timeout(now)) {
+void Transport::handle_timeouts(Nanos read_up_to, Nanos now) {
+  while (ActivePeer* active = timers_.pop_due(read_up_to)) {
+    if (!active->sender.handle_timeout(read_up_to, now)) {
       ++resources_.counters.peers_timed_out;
       fail_peer(active->peer, link::PeerFailure::kTimedOut);
     } else if (active->idle() && now - active->used_at >= resources_.config.idle_release_ns) {

@@ -32,7 +32,8 @@ class Transport final : public link::Carrier {
   bool has_room(link::PeerId id) const override;
 
   void handle_packet(const ReceivedPacket& received, Nanos now);
-  void handle_timeouts(Nanos now);
+  // `read_up_to`: every packet that arrived before then has been handled.
+  void handle_timeouts(Nanos read_up_to, Nanos now);
   bool poll_transmit(Nanos now, Burst& burst);
   bool wants_to_transmit() const { return !ready_.empty(); }
   Nanos next_deadline() const { return timers_.next_due_at(); }

@@ -1,0 +1,79 @@
+#include "io/udp/path_sockets.h"
+
+#include <fmt/format.h>
+#include <netinet/ip.h>
+#include <sys/resource.h>
+#include <sys/stat.h>
+
+#include <algorithm>
+#include <map>
+#include <mutex>
+
+#include "base/bytes.h"
+#include "io/udp/socket.h"
+
+namespace spindrift::io {
+namespace {
+
+// The application needs descriptors too, so we take at most an eighth of them.
+std::size_t affordable_sockets() {
+  rlimit limit{};
+  return getrlimit(RLIMIT_NOFILE, &limit) == 0 ? std::max<rlim_t>(limit.rlim_cur / 8, 1) : 1;
+}
+
+void configure_for_sending(const FileDescriptor& socket, Locator::Type family) {
+  set_option(socket, SOL_SOCKET, SO_SNDBUF, 4 * kMiB);
+  set_option(socket, SOL_SOCKET, SO_RCVBUF, 0);  // nothing is ever read here
+  // "Probe" forbids fragments, and ignores the kernel's cache of path sizes, which ICMP can poison.
+  if (family == Locator::Type::kIpv4) {
+    set_option(socket, IPPROTO_IP, IP_MTU_DISCOVER, IP_PMTUDISC_PROBE);
+    set_option(socket, IPPROTO_IP, IP_TOS, IPTOS_ECN_ECT0);
+  } else {
+    set_option(socket, IPPROTO_IPV6, IPV6_MTU_DISCOVER, IPV6_PMTUDISC_PROBE);
+    set_option(socket, IPPROTO_IPV6, IPV6_TCLASS, IPTOS_ECN_ECT0);
+  }
+}
+
+}  // namespace
+
+Result<std::shared_ptr<const PathSockets>> PathSockets::share(const Interface& interface,
+                                                              std::size_t wanted) {
+  struct Registry {
+    std::mutex mutex;
+    std::map<std::string, std::weak_ptr<const PathSockets>> by_name;
+  };
+  static Registry& registry = *new Registry;  // never destroyed: threads may outlive the static objects
+
+  Locator local = interface.locator;
+  local.port = 0;
+  struct stat network {
+  };  // threads can be in different namespaces, where equal addresses mean different things
+  stat("/proc/thread-self/ns/net", &network);
+  const std::string name =
+      fmt::format("{} {} {} {}", network.st_ino, interface.index, to_string(local), wanted);
+
+  const std::lock_guard lock(registry.mutex);
+  if (auto existing = registry.by_name[name].lock()) return existing;
+  auto sockets = std::make_shared<PathSockets>();
+  if (auto opened = sockets->open(local, interface.index, wanted); !opened)
+    return tl::unexpected(opened.error());
+  registry.by_name[name] = sockets;
+  return sockets;
+}
+
+Result<> PathSockets::open(const Locator& local, unsigned scope, std::size_t wanted) {
+  wanted = std::min(wanted, affordable_sockets());
+  while (sockets_.size() < wanted) {
+    Result<FileDescriptor> socket = open_udp_socket(local, scope);
+    if (!socket) {
+      if (sockets_.empty()) return tl::unexpected(socket.error());
+      sockets_.resize((sockets_.size() + 1) / 2);  // leave some for what is opened next
+      break;
+    }
+    configure_for_sending(*socket, local.type);
+    sockets_.push_back(std::move(*socket));
+  }
+  return {};
+}
+
+}  // namespace spindrift::io

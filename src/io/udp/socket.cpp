@@ -1,0 +1,37 @@
+#include "io/udp/socket.h"
+
+#include <fmt/format.h>
+
+#include <cerrno>
+#include <cstring>
+#include <system_error>
+
+namespace spindrift::io {
+
+SocketAddress::SocketAddress(const Locator& locator, unsigned scope) {
+  if (locator.type == Locator::Type::kIpv4) {
+    storage_.v4 = {.sin_family = AF_INET, .sin_port = htons(locator.port)};
+    std::memcpy(&storage_.v4.sin_addr, locator.host.data(), sizeof(in_addr));
+  } else {
+    storage_.v6 = {.sin6_family = AF_INET6, .sin6_port = htons(locator.port), .sin6_scope_id = scope};
+    std::memcpy(&storage_.v6.sin6_addr, locator.host.data(), sizeof(in6_addr));
+  }
+}
+
+Result<FileDescriptor> open_udp_socket(const Locator& local, unsigned scope) {
+  SocketAddress address(local, scope);
+  FileDescriptor opened(socket(address.get()->sa_family, SOCK_DGRAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
+  if (!opened.valid() || bind(opened.get(), address.get(), address.size()) != 0) {
+    const std::string cause = describe_errno(errno);
+    return fail(fmt::format("cannot open a UDP socket on {}: {}", to_string(local), cause));
+  }
+  return opened;
+}
+
+bool set_option(const FileDescriptor& socket, int level, int name, int value) {
+  return setsockopt(socket.get(), level, name, &value, sizeof(value)) == 0;
+}
+
+std::string describe_errno(int number) { return std::generic_category().message(number); }
+
+}  // namespace spindrift::io

@@ -1,0 +1,39 @@
+#pragma once
+
+#include <netinet/in.h>
+#include <sys/socket.h>
+
+#include <string>
+
+#include "base/address.h"
+#include "base/file_descriptor.h"
+#include "base/result.h"
+
+namespace spindrift::io {
+
+class SocketAddress {
+ public:
+  // `scope` is the interface's index, which a link-local IPv6 address needs.
+  SocketAddress(const Locator& locator, unsigned scope);
+
+  sockaddr* get() { return &storage_.any; }
+  socklen_t size() const {
+    return storage_.any.sa_family == AF_INET ? sizeof(sockaddr_in) : sizeof(sockaddr_in6);
+  }
+
+ private:
+  union {
+    sockaddr any;
+    sockaddr_in v4;
+    sockaddr_in6 v6;
+  } storage_{.v6 = {}};
+};
+
+// Non-blocking, closed on exec, and bound; to any free port when the locator's is zero.
+Result<FileDescriptor> open_udp_socket(const Locator& local, unsigned scope);
+
+bool set_option(const FileDescriptor& socket, int level, int name, int value);
+
+std::string describe_errno(int number);
+
+}  // namespace spindrift::io

@@ -1,0 +1,138 @@
+#include "io/udp/udp_receiver.h"
+
+#include <linux/sock_diag.h>
+#include <netinet/ip.h>
+#include <netinet/udp.h>
+#include <sys/syscall.h>
+
+#include <algorithm>
+
+#include "io/clock.h"
+#include "io/udp/socket.h"
+
+namespace spindrift::io {
+namespace {
+
+template <typename Value>
+Value value_of(const cmsghdr& option) {
+  Value value{};
+  std::memcpy(&value, CMSG_DATA(&option), sizeof(value));
+  return value;
+}
+
+bool is_option(const cmsghdr& option, int level, int type) {
+  return option.cmsg_level == level && option.cmsg_type == type;
+}
+
+}  // namespace
+
+Result<std::unique_ptr<UdpReceiver>> UdpReceiver::open(const Interface& interface, bool offload,
+                                                       std::pmr::memory_resource* memory) {
+  Result<FileDescriptor> socket = open_udp_socket(interface.locator, interface.index);
+  if (!socket) return tl::unexpected(socket.error());
+  // Each of these is an improvement that we can do without.
+  set_option(*socket, SOL_SOCKET, SO_RCVBUF, 8 * kMiB);
+  set_option(*socket, SOL_SOCKET, SO_TIMESTAMPNS, 1);
+  if (offload) set_option(*socket, SOL_UDP, UDP_GRO, 1);
+  if (interface.locator.type == Locator::Type::kIpv4) {
+    set_option(*socket, IPPROTO_IP, IP_RECVTOS, 1);
+  } else {
+    set_option(*socket, IPPROTO_IPV6, IPV6_RECVTCLASS, 1);
+  }
+
+  SocketAddress bound(interface.locator, 0);
+  socklen_t length = bound.size();
+  if (getsockname(socket->get(), bound.get(), &length) != 0) {
+    return fail("cannot read the UDP socket's port: " + describe_errno(errno));
+  }
+  return std::make_unique<UdpReceiver>(std::move(*socket), *ip_locator(bound.get()), memory);
+}
+
+UdpReceiver::UdpReceiver(FileDescriptor socket, const Locator& locator, std::pmr::memory_resource* memory)
+    : socket_(std::move(socket)), locator_(locator), buffers_(kSlots * kSlotBytes, memory) {
+  for (std::size_t index = 0; index < kSlots; ++index) {
+    Slot& slot = slots_[index];
+    slot.buffer = {&buffers_[index * kSlotBytes], kSlotBytes};
+    messages_[index].msg_hdr = {.msg_iov = &slot.buffer,
+                                .msg_iovlen = 1,
+                                .msg_control = slot.control.data(),
+                                .msg_controllen = slot.control.size()};
+  }
+}
+
+// The kernel charges the buffer for its own bookkeeping too, up to as much again as the packet.
+std::size_t UdpReceiver::capacity_bytes() const {
+  int bytes = 0;
+  socklen_t length = sizeof(bytes);
+  getsockopt(fd(), SOL_SOCKET, SO_RCVBUF, &bytes, &length);
+  return static_cast<std::size_t>(bytes) * 3 / 8;
+}
+
+UdpReceiver::Batch UdpReceiver::receive(bool expect_many) {
+  long count = 0;
+  if (expect_many) {
+    count = syscall(SYS_recvmmsg, fd(), messages_.data(), kSlots, 0, nullptr);
+  } else if (const long bytes = syscall(SYS_recvmsg, fd(), &messages_[0].msg_hdr, 0); bytes >= 0) {
+    messages_[0].msg_len = static_cast<unsigned>(bytes);
+    count = 1;
+  }
+  const Nanos read_at = now();
+  if (count <= 0) return {.read_at = read_at};
+
+  packets_.clear();
+  for (mmsghdr& message : std::span(messages_).first(count)) {
+    split(message.msg_hdr, message.msg_len, read_at);
+    message.msg_hdr.msg_controllen = sizeof(Slot::control);
+  }
+  datagrams_ += count;
+  return {.packets = packets_, .read_at = read_at, .drained = expect_many && count < std::ssize(slots_)};
+}
+
+void UdpReceiver::split(msghdr& message, std::size_t bytes, Nanos now) {
+  ReceivedPacket packet{.arrived_at = now};
+  std::size_t segment_bytes = bytes;
+  for (cmsghdr* option = CMSG_FIRSTHDR(&message); option != nullptr; option = CMSG_NXTHDR(&message, option)) {
+    if (is_option(*option, SOL_SOCKET, SCM_TIMESTAMPNS)) {
+      packet.arrived_at = to_monotonic(value_of<timespec>(*option), now);
+    } else if (is_option(*option, IPPROTO_IP, IP_TOS)) {
+      packet.marked = IPTOS_ECN(value_of<std::uint8_t>(*option)) == IPTOS_ECN_CE;
+    } else if (is_option(*option, IPPROTO_IPV6, IPV6_TCLASS)) {
+      packet.marked = IPTOS_ECN(value_of<int>(*option)) == IPTOS_ECN_CE;
+    } else if (is_option(*option, SOL_UDP, UDP_GRO) && value_of<int>(*option) > 0) {
+      segment_bytes = value_of<int>(*option);
+      ++joined_datagrams_;
+    }
+  }
+  ByteView rest(static_cast<const std::byte*>(message.msg_iov->iov_base), bytes);
+  do {
+    packet.bytes = rest.first(std::min(segment_bytes, rest.size()));
+    packets_.push_back(packet);
+    rest = rest.subspan(packet.bytes.size());
+  } while (!rest.empty());
+}
+
+// The kernel stamps packets with the wall clock, which runs in step with ours except when it is set.
+Nanos UdpReceiver::to_monotonic(const timespec& wall_time, Nanos now) {
+  if (now >= wall_offset_expires_at_) {
+    const Nanos before = io::now();
+    const Nanos wall_now = read_clock(CLOCK_REALTIME);
+    const Nanos after = io::now();
+    wall_offset_ns_ = wall_now - before;
+    const bool interrupted = after - before > kMicrosecond;
+    wall_offset_expires_at_ = interrupted ? 0 : now + 10 * kMillisecond;
+    if (interrupted) return now;
+  }
+  return std::min(now, to_nanos(wall_time) - wall_offset_ns_);
+}
+
+void UdpReceiver::report(CounterSink& sink) const {
+  std::array<std::uint32_t, SK_MEMINFO_VARS> memory{};
+  socklen_t length = sizeof(memory);
+  getsockopt(fd(), SOL_SOCKET, SO_MEMINFO, memory.data(), &length);
+  sink.count("receives", datagrams_);
+  sink.count("joined_receives", joined_datagrams_);
+  sink.count("socket_buffer_bytes", memory[SK_MEMINFO_RCVBUF]);
+  sink.count("socket_drops", memory[SK_MEMINFO_DROPS]);
+}
+
+}  // namespace spindrift::io

@@ -1,0 +1,39 @@
+#pragma once
+
+#include <memory>
+
+#include "base/counters.h"
+#include "base/packets.h"
+#include "io/udp/path_sockets.h"
+#include "io/udp/socket.h"
+
+namespace spindrift::io {
+
+// Puts bursts on the wire, each with one system call.
+class UdpSender {
+ public:
+  UdpSender(std::shared_ptr<const PathSockets> sockets, unsigned scope, bool offload);
+
+  std::size_t paths() const { return sockets_->size(); }
+  bool segments() const { return segments_; }
+
+  // Zero, or the errno of a failure that a resend is unlikely to cure. A full queue is only counted: to the
+  // transport it is loss like any other.
+  int send(const Burst& burst);
+
+  void report(CounterSink& sink) const;
+
+ private:
+  int send_packet(const Burst& burst, SocketAddress& destination);
+  int send_segmented(const Burst& burst, SocketAddress& destination);
+  int send_each(const Burst& burst, SocketAddress& destination);
+
+  std::shared_ptr<const PathSockets> sockets_;
+  unsigned scope_;
+  bool segments_;
+  std::uint64_t sends_ = 0;
+  std::uint64_t segmented_sends_ = 0;
+  std::uint64_t failed_sends_ = 0;
+};
+
+}  // namespace spindrift::io

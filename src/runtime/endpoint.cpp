@@ -1,0 +1,268 @@
+#include "runtime/endpoint.h"
+
+#include <fmt/format.h>
+
+#include <mutex>
+
+#include "io/clock.h"
+#include "runtime/identity.h"
+#include "runtime/log.h"
+
+namespace spindrift::runtime {
+namespace {
+
+constexpr int kMaxPollsSkipped = 4;
+// A caller that only sends must still take in ACKs.
+constexpr Nanos kStalePollNs = 100 * kMicrosecond;
+// A system call takes longer than a message through shared memory, so while the network is quiet we make few.
+constexpr Nanos kQuietNetworkNs = 200 * kMicrosecond;
+constexpr Nanos kQuietPollIntervalNs = 4 * kMicrosecond;
+constexpr Nanos kShmServiceIntervalNs = 100 * kMicrosecond;
+
+constexpr Nanos kMaxLingerNs = 10 * kSecond;
+constexpr Nanos kGoodbyeLingerNs = 3 * kMillisecond;  // to answer a peer that missed our last ACK
+
+}  // namespace
+
+Endpoint::Endpoint(Engine& engine, Settings settings, const Address& own,
+                   message::CompletionSink& completions)
+    : engine_(engine),
+      settings_(std::move(settings)),
+      completions_(&completions),
+      directory_(own),
+      self_(*this) {}
+
+Result<std::unique_ptr<Endpoint>> Endpoint::open(Engine& engine, const Settings& settings,
+                                                 const io::Interface& interface,
+                                                 message::RegionTable& regions,
+                                                 message::CompletionSink& completions) {
+  auto huge_pages = settings.huge_pages ? std::make_unique<HugePageMemory>() : nullptr;
+  std::pmr::memory_resource* memory = huge_pages ? huge_pages.get() : std::pmr::new_delete_resource();
+  auto sockets = Network::open_sockets(settings, interface, memory);
+  if (!sockets) return tl::unexpected(sockets.error());
+  const Result<std::uint64_t> incarnation = random_word();
+  const Result<std::uint64_t> seed = random_word();
+  if (!incarnation || !seed) return tl::unexpected((incarnation ? seed : incarnation).error());
+
+  const Address own{.incarnation = *incarnation,
+                    .host_hash = host_hash(),
+                    .max_packet_bytes = sockets->max_packet_bytes,
+                    .locators = {sockets->receiver->locator()}};
+  inform(fmt::format("listening on {} ({}): packets of {} bytes, {} paths, segmentation offload {}",
+                     to_string(own.locators[0]), interface.name, own.max_packet_bytes,
+                     sockets->sender.paths(), sockets->sender.segments() ? "on" : "off"));
+
+  std::unique_ptr<Endpoint> opened(new Endpoint(engine, settings, own, completions));
+  Endpoint& self = *opened;
+  const std::lock_guard lock(engine);
+  self.interface_name_ = interface.name;
+  self.huge_pages_ = std::move(huge_pages);
+  const message::Config config{
+      .eager_bytes = settings.eager_bytes, .unexpected_bytes = settings.unexpected_bytes, .memory = memory};
+  self.messenger_ = std::make_unique<message::Messenger>(config, static_cast<link::Router&>(self), regions,
+                                                         static_cast<message::CompletionSink&>(self));
+  self.network_ = std::make_unique<Network>(std::move(*sockets), settings, memory, self.directory_,
+                                            static_cast<link::Sink&>(self), *seed);
+  const Result<> started = self.start_shared_memory().and_then([&] { return engine.attach(self); });
+  if (!started) {
+    self.release_layers();
+    return tl::unexpected(started.error());
+  }
+  self.attached_ = true;
+  return opened;
+}
+
+Result<> Endpoint::start_shared_memory() {
+  if (!settings_.shared_memory) return {};
+  auto carrier = shm::Carrier::open({.notice = inform}, directory_, *this);
+  if (!carrier) return fail(carrier.error().message + " (FI_SPINDRIFT_SHM=off does without shared memory)");
+  shm_ = std::move(*carrier);
+  return {};
+}
+
+Endpoint::~Endpoint() {
+  if (!attached_ || engine_.inherited()) return;
+  const std::lock_guard lock(engine_);
+  engine_.detach(*this);
+  completions_ = nullptr;
+  try {
+    linger();
+    if (!settings_.stats_dir.empty()) write_counters();
+  } catch (const std::exception& error) {
+    warn(error.what());
+  }
+  release_layers();
+}
+
+// Under the lock, since the messenger is known to the domain's regions.
+void Endpoint::release_layers() {
+  shm_.reset();
+  network_.reset();
+  messenger_.reset();
+}
+
+Result<link::PeerId> Endpoint::add_peer(const Address& peer) {
+  const Locator& own = address().locators[0];
+  if (peer.key_fingerprint != address().key_fingerprint) {
+    return fail(
+        fmt::format("the peer at {} uses a key, and this endpoint has none", to_string(peer.locators[0])));
+  }
+  if (network_->transport().route_to(peer) == nullptr) {
+    return fail(
+        fmt::format("cannot reach {} from {}: the address families differ (set FI_SPINDRIFT_IFACE alike on "
+                    "all hosts)",
+                    to_string(peer.locators[0]), to_string(own)));
+  }
+  return directory_.intern(peer);
+}
+
+link::Carrier& Endpoint::carrier_for(link::PeerId peer) {
+  if (peer == link::kSelf) return self_;
+  if (shm_ && peer_address(peer).host_hash == address().host_hash && shm_->connect(peer)) return *shm_;
+  return network_->transport();
+}
+
+void Endpoint::flush() {
+  if (self_.has_work()) self_.poll();
+  if (network_->transport().wants_to_transmit()) {
+    network_->transmit();
+    if (network_->sent_at() - network_->polled_at() > kStalePollNs) {
+      network_->transport().release_held();
+      poll_everything();
+      note_poll(network_->polled_at());
+    }
+  }
+  note_work();
+}
+
+void Endpoint::poll(bool caller_has_work) {
+  transport::Transport& transport = network_->transport();
+  transport.end_runs();
+  if (caller_has_work && ++polls_skipped_ < kMaxPollsSkipped) {
+    network_->transmit();
+    return;
+  }
+  if (shm_ && shm_->has_peers()) {
+    if (poll_local() && ++polls_skipped_ < kMaxPollsSkipped) {
+      network_->transmit();
+      note_work();
+      return;
+    }
+    const Nanos now = io::now();
+    const bool quiet = now - std::max(network_->heard_at(), network_->sent_at()) > kQuietNetworkNs;
+    if (quiet && now - network_->polled_at() < kQuietPollIntervalNs && !transport.wants_to_transmit()) {
+      polls_skipped_ = 0;
+      return;
+    }
+  }
+  polls_skipped_ = 0;
+  poll_kernel();
+  note_poll(network_->polled_at());
+}
+
+bool Endpoint::poll_local() {
+  if (std::exchange(shm_asleep_, false)) shm_->wake();
+  return shm_->poll();
+}
+
+void Endpoint::poll_kernel() {
+  network_->poll();
+  if (self_.has_work()) self_.poll();
+  // Not with a packet in hand, which the caller is waiting for.
+  const Nanos now = network_->polled_at();
+  const Nanos interval_ns = network_->heard_at() == now ? 4 * kShmServiceIntervalNs : kShmServiceIntervalNs;
+  if (shm_ && now - shm_serviced_at_ > interval_ns) {
+    shm_serviced_at_ = now;
+    shm_->service();
+    poll_local();
+  }
+}
+
+void Endpoint::poll_everything() {
+  shm_serviced_at_ = 0;
+  poll_kernel();
+  network_->transmit();
+}
+
+Nanos Endpoint::serve(std::vector<pollfd>& waits) {
+  transport::Transport& transport = network_->transport();
+  transport.end_runs();
+  poll_everything();
+  waits.push_back({.fd = network_->fd(), .events = POLLIN});
+  if (shm_) {
+    waits.push_back({.fd = shm_->fd(), .events = POLLIN});
+    shm_asleep_ = shm_->prepare_to_sleep();
+    if (!shm_asleep_) return 0;
+  }
+  return transport.holds_messages() || self_.has_work() ? 0 : network_->next_due_at();
+}
+
+bool Endpoint::delivered_all() const {
+  return network_->transport().drained() && (!shm_ || shm_->drained()) && !messenger_->owes_data();
+}
+
+void Endpoint::linger() {
+  const Nanos limit_ns = std::min(settings_.peer_timeout_ns, kMaxLingerNs);
+  if (!serve_until(io::now() + limit_ns, &Endpoint::delivered_all)) {
+    warn(fmt::format("closing {} with messages that their receivers have not taken in {} s",
+                     to_string(address().locators[0]), static_cast<double>(limit_ns) / kSecond));
+  }
+  network_->transport().say_goodbye();
+  while (network_->transport().wants_to_transmit()) network_->transmit();
+  serve_until(io::now() + kGoodbyeLingerNs, &Endpoint::peers_have_left);
+}
+
+bool Endpoint::serve_until(Nanos deadline, bool (Endpoint::*finished)() const) {
+  for (std::vector<pollfd> waits;; waits.clear()) {
+    const Nanos due_at = serve(waits);
+    const Nanos now = io::now();
+    if ((this->*finished)()) return true;
+    if (now >= deadline) return false;
+    const timespec pause = io::to_timespec(std::max<Nanos>(std::min(due_at, deadline) - now, 0));
+    engine_.unlock();
+    ppoll(waits.data(), waits.size(), &pause, nullptr);
+    engine_.lock();
+  }
+}
+
+void Endpoint::write_counters() const {
+  StatsFile stats;
+  stats.text("interface", interface_name_);
+  stats.text("address", to_string(address().locators[0]));
+  network_->report(stats);
+  stats.begin_section("shm");
+  if (shm_) shm_->report(stats);
+  stats.begin_section("messages");
+  messenger_->report(stats);
+  stats.count("bytes_to_self", self_.bytes_delivered());
+  stats.begin_section("memory");
+  stats.count("reserved_huge_page_bytes", huge_pages_ ? huge_pages_->reserved_bytes() : 0);
+  stats.count("transparent_huge_page_bytes", huge_pages_ ? huge_pages_->transparent_bytes() : 0);
+  if (const Result<> written = stats.write_to(settings_.stats_dir); !written) warn(written.error().message);
+}
+
+bool Endpoint::on_fragment(link::PeerId peer, const link::Fragment& fragment) {
+  return messenger_->on_fragment(peer, fragment);
+}
+
+void Endpoint::on_loan_returned(link::PeerId peer, link::Loan& loan, bool delivered) {
+  messenger_->on_loan_returned(peer, loan, delivered);
+}
+
+void Endpoint::on_peer_failed(link::PeerId peer, link::PeerFailure failure) {
+  const std::string name = to_string(peer_address(peer).locators[0]);
+  if (failure == link::PeerFailure::kTimedOut) {
+    warn(fmt::format("giving up on the peer at {}: no answer for {} s (FI_SPINDRIFT_PEER_TIMEOUT)", name,
+                     static_cast<double>(settings_.peer_timeout_ns) / kSecond));
+  } else {
+    inform(fmt::format("the peer at {} has {}", name,
+                       failure == link::PeerFailure::kClosed ? "closed" : "died"));
+  }
+  messenger_->on_peer_failed(peer, failure);
+}
+
+void Endpoint::on_completion(const message::Completion& completion) {
+  if (completions_ != nullptr) completions_->on_completion(completion);
+}
+
+}  // namespace spindrift::runtime
