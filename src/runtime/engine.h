@@ -24,6 +24,7 @@ class Engine {
 
   // Guards every endpoint of this engine, and all that their completion sinks touch.
   void lock() { lock_.lock(); }
+  bool try_lock() { return lock_.try_lock(); }
   void unlock() { lock_.unlock(); }
 
   // With the lock held: the caller is about to sleep, so the helper takes over now.

@@ -12,6 +12,7 @@ class FairLock {
   void lock() {
     if (waiters_.load(std::memory_order_relaxed) != 0 || !mutex_.try_lock()) wait_in_line();
   }
+  bool try_lock() { return mutex_.try_lock(); }
   void unlock() { mutex_.unlock(); }
 
  private:
