@@ -14,7 +14,7 @@ enum class Operation : std::uint8_t {
   kWrite,
   kAtomic,
   kFetchingAtomic,
-  // A peer acted on local memory. These have no ticket.
+  // A peer acted on local memory. These have no ticket, and their tag is the key of the first range.
   kRemoteRead,
   kRemoteWrite,
   kRemoteAtomic,

@@ -253,6 +253,7 @@ void Target::answer(link::PeerId id, const wire::Access& access, wire::Verdict v
 
 void Target::report(link::PeerId id, const wire::Access& access) {
   Completion completion{.peer = id, .bytes = access.bytes, .remote_data = access.data};
+  if (access.range_count > 0) completion.tag = access.ranges()[0].key;
   if (is_atomic(access)) {
     completion.operation = access.fetches ? Operation::kRemoteFetchingAtomic : Operation::kRemoteAtomic;
     ++commons_.statistics.remote_atomics;
