@@ -12,7 +12,8 @@
 
 namespace spindrift::shm {
 
-// A loan of this size or more is offered for the reader to take; below it, two copies are faster.
+// A loan of this size or more is offered for the reader to take. One copy overtakes two at about 32 KiB
+// between cores that share a cache, and at about 8 KiB between others.
 inline constexpr std::uint64_t kMinOfferBytes = 16 * kKiB;
 
 // All that goes to one peer.

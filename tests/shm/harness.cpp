@@ -61,7 +61,7 @@ std::vector<std::byte> TestLoan::move(Carrier& carrier, link::PeerId peer) {
   iovs = scatter(bytes, 1);
   payload = link::Payload(iovs);
   carrier.moved(peer, *this);
-  std::memset(old.data(), 0xee, old.size());
+  std::fill_n(old.begin(), old.size(), std::byte{0xee});
   return old;
 }
 
