@@ -1,0 +1,185 @@
+#include <fmt/format.h>
+
+#include <CLI/App.hpp>
+#include <memory>
+#include <string>
+
+#include "cli/commands/commands.h"
+#include "cli/lab/faults.h"
+#include "cli/lab/host_shell.h"
+#include "cli/lab/lab.h"
+#include "cli/lab/quantities.h"
+#include "cli/lab/status.h"
+#include "cli/system/environment.h"
+
+namespace spindrift::cli {
+namespace {
+
+// What any of the subcommands may be given.
+struct LabOptions {
+  std::string name = "default";
+  Topology topology;
+  std::string family = "both";
+  std::string amount;
+  std::string spine;
+  std::string queue = "512k";
+  bool edge = false;
+  bool json = false;
+  std::string host;
+  Words command;
+};
+
+using SpineChange = std::function<Result<>(Lab&, const std::vector<int>&)>;
+
+Result<> change_spines(const LabOptions& options, const SpineChange& change) {
+  return Lab::open(options.name).and_then([&](Lab lab) {
+    return find_spines(lab.topology(), options.spine).and_then([&](const auto& spines) {
+      return change(lab, spines);
+    });
+  });
+}
+
+Result<> lab_up(const LabOptions& options) {
+  if (!contains({"ipv4", "ipv6", "both"}, options.family)) {
+    return fail(fmt::format("--family {}: expected ipv4, ipv6 or both", options.family));
+  }
+  Topology topology = options.topology;
+  topology.ipv4 = options.family != "ipv6";
+  topology.ipv6 = options.family != "ipv4";
+  return Lab::create(options.name, topology).map([&](const Lab& lab) {
+    fmt::print("lab {} is up: hosts h1 to h{}, spines s1 to s{}\n", lab.name(), topology.hosts,
+               topology.spines);
+  });
+}
+
+Result<> lab_loss(const LabOptions& options) {
+  const auto loss_ppm = parse_loss_ppm(options.amount);
+  if (!loss_ppm) return fail(loss_ppm.error().message);
+  return change_spines(options,
+                       [&](Lab& lab, const auto& spines) { return set_loss(lab, spines, *loss_ppm); });
+}
+
+Result<> lab_rate(const LabOptions& options) {
+  const auto rate_bps = parse_rate_bps(options.amount);
+  if (!rate_bps) return fail(rate_bps.error().message);
+  const auto queue_bytes = parse_queue_bytes(options.queue);
+  if (!queue_bytes) return fail(queue_bytes.error().message);
+  if (options.edge && !options.spine.empty())
+    return fail("--edge limits the links to hosts, and takes no spine");
+  const RateLimit limit{*rate_bps, *queue_bytes};
+  return change_spines(options, [&](Lab& lab, const auto& spines) {
+    return options.edge ? limit_edges(lab, limit) : limit_spines(lab, spines, limit);
+  });
+}
+
+Result<> lab_cut(const LabOptions& options) { return change_spines(options, cut_spines); }
+
+Result<> lab_heal(const LabOptions& options) { return change_spines(options, heal_spines); }
+
+Result<> lab_exec(const LabOptions& options) {
+  Words command = options.command;
+  if (command.front() == "--") command.erase(command.begin());
+  if (command.empty()) return fail("command is required");
+  return Lab::open(options.name).and_then([&](const Lab& lab) {
+    return execute_on_host(lab, options.host, command);
+  });
+}
+
+Result<> lab_status(const LabOptions& options) {
+  return Lab::open(options.name)
+      .and_then([&](const Lab& lab) { return describe_lab(lab, options.json); })
+      .map([](const std::string& text) { fmt::print("{}", text); });
+}
+
+Result<> lab_list(const LabOptions& /*options*/) {
+  for (const std::string& name : Lab::names()) fmt::print("{}\n", name);
+  return {};
+}
+
+Result<> lab_down(const LabOptions& options) {
+  return Lab::open(options.name).and_then([](Lab lab) { return lab.destroy(); });
+}
+
+}  // namespace
+
+void add_lab_commands(CLI::App& app, Action& action) {
+  const auto options = std::make_shared<LabOptions>();
+  const auto add_name_option = [&](CLI::App& command) {
+    command.add_option("--name", options->name, "Which lab: by default $SPINDRIFT_LAB, or 'default'");
+  };
+  if (const std::string name = value_of(current_environment(), kLabVariable); !name.empty())
+    options->name = name;
+
+  CLI::App& lab = *app.add_subcommand("lab", "Build and break a leaf-spine fabric on this machine (as root)");
+  add_name_option(lab);
+  lab.footer(
+      "Example:\n"
+      "  spindrift lab up\n"
+      "  spindrift lab loss 1%\n"
+      "  spindrift lab exec h1 spindrift run --stats -- mpirun --allow-run-as-root -H h1,h2 ./solver\n"
+      "  spindrift lab down");
+  const auto add = [&](const char* name, Result<> (*perform)(const LabOptions&), const char* description,
+                       const char* example) -> CLI::App& {
+    CLI::App& command = *lab.add_subcommand(name, description);
+    add_name_option(command);
+    command.footer(fmt::format("Example:\n  spindrift lab {} {}", name, example));
+    command.callback([options, perform, &action] {
+      action = [options, perform] { return perform(*options).map([] { return 0; }); };
+    });
+    return command;
+  };
+  const auto add_spine = [&](CLI::App& command) {
+    return command.add_option("spine", options->spine, "Such as s2; without one, every spine");
+  };
+
+  CLI::App& up = add("up", lab_up, "Build the fabric", "--hosts 8 --spines 4 --mtu 9000");
+  up.add_option("--hosts", options->topology.hosts, "Hosts, dealt to the leaves in turn")
+      ->capture_default_str();
+  up.add_option("--spines", options->topology.spines, "Equal-cost paths between leaves")
+      ->capture_default_str();
+  up.add_option("--leaves", options->topology.leaves, "Leaf switches")->capture_default_str();
+  up.add_option("--mtu", options->topology.mtu_bytes, "Of every link, in bytes")->capture_default_str();
+  up.add_option("--family", options->family, "ipv4, ipv6 or both")->capture_default_str();
+
+  CLI::App& loss = add("loss", lab_loss, "Drop packets at random in the spines", "0.5% s2");
+  loss.add_option("percent", options->amount, "From 0 to 100")->required();
+  add_spine(loss);
+
+  CLI::App& rate = add("rate", lab_rate, "Limit the rate through each spine, or to each host", "500mbit");
+  rate.add_option("rate", options->amount, "With kbit, mbit or gbit; or off")->required();
+  add_spine(rate);
+  rate.add_flag("--edge", options->edge, "Limit the links from leaves to hosts instead");
+  rate.add_option("--queue", options->queue, "Bytes queued at each link, with k or m")->capture_default_str();
+
+  add_spine(add("cut", lab_cut, "Make a spine drop everything, while its routes stay", "s2"))
+      ->description("Such as s2")
+      ->required();
+  add_spine(add("heal", lab_heal, "Undo cuts and loss", "s2"));
+
+  CLI::App& exec =
+      add("exec", lab_exec, "Run a command on a host, where ssh reaches the others", "h1 ssh h2 hostname");
+  exec.add_option("host", options->host, "Its name, number or address")->required();
+  exec.add_option("command", options->command, "With its arguments")->required();
+  exec.positionals_at_end();
+
+  add("status", lab_status, "Show the hosts, and each spine's faults and traffic", "--json")
+      .add_flag("--json", options->json, "Print one JSON object");
+  add("list", lab_list, "Name the labs that are up", "");
+  add("down", lab_down, "End the processes inside the lab, and remove it", "--name default");
+}
+
+Result<int> act_as_lab_ssh(const Words& command) {
+  // The link lies in its lab's folder. Found through the search path, it serves the lab that the caller is
+  // on.
+  const std::string folder = Path(command.front()).parent_path().filename();
+  const std::string name =
+      contains(Lab::names(), folder) ? folder : value_of(current_environment(), kLabVariable);
+  const auto failure =
+      parse_ssh_arguments({command.begin() + 1, command.end()}).and_then([&](const SshRequest& request) {
+        return Lab::open(name).and_then([&](const Lab& lab) { return execute_as_ssh(lab, request); });
+      });
+  tell(failure.error().message);
+  return 255;  // as ssh does
+}
+
+}  // namespace spindrift::cli

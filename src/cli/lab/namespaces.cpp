@@ -1,0 +1,149 @@
+#include "cli/lab/namespaces.h"
+
+#include <fcntl.h>
+#include <fmt/format.h>
+#include <poll.h>
+#include <sched.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include <chrono>
+#include <csignal>
+#include <cstdio>
+#include <functional>
+#include <optional>
+#include <set>
+#include <utility>
+#include <vector>
+
+#include "base/file_descriptor.h"
+#include "cli/system/environment.h"
+#include "cli/system/process.h"
+
+namespace spindrift::cli {
+namespace {
+
+using NamespaceId = std::pair<dev_t, ino_t>;
+
+Path namespace_path(const std::string& name) { return Path("/run/netns") / name; }
+
+std::optional<NamespaceId> identify_namespace(const Path& path) {
+  struct stat status {};
+  if (stat(path.c_str(), &status) != 0) return std::nullopt;
+  return NamespaceId(status.st_dev, status.st_ino);
+}
+
+// Handles rather than ids, which another process could take over before it is signalled.
+std::vector<FileDescriptor> processes_inside(const std::set<NamespaceId>& namespaces) {
+  std::vector<FileDescriptor> processes;
+  for (const pid_t pid : all_processes()) {
+    FileDescriptor handle(static_cast<int>(syscall(SYS_pidfd_open, pid, 0)));
+    const auto id = identify_namespace(process_folder(pid) / "ns/net");
+    if (pid != getpid() && handle.valid() && id && namespaces.contains(*id)) {
+      processes.push_back(std::move(handle));
+    }
+  }
+  return processes;
+}
+
+void signal_and_wait(const std::vector<FileDescriptor>& processes, int signal) {
+  using std::chrono::steady_clock;
+  for (const FileDescriptor& process : processes)
+    syscall(SYS_pidfd_send_signal, process.get(), signal, nullptr, 0);
+  const auto deadline = steady_clock::now() + std::chrono::seconds(2);
+  for (const FileDescriptor& process : processes) {
+    pollfd ended{.fd = process.get(), .events = POLLIN};
+    while (steady_clock::now() < deadline && poll(&ended, 1, 100) == 0) continue;
+  }
+}
+
+Result<> end_processes_inside(const Words& names) {
+  std::set<NamespaceId> namespaces;
+  for (const std::string& name : names) {
+    if (const auto id = identify_namespace(namespace_path(name))) namespaces.insert(*id);
+  }
+  // More than one round, since a process may fork while it is being ended.
+  for (const int signal : {SIGTERM, SIGKILL, SIGKILL, SIGKILL}) {
+    const std::vector<FileDescriptor> processes = processes_inside(namespaces);
+    if (processes.empty()) return {};
+    signal_and_wait(processes, signal);
+  }
+  return fail("processes inside the lab outlive SIGKILL");
+}
+
+Result<> change_namespaces(std::string_view verb, const Words& names) {
+  const auto ip = find_tool("ip");
+  if (!ip) return fail(ip.error().message);
+  std::string batch;
+  for (const std::string& name : names) batch += fmt::format("netns {} {}\n", verb, name);
+  if (const auto done = capture_command({*ip, "-batch", "-"}, batch); !done) {
+    return fail(fmt::format("cannot {} network namespaces: {}", verb, done.error().message));
+  }
+  return {};
+}
+
+Result<std::string> capture_in(const std::string& name, const std::function<Result<>()>& body,
+                               std::string_view input = {}) {
+  return capture(
+      [&] {
+        const Result<> done = join_namespace(name).and_then(body);
+        if (!done) std::puts(done.error().message.c_str());
+        return done ? 0 : 1;
+      },
+      input);
+}
+
+}  // namespace
+
+Result<Path> find_tool(const std::string& tool) {
+  // Even root's search path lacks the sbin folders after a plain `su`.
+  if (auto path = find_program(tool, value_of(current_environment(), "PATH") + ":/usr/sbin:/sbin"))
+    return *path;
+  const char* package = tool == "nft" ? "nftables" : tool == "ethtool" ? "ethtool" : "iproute2";
+  return fail(fmt::format("the lab needs '{}', which is missing: install the package {}", tool, package));
+}
+
+Result<> add_namespaces(const Words& names) { return change_namespaces("add", names); }
+
+Result<> remove_namespaces(const Words& names) {
+  Words present = names;
+  std::erase_if(present, std::not_fn(namespace_exists));
+  return end_processes_inside(present).and_then([&] { return change_namespaces("delete", present); });
+}
+
+bool namespace_exists(const std::string& name) {
+  return identify_namespace(namespace_path(name)).has_value();
+}
+
+Result<> join_namespace(const std::string& name) {
+  const FileDescriptor handle(open(namespace_path(name).c_str(), O_RDONLY | O_CLOEXEC));
+  if (!handle.valid() || setns(handle.get(), CLONE_NEWNET) != 0) {
+    return fail_with_errno("cannot enter the network namespace " + name);
+  }
+  return {};
+}
+
+Result<std::string> run_tool_in(const std::string& name, Words command, std::string_view input) {
+  const std::string tool = command.front();
+  const auto path = find_tool(tool);
+  if (!path) return fail(path.error().message);
+  command.front() = *path;
+  auto output = capture_in(
+      name, [&]() -> Result<> { execute(command); }, input);
+  if (!output) return fail(fmt::format("{} failed in {}: {}", tool, name, output.error().message));
+  return output;
+}
+
+Result<> set_sysctls_in(const std::string& name, const Words& settings) {
+  const auto done = capture_in(name, [&]() -> Result<> {
+    for (const auto& [path, value] : parse_environment(settings)) {
+      if (auto written = write_file(Path("/proc/sys/net") / path, value); !written) return written;
+    }
+    return {};
+  });
+  if (!done) return fail(fmt::format("cannot configure {}: {}", name, done.error().message));
+  return {};
+}
+
+}  // namespace spindrift::cli

@@ -1,0 +1,28 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+
+#include "base/result.h"
+#include "cli/system/files.h"
+#include "cli/system/text.h"
+
+// Named network namespaces, as `ip netns` keeps them, and the tools that configure them.
+namespace spindrift::cli {
+
+// Fails with the name of the package that holds the tool.
+Result<Path> find_tool(const std::string& tool);
+
+Result<> add_namespaces(const Words& names);
+// Ends the processes inside them first. Passes over those that do not exist.
+Result<> remove_namespaces(const Words& names);
+bool namespace_exists(const std::string& name);
+
+// Moves this process.
+Result<> join_namespace(const std::string& name);
+
+Result<std::string> run_tool_in(const std::string& name, Words command, std::string_view input = {});
+// Each setting is PATH=VALUE, with the path under /proc/sys/net.
+Result<> set_sysctls_in(const std::string& name, const Words& settings);
+
+}  // namespace spindrift::cli

@@ -1,0 +1,53 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "base/result.h"
+
+namespace spindrift::cli {
+
+// Hosts h1, h2, ... are dealt in turn to leaves l1, l2, ...; every leaf has a cable to each spine s1, s2, ...
+struct Topology {
+  int hosts = 4;
+  int spines = 4;
+  int leaves = 2;
+  int mtu_bytes = 1500;
+  bool ipv4 = true;
+  bool ipv6 = true;
+};
+
+struct Port {
+  std::string node;
+  std::string device;
+};
+
+// How to build one network namespace, once all of them exist.
+struct Node {
+  std::string name;
+  bool is_switch = false;
+  std::string cables;      // for `ip -batch`; makes both ends of each
+  std::string addressing;  // for `ip -batch`, after every node's cables
+};
+
+Result<> check_topology(const Topology& topology);
+std::vector<Node> plan_nodes(const Topology& topology, std::string_view namespace_prefix);
+
+std::string host_name(int host);
+std::string spine_name(int spine);
+int leaf_of(const Topology& topology, int host);
+std::vector<std::string> host_addresses(const Topology& topology, int host);
+std::string hosts_file(const Topology& topology);
+
+// The leaves' ports towards one spine. Whatever crosses that spine, either way, leaves by one of them.
+std::vector<Port> uplinks(const Topology& topology, int spine);
+// The leaf's port towards one host.
+Port downlink(const Topology& topology, int host);
+
+// By name ("h2"), number or address.
+Result<int> find_host(const Topology& topology, std::string_view text);
+// By name ("s2") or number; all of them for an empty text.
+Result<std::vector<int>> find_spines(const Topology& topology, std::string_view text);
+
+}  // namespace spindrift::cli

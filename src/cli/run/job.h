@@ -1,0 +1,36 @@
+#pragma once
+
+#include <cstddef>
+#include <string>
+#include <vector>
+
+#include "cli/system/environment.h"
+#include "cli/system/text.h"
+
+namespace spindrift::cli {
+
+// Tells a rank that `spindrift run` started it. The value is the job's temporary folder.
+inline constexpr const char* kRunVariable = "SPINDRIFT_RUN";
+inline constexpr const char* kStatsVariable = "FI_SPINDRIFT_STATS_DIR";
+
+struct Job {
+  Words command;
+  Environment environment;
+};
+
+// A variable that a command line sets: NAME=VALUE (after -x or env), -genv NAME VALUE, or --mca NAME VALUE,
+// which stands for OMPI_MCA_NAME.
+struct Assignment {
+  std::string name;
+  std::string value;
+  std::string spelling;  // as the user wrote it
+  std::size_t word = 0;  // the one that ends with the value
+};
+
+std::vector<Assignment> find_assignments(const Words& command);
+void rewrite(Words& command, const Assignment& assignment, const std::string& value);
+
+// The job's environment, with its command line's assignments on top.
+Environment rank_environment(const Job& job);
+
+}  // namespace spindrift::cli

@@ -1,0 +1,127 @@
+#include "cli/run/selection.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <array>
+#include <optional>
+#include <string_view>
+
+namespace spindrift::cli {
+namespace {
+
+constexpr const char* kPathVariable = "FI_PROVIDER_PATH";
+
+// What a variable's value becomes; nothing when it rules Spindrift out.
+using Settled = std::optional<std::string>;
+
+struct Selection {
+  const char* name;
+  const char* value;
+  Settled (*settle)(const std::string& given, const std::string& ours);
+};
+
+// Open MPI and libfabric share a syntax: "a,b" allows these alone, "^a,b" all but these.
+bool list_allows(std::string_view list, std::string_view item) {
+  if (list.starts_with('^')) return !contains(split(list.substr(1), ','), item);
+  return list.empty() || contains(split(list, ','), item);
+}
+
+Settled narrow(const std::string& given, const std::string& ours) {
+  return list_allows(given, ours) ? Settled(ours) : std::nullopt;
+}
+
+Settled narrow_provider(const std::string& given, const std::string& ours) {
+  return !given.starts_with('^') && list_allows(given, "efa") ? ours : narrow(given, ours);
+}
+
+Settled replace_any(const std::string& /*given*/, const std::string& ours) { return ours; }
+
+Settled keep_without_ucx(const std::string& given, const std::string& ours) {
+  if (!list_allows(given, "ucx")) return given;
+  return given == "ucx" ? std::nullopt : Settled(ours);
+}
+
+Settled keep_with_ofi(const std::string& given, const std::string& /*ours*/) {
+  return given.ends_with("ofi") ? Settled(given) : std::nullopt;
+}
+
+constexpr std::array<Selection, 12> kSelections = {{
+    {"FI_PROVIDER", "spindrift", narrow_provider},
+    {"OMPI_MCA_pml", "cm", narrow},
+    {"OMPI_MCA_mtl", "ofi", narrow},
+    // Three names of one parameter, of which each release knows some.
+    {"OMPI_MCA_opal_common_ofi_provider_include", "spindrift", narrow_provider},
+    {"OMPI_MCA_mtl_ofi_provider_include", "spindrift", narrow_provider},
+    {"OMPI_MCA_btl_ofi_provider_include", "spindrift", narrow_provider},
+    // Only one-sided windows use these two, and would take TCP or UCX if they were left in.
+    {"OMPI_MCA_btl", "self,ofi", replace_any},
+    {"OMPI_MCA_osc", "^ucx", keep_without_ucx},
+    {"MPIR_CVAR_CH4_NETMOD", "ofi", narrow},
+    {"I_MPI_FABRICS", "shm:ofi", keep_with_ofi},
+    {"I_MPI_OFI_PROVIDER", "spindrift", narrow_provider},
+    {"SHMEM_OFI_PROVIDER", "spindrift", narrow_provider},
+}};
+
+const Selection* find_selection(const std::string& name) {
+  const auto* const found = std::find_if(kSelections.begin(), kSelections.end(),
+                                         [&](const Selection& selection) { return selection.name == name; });
+  return found == kSelections.end() ? nullptr : found;
+}
+
+std::string with_folder_first(const std::string& path, const std::string& folder) {
+  // A leading '@' tells libfabric to prefer providers in the order found.
+  const std::size_t marks = path.starts_with('@') ? 1 : 0;
+  Words folders = split(path.substr(marks), ':');
+  std::erase(folders, folder);
+  folders.insert(folders.begin(), folder);
+  return path.substr(0, marks) + join(folders, ":");
+}
+
+}  // namespace
+
+Result<Words> select_spindrift(Job& job, const std::string& provider_folder) {
+  Words notes;
+  const auto note = [&](const std::string& spelling, const std::string& value) {
+    notes.push_back(fmt::format("using {} in place of {}", value, spelling));
+  };
+
+  job.environment[kPathVariable] = with_folder_first(job.environment[kPathVariable], provider_folder);
+  for (const Selection& selection : kSelections) {
+    std::string& value = job.environment[selection.name];
+    const std::string settled =
+        value.empty() ? selection.value : selection.settle(value, selection.value).value_or(selection.value);
+    if (!value.empty() && value != settled) note(fmt::format("{}={}", selection.name, value), settled);
+    value = settled;
+  }
+
+  for (const Assignment& assignment : find_assignments(job.command)) {
+    if (assignment.name == kPathVariable) {
+      rewrite(job.command, assignment, with_folder_first(assignment.value, provider_folder));
+    } else if (const Selection* selection = find_selection(assignment.name)) {
+      const Settled settled = selection->settle(assignment.value, selection->value);
+      if (!settled) {
+        return fail(fmt::format("'{}' would keep the job off Spindrift: remove it, or make it {}",
+                                assignment.spelling, selection->value));
+      }
+      if (assignment.value != *settled) note(assignment.spelling, *settled);
+      rewrite(job.command, assignment, *settled);
+      job.environment[assignment.name] = *settled;
+    }
+  }
+  return notes;
+}
+
+bool is_selection_variable(const std::string& name) { return find_selection(name) != nullptr; }
+
+Words changed_selections(const Environment& given, const Environment& rank) {
+  Words changes;
+  for (const auto& [name, value] : rank) {
+    if ((name == kPathVariable || is_selection_variable(name)) && value != value_of(given, name)) {
+      changes.push_back(fmt::format("{}={}", name, value));
+    }
+  }
+  return changes;
+}
+
+}  // namespace spindrift::cli
