@@ -6,6 +6,7 @@
 
 #include <atomic>
 #include <cerrno>
+#include <cstdlib>
 #include <filesystem>
 #include <system_error>
 
@@ -19,6 +20,10 @@ namespace {
 // may change its working directory.
 Result<std::string> prepare_stats_dir(const std::string& given) {
   std::error_code error;
+  // `spindrift run` collects counters in a folder of its own, and could not remove one made on another host.
+  const char* job_folder = std::getenv("SPINDRIFT_RUN");
+  if (job_folder != nullptr && given == job_folder && !std::filesystem::exists(given, error)) return "";
+
   const std::filesystem::path folder = std::filesystem::absolute(given, error);
   if (!error) std::filesystem::create_directories(folder, error);
   if (!error && faccessat(AT_FDCWD, folder.c_str(), W_OK | X_OK, AT_EACCESS) != 0) {

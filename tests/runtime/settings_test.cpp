@@ -101,6 +101,14 @@ TEST(Settings, TheFolderForCountersIsMadeOrRefusedUpFront) {
   EXPECT_TRUE(refused.error().message.starts_with("FI_SPINDRIFT_STATS_DIR=" + (root / "file").string()));
 }
 
+TEST(Settings, AJobFolderThatThisHostLacksIsNotMade) {
+  const std::string folder = fmt::format("{}absent-{}", testing::TempDir(), getpid());
+  for (const char* name : {"FI_SPINDRIFT_STATS_DIR", "SPINDRIFT_RUN"}) setenv(name, folder.c_str(), 1);
+  EXPECT_EQ(load_settings().value().stats_dir, "");
+  EXPECT_FALSE(std::filesystem::exists(folder));
+  for (const char* name : {"FI_SPINDRIFT_STATS_DIR", "SPINDRIFT_RUN"}) unsetenv(name);
+}
+
 TEST(Settings, TheManualHasExactlyTheTablesRows) {
   std::string documented;
   std::ifstream manual(std::filesystem::path(__FILE__).parent_path() / "../../docs/settings.md");
