@@ -47,6 +47,9 @@ Result<std::vector<Interface>> choose_interfaces(std::vector<Interface> found, s
 // Both steps.
 Result<std::vector<Interface>> usable_interfaces(std::string_view wanted);
 
+// "10.0.0.1" or "fd00::1".
+std::string host_text(const Locator& locator);
+
 // "10.0.0.0/24" or "fd00::/64".
 std::string subnet_of(const Interface& interface);
 

@@ -20,11 +20,6 @@ struct Subnet {
 
 bool is_ipv6(const Locator& locator) { return locator.type == Locator::Type::kIpv6; }
 
-std::string host_text(const Locator& locator) {
-  std::array<char, INET6_ADDRSTRLEN> text{};
-  return inet_ntop(is_ipv6(locator) ? AF_INET6 : AF_INET, locator.host.data(), text.data(), text.size());
-}
-
 Locator masked(Locator locator, unsigned prefix_bits) {
   for (std::uint8_t& byte : locator.host) {
     const unsigned kept = std::min(prefix_bits, 8U);
@@ -109,6 +104,11 @@ std::string list_interfaces(const std::vector<Interface>& found) {
 }
 
 }  // namespace
+
+std::string host_text(const Locator& locator) {
+  std::array<char, INET6_ADDRSTRLEN> text{};
+  return inet_ntop(is_ipv6(locator) ? AF_INET6 : AF_INET, locator.host.data(), text.data(), text.size());
+}
 
 std::string subnet_of(const Interface& interface) {
   return fmt::format("{}/{}", host_text(masked(interface.locator, interface.prefix_bits)),

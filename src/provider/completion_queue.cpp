@@ -1,0 +1,142 @@
+#include "provider/completion_queue.h"
+
+#include <cstring>
+
+namespace spindrift::provider {
+namespace {
+
+const char* explain_error(fid_cq* /*queue*/, int status, const void* error_data, char* buffer,
+                          std::size_t size) {
+  const char* text = error_data != nullptr ? static_cast<const char*>(error_data)
+                                           : meaning_of(static_cast<message::Status>(status)).text;
+  return give_text(text, buffer, size);
+}
+
+}  // namespace
+
+int CompletionQueue::open(Domain& owner, fi_cq_attr* attributes, fid_cq** opened, void* context) {
+  if (attributes == nullptr) return -FI_EINVAL;
+  if (attributes->format > FI_CQ_FORMAT_TAGGED) return refuse(-FI_EINVAL, "fi_cq_open: unknown format");
+  if ((attributes->flags & ~FI_AFFINITY) != 0) return refuse(-FI_EBADFLAGS, "fi_cq_open: unsupported flags");
+  if (!WakeSignal::supports(attributes->wait_obj))
+    return refuse(-FI_ENOSYS, "fi_cq_open: unsupported wait_obj");
+  if (attributes->format == FI_CQ_FORMAT_UNSPEC) attributes->format = FI_CQ_FORMAT_CONTEXT;
+  return hand_out(std::make_unique<CompletionQueue>(owner, *attributes, context), opened);
+}
+
+CompletionQueue::CompletionQueue(Domain& owner, const fi_cq_attr& attributes, void* context)
+    : fid_cq{.fid = make_fid<CompletionQueue>(FI_CLASS_CQ, context),
+             .ops = attributes.format == FI_CQ_FORMAT_TAGGED ? ops_for<fi_cq_tagged_entry>()
+                    : attributes.format == FI_CQ_FORMAT_DATA ? ops_for<fi_cq_data_entry>()
+                    : attributes.format == FI_CQ_FORMAT_MSG  ? ops_for<fi_cq_msg_entry>()
+                                                             : ops_for<fi_cq_entry>()},
+      Waitable(owner, bound_ports_, attributes.wait_obj),
+      capacity_(attributes.size != 0 ? attributes.size : 2 * kQueueDepth) {}
+
+template <typename Format>
+fi_ops_cq* CompletionQueue::ops_for() {
+  static fi_ops_cq calls = {.size = sizeof(fi_ops_cq),
+                            .read = entry<&CompletionQueue::read<Format>>,
+                            .readfrom = entry<&CompletionQueue::read_from<Format>>,
+                            .readerr = entry<&CompletionQueue::read_failure>,
+                            .sread = entry<&CompletionQueue::wait_and_read<Format>>,
+                            .sreadfrom = entry<&CompletionQueue::wait_and_read_from<Format>>,
+                            .signal = entry<&CompletionQueue::interrupt>,
+                            .strerror = explain_error};
+  return &calls;
+}
+
+template <typename Format>
+ssize_t CompletionQueue::read(void* buffer, std::size_t count) {
+  return read_from<Format>(buffer, count, nullptr);
+}
+
+template <typename Format>
+ssize_t CompletionQueue::read_from(void* buffer, std::size_t count, fi_addr_t* sources) {
+  const std::lock_guard lock(engine());
+  // Open MPI reads until it gets nothing before it lets the application reply.
+  drive(gave_entries_ || !entries_.empty());
+  return take<Format>(buffer, count, sources);
+}
+
+template <typename Format>
+ssize_t CompletionQueue::wait_and_read(void* buffer, std::size_t count, const void* condition,
+                                       int timeout_ms) {
+  return wait_and_read_from<Format>(buffer, count, nullptr, condition, timeout_ms);
+}
+
+// A threshold is only a hint, which a provider may ignore.
+template <typename Format>
+ssize_t CompletionQueue::wait_and_read_from(void* buffer, std::size_t count, fi_addr_t* sources,
+                                            const void* /*condition*/, int timeout_ms) {
+  Lock lock(engine());
+  if (!wake_signal().can_wait()) return -FI_EINVAL;
+  const std::uint64_t interrupts = interrupts_;
+  await(lock, timeout_ms,
+        [&] { return !entries_.empty() || interrupt_pending_ || interrupts_ != interrupts; });
+  if (entries_.empty()) interrupt_pending_ = false;
+  return take<Format>(buffer, count, sources);
+}
+
+template <typename Format>
+ssize_t CompletionQueue::take(void* buffer, std::size_t count, fi_addr_t* sources) {
+  std::size_t taken = 0;
+  for (; taken < count && !entries_.empty() && !entries_.front().failed; ++taken) {
+    std::memcpy(static_cast<Format*>(buffer) + taken, &entries_.front().fields, sizeof(Format));
+    if (sources != nullptr) sources[taken] = entries_.front().source;
+    entries_.pop_front();
+  }
+  gave_entries_ = taken > 0;
+  if (taken > 0) return static_cast<ssize_t>(taken);
+  if (entries_.empty()) return -FI_EAGAIN;
+  return entries_.front().failed ? -FI_EAVAIL : 0;
+}
+
+void CompletionQueue::push_failure(const fi_cq_tagged_entry& fields, const Failure& failure) {
+  failures_.push_back(failure);
+  entries_.push_back({.fields = fields, .failed = true});
+  wake_signal().notify();
+}
+
+ssize_t CompletionQueue::read_failure(fi_cq_err_entry* error, std::uint64_t /*flags*/) {
+  const std::lock_guard lock(engine());
+  if (entries_.empty() || !entries_.front().failed) return -FI_EAGAIN;
+  const Failure& failure = failures_.front();
+  // Every fruitless MPI_Iprobe comes here.
+  const bool routine = failure.status == message::Status::kNoMessage;
+  if (!routine) give_text(describe(failure).c_str(), failure_text_.data(), failure_text_.size());
+
+  std::memcpy(error, &entries_.front().fields, sizeof(fi_cq_tagged_entry));
+  error->olen = failure.overflow_bytes;
+  error->err = meaning_of(failure.status).error;
+  error->prov_errno = static_cast<int>(failure.status);
+  // Some callers leave err_data and its size unset, so a buffer that they seem to offer is never written.
+  error->err_data = routine ? nullptr : failure_text_.data();
+  if (!is_before_api_1_5(domain().api_version())) {
+    error->err_data_size = routine ? 0 : std::strlen(failure_text_.data()) + 1;
+  }
+  entries_.pop_front();
+  failures_.pop_front();
+  return 1;
+}
+
+int CompletionQueue::interrupt() {
+  const std::lock_guard lock(engine());
+  if (!wake_signal().can_wait()) return -FI_EINVAL;
+  interrupt_pending_ = true;
+  ++interrupts_;
+  wake_signal().notify();
+  return 0;
+}
+
+int CompletionQueue::try_wait() {
+  return prepare_to_sleep([&] { return !entries_.empty(); });
+}
+
+bool CompletionQueue::poll_for_news() {
+  const std::lock_guard lock(engine());
+  drive(!entries_.empty());
+  return !entries_.empty();
+}
+
+}  // namespace spindrift::provider

@@ -1,0 +1,59 @@
+#pragma once
+
+#include <rdma/fi_domain.h>
+#include <tsl/robin_map.h>
+
+#include <memory>
+#include <vector>
+
+#include "io/interface.h"
+#include "message/region_table.h"
+#include "provider/fabric.h"
+#include "runtime/endpoint.h"
+#include "runtime/engine.h"
+#include "runtime/settings.h"
+
+namespace spindrift::provider {
+
+class Counter;
+
+// The enabled endpoints that a call drives.
+using Ports = std::vector<runtime::Endpoint*>;
+
+// One interface. Its engine's lock guards all of its objects, whatever threading level was asked for.
+class Domain : public fid_domain, public Resource {
+ public:
+  using Handle = fid_domain;
+
+  static int open(Fabric& fabric, fi_info* info, fid_domain** opened, void* context);
+  Domain(Fabric& fabric, std::unique_ptr<runtime::Engine> engine, runtime::Settings settings,
+         io::Interface interface, int mr_mode, void* context);
+
+  int bind(struct fid& other, std::uint64_t flags);
+
+  runtime::Engine& engine() { return *engine_; }
+  std::uint32_t api_version() const { return fabric_->api_version; }
+  const runtime::Settings& settings() const { return settings_; }
+  const io::Interface& interface() const { return interface_; }
+  bool chooses_keys() const { return mr_mode_ == FI_MR_BASIC || (mr_mode_ & FI_MR_PROV_KEY) != 0; }
+  bool uses_virtual_addresses() const { return mr_mode_ == FI_MR_BASIC || (mr_mode_ & FI_MR_VIRT_ADDR) != 0; }
+
+  // With the lock held.
+  Ports& ports() { return ports_; }
+  message::RegionTable& regions() { return regions_; }
+  tsl::robin_map<std::uint64_t, Counter*>& region_counters() { return region_counters_; }  // by key
+  std::uint64_t fresh_key() { return ++last_key_; }
+
+ private:
+  Use<Fabric> fabric_;
+  std::unique_ptr<runtime::Engine> engine_;
+  runtime::Settings settings_;
+  io::Interface interface_;
+  int mr_mode_;
+  Ports ports_;
+  message::RegionTable regions_;
+  tsl::robin_map<std::uint64_t, Counter*> region_counters_;
+  std::uint64_t last_key_ = 0;
+};
+
+}  // namespace spindrift::provider

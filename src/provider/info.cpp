@@ -1,0 +1,141 @@
+#include "provider/info.h"
+
+#include <cstdlib>
+#include <cstring>
+#include <memory>
+
+#include "link/payload.h"
+#include "message/requests.h"
+#include "provider/attributes.h"
+#include "provider/hints.h"
+#include "provider/nic.h"
+#include "provider/object.h"
+#include "provider/placement.h"
+
+namespace spindrift::provider {
+namespace {
+
+using InfoList = std::unique_ptr<fi_info, decltype(&fi_freeinfo)>;
+
+// fi_freeinfo() will free() it.
+void* copy_to_heap(const void* bytes, std::size_t size) {
+  void* copy = std::malloc(size);
+  if (copy == nullptr) throw std::bad_alloc();
+  return std::memcpy(copy, bytes, size);
+}
+
+char* copy_to_heap(const std::string& text) {
+  return static_cast<char*>(copy_to_heap(text.c_str(), text.size() + 1));
+}
+
+template <typename Value>
+Value asked_or(Value asked, Value fallback) {
+  return asked != Value{} ? asked : fallback;
+}
+
+// FI_SOURCE and FI_RMA_EVENT cost time, and FI_DIRECTED_RECV changes what a receive means: only on request.
+std::uint64_t granted_caps(const Hints& hints) {
+  std::uint64_t caps =
+      with_implied_caps(hints.info.caps) | hints.tx.caps | hints.rx.caps | kDomainCaps | FI_FENCE;
+  if ((caps & FI_MSG) != 0 && (caps & FI_RECV) != 0) caps |= FI_MULTI_RECV;
+  return caps;
+}
+
+// We need no mode. But an application that offers virtual addresses or provider keys gets them, as from EFA:
+// one written for EFA may never look at the answer.
+int granted_mr_mode(std::uint32_t version, int offered) {
+  if (offered == FI_MR_BASIC || offered == FI_MR_SCALABLE) return offered;
+  if (is_before_api_1_5(version)) return FI_MR_SCALABLE;
+  return offered & (FI_MR_VIRT_ADDR | FI_MR_PROV_KEY);
+}
+
+// The assignments below cover the fields of libfabric 1.17. Those that later versions added stay zero.
+void describe_endpoint(const Hints& hints, const runtime::Settings& settings, fi_info& info) {
+  info.caps = granted_caps(hints);
+  *info.tx_attr = {.caps = info.caps & kTransmitCaps,
+                   .op_flags = hints.tx.op_flags,
+                   .msg_order = kMessageOrder,
+                   .inject_size = message::kMaxInjectBytes,
+                   .size = kQueueDepth,
+                   .iov_limit = link::kMaxIovs,
+                   .rma_iov_limit = message::kMaxRemoteIovs};
+  *info.rx_attr = {.caps = info.caps & kReceiveCaps,
+                   .op_flags = hints.rx.op_flags,
+                   .msg_order = kMessageOrder,
+                   .total_buffered_recv = settings.unexpected_bytes,
+                   .size = kQueueDepth,
+                   .iov_limit = link::kMaxIovs};
+  constexpr std::uint64_t kAnyTagBit = 0xaaaa'aaaa'aaaa'aaaa;  // 64 fields of one bit
+  *info.ep_attr = {.type = FI_EP_RDM,
+                   .protocol = kProtocol,
+                   .protocol_version = wire::kVersion,
+                   .max_msg_size = kMaxMessageBytes,
+                   .max_order_raw_size = message::kMaxOrderedBytes,
+                   .max_order_war_size = message::kMaxOrderedBytes,
+                   .max_order_waw_size = message::kMaxOrderedBytes,
+                   .mem_tag_format = asked_or(hints.endpoint.mem_tag_format, kAnyTagBit),
+                   .tx_ctx_cnt = 1,
+                   .rx_ctx_cnt = 1};
+}
+
+void describe_domain(std::uint32_t version, const fi_domain_attr& asked, fi_domain_attr& domain) {
+  domain = {.domain = asked.domain,
+            .threading = asked_or(asked.threading, FI_THREAD_SAFE),
+            .control_progress = asked_or(asked.control_progress, FI_PROGRESS_AUTO),
+            .data_progress = asked_or(asked.data_progress, FI_PROGRESS_AUTO),
+            .resource_mgmt = FI_RM_ENABLED,
+            .av_type = asked_or(asked.av_type, FI_AV_TABLE),
+            .mr_mode = granted_mr_mode(version, asked.mr_mode),
+            .mr_key_size = sizeof(std::uint64_t),
+            .cq_data_size = sizeof(std::uint64_t),
+            .cq_cnt = kMaxObjects,
+            .ep_cnt = kMaxObjects,
+            .tx_ctx_cnt = kMaxObjects,
+            .rx_ctx_cnt = kMaxObjects,
+            .max_ep_tx_ctx = 1,
+            .max_ep_rx_ctx = 1,
+            .cntr_cnt = kMaxObjects,
+            .mr_iov_limit = link::kMaxIovs,
+            .caps = kDomainCaps,
+            .max_err_data = kMaxErrorBytes,
+            .mr_cnt = kMaxObjects};
+}
+
+// Open MPI spreads its ranks over the entries that share a fabric's name, so the name is the subnet.
+void describe_place(const Placement& placement, const io::Interface& interface, fi_info& info) {
+  info.fabric_attr->name = copy_to_heap(io::subnet_of(interface));
+  info.domain_attr->name = copy_to_heap(interface.name);
+  info.src_addr = copy_to_heap(encode_location(interface.locator).data(), wire::kAddressBytes);
+  info.src_addrlen = wire::kAddressBytes;
+  if (placement.destination) {
+    info.dest_addr = copy_to_heap(placement.destination->data(), wire::kAddressBytes);
+    info.dest_addrlen = wire::kAddressBytes;
+  }
+  info.nic = describe_nic(interface);
+}
+
+}  // namespace
+
+int get_info(std::uint32_t version, const char* node, const char* service, std::uint64_t flags,
+             const fi_info* given_hints, fi_info** list) {
+  const Hints hints(given_hints);
+  const Result<Placement> placement =
+      check_hints(hints).and_then([&] { return place(hints, node, service, flags); });
+  if (!placement) return refuse(-FI_ENODATA, placement.error().message);
+
+  InfoList first(nullptr, fi_freeinfo);
+  for (std::size_t left = placement->interfaces.size(); left > 0; --left) {
+    fi_info* info = fi_allocinfo();
+    if (info == nullptr) return -FI_ENOMEM;
+    info->next = first.release();
+    first.reset(info);
+    describe_endpoint(hints, placement->settings, *info);
+    describe_domain(version, hints.domain, *info->domain_attr);
+    describe_place(*placement, placement->interfaces[left - 1], *info);
+    info->fabric_attr->fabric = hints.fabric.fabric;
+  }
+  *list = first.release();
+  return 0;
+}
+
+}  // namespace spindrift::provider

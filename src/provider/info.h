@@ -1,0 +1,13 @@
+#pragma once
+
+#include <rdma/fabric.h>
+
+#include <cstdint>
+
+namespace spindrift::provider {
+
+// fi_getinfo(): one entry for each interface, best first.
+int get_info(std::uint32_t version, const char* node, const char* service, std::uint64_t flags,
+             const fi_info* given_hints, fi_info** list);
+
+}  // namespace spindrift::provider

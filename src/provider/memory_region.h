@@ -1,0 +1,35 @@
+#pragma once
+
+#include <rdma/fi_domain.h>
+
+#include "provider/counter.h"
+#include "provider/domain.h"
+
+namespace spindrift::provider {
+
+// Registering pins nothing: it only lets peers name the memory.
+class MemoryRegion : public fid_mr, public Resource {
+ public:
+  using Handle = fid_mr;
+
+  static int open(Domain& owner, const fi_mr_attr* attributes, std::uint64_t flags, fid_mr** opened);
+  static int open_vector(Domain& owner, const iovec* iovs, std::size_t count, std::uint64_t access,
+                         std::uint64_t offset, std::uint64_t wanted_key, std::uint64_t flags, fid_mr** opened,
+                         void* context);
+  static int open_buffer(Domain& owner, const void* buffer, std::size_t size, std::uint64_t access,
+                         std::uint64_t offset, std::uint64_t wanted_key, std::uint64_t flags, fid_mr** opened,
+                         void* context);
+  MemoryRegion(Domain& owner, void* context);
+  ~MemoryRegion();
+
+  int bind(struct fid& other, std::uint64_t flags);
+  int control(int command, void* argument);
+
+ private:
+  bool publish(const fi_mr_attr& attributes);
+
+  Use<Domain> domain_;
+  Use<Counter> counter_;
+};
+
+}  // namespace spindrift::provider

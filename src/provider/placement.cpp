@@ -1,0 +1,116 @@
+#include "provider/placement.h"
+
+#include <fmt/format.h>
+#include <netdb.h>
+
+#include <algorithm>
+#include <atomic>
+#include <memory>
+
+#include "runtime/log.h"
+#include "wire/packet.h"
+
+namespace spindrift::provider {
+namespace {
+
+// MPI libraries call fi_getinfo many times.
+void show_mistake_once(const Error& error) {
+  static std::atomic_flag shown;
+  if (!shown.test_and_set()) runtime::warn(error.message);
+}
+
+// At least one. Without a node, a source has the wildcard host.
+Result<std::vector<Locator>> resolve(const char* node, const char* service, std::uint64_t flags) {
+  const addrinfo wishes{.ai_flags = ((flags & FI_SOURCE) != 0 ? AI_PASSIVE : 0) |
+                                    ((flags & FI_NUMERICHOST) != 0 ? AI_NUMERICHOST : 0),
+                        .ai_socktype = SOCK_DGRAM};
+  addrinfo* first = nullptr;
+  const int error = getaddrinfo(node, service, &wishes, &first);
+  const std::unique_ptr<addrinfo, decltype(&freeaddrinfo)> owner(first, freeaddrinfo);
+  std::vector<Locator> locators;
+  for (const addrinfo* answer = first; answer != nullptr; answer = answer->ai_next) {
+    if (const auto locator = io::ip_locator(answer->ai_addr)) locators.push_back(*locator);
+  }
+  if (!locators.empty()) return locators;
+  return fail(fmt::format("cannot resolve node '{}' and service '{}': {}", node != nullptr ? node : "",
+                          service != nullptr ? service : "", gai_strerror(error)));
+}
+
+// Empty when the application asked for none.
+Result<std::vector<Locator>> wanted_sources(const Hints& hints, const char* node, const char* service,
+                                            std::uint64_t flags) {
+  if ((flags & FI_SOURCE) != 0 && (node != nullptr || service != nullptr))
+    return resolve(node, service, flags);
+  if (hints.info.src_addr == nullptr) return {};
+  const Result<Address> source = decode_address(hints.info.src_addr, hints.info.src_addrlen);
+  if (!source) return fail("refused hints: src_addr: " + source.error().message);
+  return std::vector{source->locators[0]};
+}
+
+Result<std::optional<wire::EncodedAddress>> wanted_destination(const Hints& hints, const char* node,
+                                                               const char* service, std::uint64_t flags) {
+  if ((flags & FI_SOURCE) == 0 && (node != nullptr || service != nullptr)) {
+    return resolve(node, service, flags).map([](const std::vector<Locator>& locators) {
+      return std::optional(encode_location(locators.front()));
+    });
+  }
+  if (hints.info.dest_addr == nullptr) return std::nullopt;
+  const Result<Address> destination = decode_address(hints.info.dest_addr, hints.info.dest_addrlen);
+  if (!destination) return fail("refused hints: dest_addr: " + destination.error().message);
+  return wire::encode_address(*destination);
+}
+
+Result<std::vector<io::Interface>> matching_interfaces(const std::string& setting, const Hints& hints,
+                                                       const std::vector<Locator>& sources) {
+  auto found = setting.empty() ? io::discover_interfaces() : io::usable_interfaces(setting);
+  if (!found) return found.or_else(show_mistake_once);
+
+  const char* domain = hints.domain.name;
+  const char* fabric = hints.fabric.name;
+  const bool any_host = sources.empty() || sources.front().host == Locator().host;
+  std::erase_if(*found, [&](const io::Interface& interface) {
+    const auto is_its_host = [&](const Locator& source) {
+      return source.type == interface.locator.type && source.host == interface.locator.host;
+    };
+    return (domain != nullptr && interface.name != domain) ||
+           (fabric != nullptr && io::subnet_of(interface) != fabric) ||
+           (!any_host && std::ranges::none_of(sources, is_its_host));
+  });
+  if (found->empty()) {
+    return fail(fmt::format(
+        "refused hints: no interface{} has domain_attr.name {}, fabric_attr.name {} and source {}",
+        setting.empty() ? "" : " that FI_SPINDRIFT_IFACE allows", domain != nullptr ? domain : "(any)",
+        fabric != nullptr ? fabric : "(any)", any_host ? "(any)" : to_string(sources.front())));
+  }
+  // An interface that is asked for is used even if it would not be chosen unasked.
+  if (!setting.empty()) return found;
+  if (domain != nullptr || !any_host) return io::choose_interfaces(*found, found->front().name);
+  return io::choose_interfaces(*found, "").or_else(show_mistake_once);
+}
+
+}  // namespace
+
+wire::EncodedAddress encode_location(const Locator& locator) {
+  return wire::encode_address({.max_packet_bytes = wire::kMinPacketBytes, .locators = {locator}});
+}
+
+Result<Address> decode_address(const void* bytes, std::size_t size) {
+  return wire::decode_address({static_cast<const std::byte*>(bytes), size});
+}
+
+Result<Placement> place(const Hints& hints, const char* node, const char* service, std::uint64_t flags) {
+  const auto settings = runtime::load_settings().or_else(show_mistake_once);
+  if (!settings) return tl::unexpected(settings.error());
+  const auto sources = wanted_sources(hints, node, service, flags);
+  if (!sources) return tl::unexpected(sources.error());
+  const auto destination = wanted_destination(hints, node, service, flags);
+  if (!destination) return tl::unexpected(destination.error());
+  auto interfaces = matching_interfaces(settings->iface, hints, *sources);
+  if (!interfaces) return tl::unexpected(interfaces.error());
+
+  for (io::Interface& interface : *interfaces)
+    interface.locator.port = sources->empty() ? 0 : sources->front().port;
+  return Placement{.settings = *settings, .interfaces = std::move(*interfaces), .destination = *destination};
+}
+
+}  // namespace spindrift::provider

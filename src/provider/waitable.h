@@ -1,0 +1,76 @@
+#pragma once
+
+#include <algorithm>
+#include <mutex>
+
+#include "provider/domain.h"
+#include "provider/wake_signal.h"
+
+namespace spindrift::provider {
+
+// What completion queues and counters share: looking at one drives endpoints, and a thread can sleep on one.
+class Waitable : public Resource {
+ public:
+  const Domain& domain() const { return *domain_; }
+
+ protected:
+  using Lock = std::unique_lock<runtime::Engine>;
+
+  Waitable(Domain& domain, const Ports& ports, fi_wait_obj kind)
+      : domain_(domain), engine_(domain.engine()), ports_(ports), signal_(kind) {}
+
+  runtime::Engine& engine() { return engine_; }
+  WakeSignal& wake_signal() { return signal_; }
+
+  void drive(bool caller_has_work) {
+    for (runtime::Endpoint* port : ports_) port->poll(caller_has_work);
+  }
+
+  // Returns when done() holds, at the timeout, or when a signal handler has run.
+  template <typename Done>
+  void await(Lock& lock, int timeout_ms, const Done& done) {
+    drive(done());
+    if (done()) return;
+    const Nanos until_ns = WakeSignal::deadline_ns(timeout_ms);
+    const Nanos spin_until_ns = std::min(until_ns, WakeSignal::now_ns() + kSpinNs);
+    while (!done() && WakeSignal::now_ns() < spin_until_ns) {
+      lock.unlock();
+      lock.lock();
+      drive(false);
+    }
+    if (timeout_ms == 0) return;
+    while (!done()) {
+      engine_.hand_over();
+      if (!signal_.sleep(lock, until_ns)) return;
+    }
+  }
+
+  // fi_trywait(): zero when the caller may sleep on the descriptor.
+  template <typename Ready>
+  int prepare_to_sleep(const Ready& ready) {
+    const std::lock_guard lock(engine_);
+    if (!signal_.can_wait()) return -FI_EINVAL;
+    if (ready()) return -FI_EAGAIN;
+    drive(false);
+    if (ready()) return -FI_EAGAIN;
+    signal_.rearm();
+    engine_.hand_over();
+    return 0;
+  }
+
+  int control_signal(int command, void* argument) {
+    const std::lock_guard lock(engine_);
+    return signal_.control(command, argument);
+  }
+
+ private:
+  // About what falling asleep and being woken through the helper thread would cost.
+  static constexpr Nanos kSpinNs = 50 * kMicrosecond;
+
+  Use<Domain> domain_;
+  runtime::Engine& engine_;
+  const Ports& ports_;
+  WakeSignal signal_;
+};
+
+}  // namespace spindrift::provider
