@@ -1,0 +1,4 @@
+spindrift_test(runtime
+  SOURCES
+    settings_test.cpp
+  LIBRARIES spindrift_runtime)
