@@ -7,6 +7,7 @@ spindrift_layer(runtime
     identity.cpp
     log.cpp
     network.cpp
+    router.cpp
     settings.cpp
     settings_table.cpp
     stats_file.cpp

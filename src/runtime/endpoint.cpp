@@ -30,7 +30,8 @@ Endpoint::Endpoint(Engine& engine, Settings settings, const Address& own,
       settings_(std::move(settings)),
       completions_(&completions),
       directory_(own),
-      self_(*this) {}
+      router_(directory_,
+              [this](link::PeerId peer, link::PeerFailure failure) { announce_failure(peer, failure); }) {}
 
 Result<std::unique_ptr<Endpoint>> Endpoint::open(Engine& engine, const Settings& settings,
                                                  const io::Interface& interface,
@@ -59,22 +60,23 @@ Result<std::unique_ptr<Endpoint>> Endpoint::open(Engine& engine, const Settings&
   self.huge_pages_ = std::move(huge_pages);
   const message::Config config{
       .eager_bytes = settings.eager_bytes, .unexpected_bytes = settings.unexpected_bytes, .memory = memory};
-  self.messenger_ = std::make_unique<message::Messenger>(config, static_cast<link::Router&>(self), regions,
+  self.messenger_ = std::make_unique<message::Messenger>(config, self.router_, regions,
                                                          static_cast<message::CompletionSink&>(self));
   self.network_ = std::make_unique<Network>(std::move(*sockets), settings, memory, self.directory_,
-                                            static_cast<link::Sink&>(self), *seed);
+                                            self.router_.network_sink(), *seed);
   const Result<> started = self.start_shared_memory().and_then([&] { return engine.attach(self); });
   if (!started) {
     self.release_layers();
     return tl::unexpected(started.error());
   }
+  self.router_.connect(*self.messenger_, self.network_->transport(), self.shm_.get());
   self.attached_ = true;
   return opened;
 }
 
 Result<> Endpoint::start_shared_memory() {
   if (!settings_.shared_memory) return {};
-  auto carrier = shm::Carrier::open({.notice = inform}, directory_, *this);
+  auto carrier = shm::Carrier::open({.notice = warn}, directory_, router_.local_sink());
   if (!carrier) return fail(carrier.error().message + " (FI_SPINDRIFT_SHM=off does without shared memory)");
   shm_ = std::move(*carrier);
   return {};
@@ -116,14 +118,8 @@ Result<link::PeerId> Endpoint::add_peer(const Address& peer) {
   return directory_.intern(peer);
 }
 
-link::Carrier& Endpoint::carrier_for(link::PeerId peer) {
-  if (peer == link::kSelf) return self_;
-  if (shm_ && peer_address(peer).host_hash == address().host_hash && shm_->connect(peer)) return *shm_;
-  return network_->transport();
-}
-
 void Endpoint::flush() {
-  if (self_.has_work()) self_.poll();
+  router_.poll_self();
   if (network_->transport().wants_to_transmit()) {
     network_->transmit();
     if (network_->sent_at() - network_->polled_at() > kStalePollNs) {
@@ -167,7 +163,7 @@ bool Endpoint::poll_local() {
 
 void Endpoint::poll_kernel() {
   network_->poll();
-  if (self_.has_work()) self_.poll();
+  router_.poll_self();
   // Not with a packet in hand, which the caller is waiting for.
   const Nanos now = network_->polled_at();
   const Nanos interval_ns = network_->heard_at() == now ? 4 * kShmServiceIntervalNs : kShmServiceIntervalNs;
@@ -194,7 +190,7 @@ Nanos Endpoint::serve(std::vector<pollfd>& waits) {
     shm_asleep_ = shm_->prepare_to_sleep();
     if (!shm_asleep_) return 0;
   }
-  return transport.holds_messages() || self_.has_work() ? 0 : network_->next_due_at();
+  return transport.holds_messages() || router_.self().has_work() ? 0 : network_->next_due_at();
 }
 
 bool Endpoint::delivered_all() const {
@@ -234,22 +230,14 @@ void Endpoint::write_counters() const {
   if (shm_) shm_->report(stats);
   stats.begin_section("messages");
   messenger_->report(stats);
-  stats.count("bytes_to_self", self_.bytes_delivered());
+  stats.count("bytes_to_self", router_.self().bytes_delivered());
   stats.begin_section("memory");
   stats.count("reserved_huge_page_bytes", huge_pages_ ? huge_pages_->reserved_bytes() : 0);
   stats.count("transparent_huge_page_bytes", huge_pages_ ? huge_pages_->transparent_bytes() : 0);
   if (const Result<> written = stats.write_to(settings_.stats_dir); !written) warn(written.error().message);
 }
 
-bool Endpoint::on_fragment(link::PeerId peer, const link::Fragment& fragment) {
-  return messenger_->on_fragment(peer, fragment);
-}
-
-void Endpoint::on_loan_returned(link::PeerId peer, link::Loan& loan, bool delivered) {
-  messenger_->on_loan_returned(peer, loan, delivered);
-}
-
-void Endpoint::on_peer_failed(link::PeerId peer, link::PeerFailure failure) {
+void Endpoint::announce_failure(link::PeerId peer, link::PeerFailure failure) const {
   const std::string name = to_string(peer_address(peer).locators[0]);
   if (failure == link::PeerFailure::kTimedOut) {
     warn(fmt::format("giving up on the peer at {}: no answer for {} s (FI_SPINDRIFT_PEER_TIMEOUT)", name,
@@ -258,7 +246,6 @@ void Endpoint::on_peer_failed(link::PeerId peer, link::PeerFailure failure) {
     inform(fmt::format("the peer at {} has {}", name,
                        failure == link::PeerFailure::kClosed ? "closed" : "died"));
   }
-  messenger_->on_peer_failed(peer, failure);
 }
 
 void Endpoint::on_completion(const message::Completion& completion) {

@@ -4,11 +4,11 @@
 #include <string>
 
 #include "io/interface.h"
-#include "link/self_carrier.h"
 #include "message/messenger.h"
 #include "runtime/engine.h"
 #include "runtime/huge_page_memory.h"
 #include "runtime/network.h"
+#include "runtime/router.h"
 #include "runtime/settings.h"
 #include "shm/carrier.h"
 
@@ -16,7 +16,7 @@ namespace spindrift::runtime {
 
 // One receiving port with its carriers and its message layer.
 // open() and the destructor take the engine's lock; every other call needs it held.
-class Endpoint final : Client, link::Router, link::Sink, message::CompletionSink {
+class Endpoint final : Client, message::CompletionSink {
  public:
   // On the interface's address, and on its locator's port unless that is zero.
   static Result<std::unique_ptr<Endpoint>> open(Engine& engine, const Settings& settings,
@@ -54,12 +54,9 @@ class Endpoint final : Client, link::Router, link::Sink, message::CompletionSink
   bool delivered_all() const;
   bool peers_have_left() const { return network_->transport().active_peers() == 0; }
   void write_counters() const;
+  void announce_failure(link::PeerId peer, link::PeerFailure failure) const;
 
   Nanos serve(std::vector<pollfd>& waits) override;
-  link::Carrier& carrier_for(link::PeerId peer) override;
-  bool on_fragment(link::PeerId peer, const link::Fragment& fragment) override;
-  void on_loan_returned(link::PeerId peer, link::Loan& loan, bool delivered) override;
-  void on_peer_failed(link::PeerId peer, link::PeerFailure failure) override;
   void on_completion(const message::Completion& completion) override;
 
   Engine& engine_;
@@ -68,8 +65,8 @@ class Endpoint final : Client, link::Router, link::Sink, message::CompletionSink
   message::CompletionSink* completions_;  // null once closing
   std::unique_ptr<HugePageMemory> huge_pages_;
   link::PeerDirectory directory_;
+  Router router_;
   std::unique_ptr<message::Messenger> messenger_;
-  link::SelfCarrier self_;
   std::unique_ptr<Network> network_;
   std::unique_ptr<shm::Carrier> shm_;  // null when turned off
   Nanos shm_serviced_at_ = 0;

@@ -7,7 +7,7 @@ constexpr double kGain = 0.5;  // feedback comes a round late, so a full correct
 constexpr double kMaxTargetNs = 2 * kMillisecond;
 constexpr double kMinQueueScale = 1.0 / 8;
 constexpr std::size_t kPacketsPerMinWindow = 16;  // one packet every 16 round trips
-constexpr Nanos kBurstNs = 50 * kMicrosecond;
+constexpr std::size_t kBurstsPerWindow = 8;
 
 template <typename Number>
 double real(Number number) {
@@ -22,11 +22,11 @@ CongestionWindow::CongestionWindow(const Config& config, std::size_t packet_byte
       window_bytes_(real(config.initial_window_bytes)),
       credit_bytes_(config.initial_window_bytes) {}
 
-// A burst stays on one path, so it must be a short stretch of time on a slow link, and a part of the window.
-std::size_t CongestionWindow::burst_bytes(const DelayEstimator& delay) const {
-  const std::size_t limit = limit_bytes();
-  const std::size_t at_rate = limit * kBurstNs / std::max<Nanos>(delay.median_ns(), 1);
-  return std::min({at_rate, limit / 2, config_.max_burst_bytes});
+// A burst stays on one path, so it must be a small part of the window. On a slow link the window is small,
+// and a burst is one packet.
+std::size_t CongestionWindow::burst_bytes() const {
+  return std::min({static_cast<std::size_t>(window_bytes_) / kBurstsPerWindow, credit_bytes_ / 2,
+                   config_.max_burst_bytes});
 }
 
 void CongestionWindow::set_credit(std::size_t credit_bytes, std::size_t senders) {
@@ -35,8 +35,13 @@ void CongestionWindow::set_credit(std::size_t credit_bytes, std::size_t senders)
 }
 
 void CongestionWindow::restart_after_pause(Nanos now) {
-  credit_bytes_ = std::min(credit_bytes_, std::max(packet_bytes_, config_.initial_window_bytes / senders_));
-  round_ = {.started_at = now - 1};
+  const std::size_t unasked_bytes = config_.initial_window_bytes / senders_;
+  credit_bytes_ = std::min(credit_bytes_, std::max(unasked_bytes, packet_bytes_));
+  // The last sender of an incast ends with the whole link, which it will not have at the next step.
+  if (senders_ > 1)
+    window_bytes_ =
+        std::min(window_bytes_, std::max(queue_scale_ * real(unasked_bytes), real(packet_bytes_) / 2));
+  round_ = {.started_at = now};
 }
 
 void CongestionWindow::end_round(Nanos now, const DelayEstimator& delay) {
@@ -52,15 +57,18 @@ void CongestionWindow::end_round(Nanos now, const DelayEstimator& delay) {
 double CongestionWindow::next_window_bytes(Nanos now, const DelayEstimator& delay) {
   const double window = window_bytes_;
   const double delivered = real(round_.delivered_bytes);
-  const Nanos rtt_ns = delay.median_of_latest_ns(std::max<std::size_t>(round_.samples, 3));
+  const Nanos rtt_ns =
+      delay.median_of_latest_ns(std::max<std::size_t>(round_.samples, window < real(packet_bytes_) ? 1 : 3));
   const double queue_ns = real(rtt_ns - delay.base_ns());
   const double least_target_ns = real(config_.jitter_ns + delay.base_ns() / 2);
 
   // Loss of a fifth is overflow, whatever the delay says. Less counts only when a queue stands.
-  const bool heavy_loss = round_.lost_packets >= 3 && 4 * round_.lost_bytes > round_.delivered_bytes;
-  if (heavy_loss || (round_.lost_packets > 0 && queue_ns > least_target_ns)) {
+  const bool heavy_loss = round_.lost_packets >= 3 &&
+                          std::max(4 * round_.dropped_bytes, round_.lost_bytes) > round_.delivered_bytes;
+  const bool some_loss = round_.dropped_bytes > 0 || 8 * round_.lost_bytes > round_.delivered_bytes;
+  if (heavy_loss || (some_loss && queue_ns > least_target_ns)) {
     queue_scale_ = std::max(kMinQueueScale, queue_scale_ * (heavy_loss ? 0.7 : 0.9));
-    return heavy_loss ? std::clamp(delivered, window / 4, window)
+    return heavy_loss ? std::clamp(delivered, window / 8, window * 0.75)
                       : std::max(window - real(round_.lost_bytes), window * 0.75);
   }
   queue_scale_ = std::min(1.0, queue_scale_ + 1.0 / 128);
@@ -76,9 +84,10 @@ double CongestionWindow::next_window_bytes(Nanos now, const DelayEstimator& dela
   // The constant evens out senders where the target is a time, at either end of its range.
   double change =
       kGain * bytes_per_ns * (target_ns - queue_ns) + std::min(real(packet_bytes_), share_bytes) / 8;
-  if (change > 0 && (!round_.limited || window > 2 * real(credit_bytes_))) return window;
+  if (change > 0 && (!round_.limited || window > real(credit_bytes_) * kBurstsPerWindow / 2)) return window;
   if (queue_ns < least_target_ns / 2 && round_.marked_samples == 0) change = std::max(change, window / 2);
-  return window + std::clamp(change, -window / 2, window);
+  if (change >= 0) return window + std::min(change, window);
+  return std::max(std::min(window, delivered) + change, window / 2);  // an unused part would absorb the cut
 }
 
 }  // namespace spindrift::transport

@@ -18,7 +18,7 @@ class CongestionWindow {
 
   // The window or the receiver's credit, whichever is less. It can be less than a packet.
   std::size_t limit_bytes() const { return std::min(static_cast<std::size_t>(window_bytes_), credit_bytes_); }
-  std::size_t burst_bytes(const DelayEstimator& delay) const;
+  std::size_t burst_bytes() const;
 
   void set_credit(std::size_t credit_bytes, std::size_t senders);
   // Others may have started meanwhile, so fall back to what may be sent unasked.
@@ -26,8 +26,10 @@ class CongestionWindow {
 
   void note_limited() { round_.limited = true; }
   void note_delivered(std::size_t bytes) { round_.delivered_bytes += bytes; }
-  void note_lost(std::size_t bytes) {
+  // `on_live_path`: else the path may have died, which says nothing about the others.
+  void note_lost(std::size_t bytes, bool on_live_path) {
     round_.lost_bytes += bytes;
+    round_.dropped_bytes += on_live_path ? bytes : 0;
     ++round_.lost_packets;
   }
   void note_sample(bool marked) {
@@ -44,10 +46,12 @@ class CongestionWindow {
     Nanos started_at = 0;
     std::size_t delivered_bytes = 0;
     std::size_t lost_bytes = 0;
+    std::size_t dropped_bytes = 0;  // those of them on live paths
     std::size_t lost_packets = 0;
     std::size_t samples = 0;
     std::size_t marked_samples = 0;
-    bool limited = false;  // there was more to send than the window allowed
+    bool limited =
+        false;  // there was more to send than the window, or the burst that follows from it, allowed
   };
 
   double next_window_bytes(Nanos now, const DelayEstimator& delay);

@@ -46,7 +46,8 @@ void PacketWriter::write_data(ActivePeer& active, const BurstPlan& plan, Nanos n
 }
 
 void PacketWriter::write_ack(ActivePeer& active, Nanos now, Burst& burst) {
-  const Path path = active.sender.paths().for_ack(now);
+  PathSelector& paths = active.sender.paths();
+  const Path path = active.ack_copies_owed == 1 ? paths.for_ack_copy(now) : paths.for_ack(now);
   burst.reset(active.peer.locator, path);
   ByteWriter writer(burst.header_room());
   write_sections(active, {.flags = ack_flags_, .path = path}, now, writer);
@@ -67,6 +68,8 @@ void PacketWriter::write_sections(ActivePeer& active, wire::Header header, Nanos
   if (header.has(wire::kHasAck)) {
     ledger_.expire(now);
     active.receiver.write_ack(writer, now, ledger_.credit_bytes(), ledger_.senders());
+    if (active.ack_copies_owed > 0) --active.ack_copies_owed;
+    if (active.ack_copies_owed == 0) active.receiver.note_acknowledged();
   }
 }
 

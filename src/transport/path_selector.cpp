@@ -1,6 +1,7 @@
 #include "transport/path_selector.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "base/bytes.h"
 #include "base/serial.h"
@@ -27,12 +28,15 @@ PathSelector::PathSelector(std::size_t max_paths, Random& random)
   ack_path_ = last_ack_path_ = explore(0, kNoPath);
 }
 
-Path PathSelector::for_data(Nanos now, std::size_t bytes) {
-  bytes = std::max(bytes, kLeastBytesPerSend);
-  note_traffic(bytes);
+void PathSelector::note_burst(std::size_t bytes) {
+  last_burst_bytes_ = std::max(bytes, kLeastBytesPerSend);
+  note_traffic(last_burst_bytes_);
+}
+
+Path PathSelector::for_data(Nanos now) {
   Path path = 0;
   const bool has_token = take_token(now, kNoPath, path);
-  return has_token && random_.below(kBytesPerExploration) >= bytes ? path : explore(now, kNoPath);
+  return has_token && random_.below(kBytesPerExploration) >= last_burst_bytes_ ? path : explore(now, kNoPath);
 }
 
 Path PathSelector::for_repair(Nanos now, Path failed) {
@@ -48,7 +52,8 @@ Path PathSelector::for_probe(Nanos now, Path failed) {
 
 Path PathSelector::for_ack(Nanos now) {
   note_traffic(kLeastBytesPerSend);
-  if (resting(ack_path_, now)) ack_path_ = explore(now, ack_path_);
+  if (std::exchange(ack_path_in_doubt_, false) || resting(ack_path_, now))
+    ack_path_ = explore(now, ack_path_);
   last_ack_path_ = random_.below(kAcksPerExploration) == 0 ? explore(now, ack_path_) : ack_path_;
   return last_ack_path_;
 }
@@ -63,7 +68,7 @@ bool PathSelector::blame(Path path, Nanos now, Nanos rtt_ns) {
   if (resting(path, now)) return false;
   State& state = paths_[path];
   const Nanos first_rest_ns = std::max(kShortestRestNs, 4 * rtt_ns);
-  state.rests_until = now + std::min(kLongestRestNs, first_rest_ns << (2 * state.strikes));
+  state.rests_until = now + std::min(kLongestRestNs, first_rest_ns << (3 * state.strikes));
   state.strikes = std::min<std::uint8_t>(state.strikes + 1, 5);
   return true;
 }
@@ -72,10 +77,8 @@ void PathSelector::prefer_for_acks(Path path, Nanos now) {
   if (path < paths_.size() && !resting(path, now)) ack_path_ = path;
 }
 
-void PathSelector::doubt_last_ack(Nanos now, Nanos rtt_ns) {
-  // No strike: a slow ACK looks the same from here as a lost one.
-  Nanos& rests_until = paths_[last_ack_path_].rests_until;
-  rests_until = std::max(rests_until, now + std::max(kShortestRestNs, 4 * rtt_ns));
+void PathSelector::doubt_ack_path() {
+  ack_path_in_doubt_ = true;
   open_path();
 }
 

@@ -18,12 +18,14 @@ class PathSelector {
  public:
   PathSelector(std::size_t max_paths, Random& random);
 
-  Path for_data(Nanos now, std::size_t bytes);
+  Path for_data(Nanos now);
   Path for_repair(Nanos now, Path failed);
   // After silence, in which the tokens may all have died together.
   Path for_probe(Nanos now, Path failed);
   Path for_ack(Nanos now);
+  Path for_ack_copy(Nanos now) { return explore(now, last_ack_path_); }
 
+  void note_burst(std::size_t bytes);
   void reward(Path path);
   // Rests the path, for longer each time. False when it rests already.
   bool blame(Path path, Nanos now, Nanos rtt_ns);
@@ -31,9 +33,10 @@ class PathSelector {
   // The peer says that our packets reach it best on this path.
   void prefer_for_acks(Path path, Nanos now);
   // The peer seems not to have had our last ACK.
-  void doubt_last_ack(Nanos now, Nanos rtt_ns);
+  void doubt_ack_path();
 
-  std::size_t paths_in_use() const { return paths_.size(); }
+  // Times it was blamed since it last did well.
+  int strikes(Path path) const { return paths_[path].strikes; }
   bool resting(Path path, Nanos now) const { return paths_[path].rests_until > now; }
 
  private:
@@ -53,11 +56,13 @@ class PathSelector {
   Random& random_;
   std::vector<State> paths_;
   std::size_t bytes_towards_next_path_ = 0;
+  std::size_t last_burst_bytes_ = 0;
   std::array<Path, kMaxTokens> tokens_{};
   std::uint32_t tokens_taken_ = 0;
   std::uint32_t tokens_given_ = 0;
   Path ack_path_ = 0;
   Path last_ack_path_ = 0;
+  bool ack_path_in_doubt_ = false;
 };
 
 // Finds the path on which the peer's ACKs come soonest. We echo it, since nothing acknowledges an ACK.

@@ -36,7 +36,7 @@ struct ActivePeer : ListHook<>, Timer {
         sender(resources, known.send_position, known.packet_bytes),
         receiver(resources.config, known.receive_position) {}
 
-  bool must_ack(Nanos now) const { return receiver.ack_due_at() <= now || goodbyes_owed > 0; }
+  bool must_ack(Nanos now) const { return receiver.ack_due_at() <= now || ack_copies_owed > 0; }
   bool idle() const { return sender.idle() && !receiver.has_gaps() && !receiver.owes_ack() && !linked(); }
 
   Peer& peer;
@@ -51,7 +51,7 @@ struct ActivePeer : ListHook<>, Timer {
   bool released = false;  // what was held goes with the next burst
 
   bool ack_missed_ride = false;
-  std::uint8_t goodbyes_owed = 0;
+  std::uint8_t ack_copies_owed = 0;  // of an ACK that matters, each on another path
   ReturnPathMonitor return_paths;
   CreditLedger::Claim claim;
   Sender sender;

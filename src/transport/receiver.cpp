@@ -87,8 +87,6 @@ void Receiver::write_ack(ByteWriter& writer, Nanos now, std::size_t credit_bytes
   }
   for (std::uint32_t word = 0; word < words; ++word)
     writer.write(word_of(position_.next_expected + 64 * word));
-  receipt_count_ = 0;
-  ack_due_at_ = kNever;
 }
 
 }  // namespace spindrift::transport

@@ -34,6 +34,10 @@ class Receiver {
   Nanos ack_due_at() const { return ack_due_at_; }
   std::size_t ack_bytes() const;
   void write_ack(ByteWriter& writer, Nanos now, std::size_t credit_bytes, std::size_t senders);
+  void note_acknowledged() {
+    receipt_count_ = 0;
+    ack_due_at_ = kNever;
+  }
 
  private:
   static constexpr std::size_t kWords = wire::kWindowPackets / 64;

@@ -47,10 +47,11 @@ bool Sender::plan_burst(Nanos now, std::size_t header_bytes, BurstPlan& plan) {
   plan.ack_now = true;
   if (std::exchange(probe_due_, false) && !in_flight_.empty()) {
     SentPacket& oldest = *in_flight_.front();
+    const bool others_arrived = loss_.judge(oldest) != LossDetector::Verdict::kUnknown;
     leave_flight(oldest);
     oldest.probed_path = oldest.path;
     plan.packets[plan.count++] = &oldest;
-    plan.path = paths_.for_probe(now, oldest.path);
+    plan.path = others_arrived ? paths_.for_repair(now, oldest.path) : paths_.for_probe(now, oldest.path);
     plan.flags = wire::kProbe;
     ++resources_.counters.tail_probes;
   } else if (!has_work() || !may_send(now)) {
@@ -59,8 +60,8 @@ bool Sender::plan_burst(Nanos now, std::size_t header_bytes, BurstPlan& plan) {
     plan_repairs(header_bytes, plan);
     plan.path = paths_.for_repair(now, plan.packets[0]->path);
   } else {
+    plan.path = paths_.for_data(now);
     plan_new_packets(header_bytes, plan);
-    plan.path = paths_.for_data(now, plan.count * plan.packets[0]->body.wire_bytes);
   }
   launch(now, plan);
   return true;
@@ -81,19 +82,23 @@ bool Sender::may_send(Nanos now) {
 }
 
 void Sender::plan_repairs(std::size_t header_bytes, BurstPlan& plan) {
-  plan.most_bytes = window_.burst_bytes(delay_);
+  plan.most_bytes = window_.burst_bytes();
   while (!lost_.empty() && fits_burst(plan, lost_.front()->body, header_bytes)) {
     plan.packets[plan.count++] = lost_.pop_front();
   }
 }
 
 void Sender::plan_new_packets(std::size_t header_bytes, BurstPlan& plan) {
-  plan.most_bytes = window_.burst_bytes(delay_);
+  // A path that has failed proves itself with one packet.
+  plan.most_bytes = paths_.strikes(plan.path) > 0 ? 0 : window_.burst_bytes();
   plan.ack_now = false;
   const SendQueue::Lane lane = queue_.next_lane();
   while (!queue_.empty(lane) && unacknowledged_.size() < kMaxUnacknowledged) {
     const Body body = queue_.peek(lane, packet_bytes_ - header_bytes);
-    if (!fits_burst(plan, body, header_bytes)) break;
+    if (!fits_burst(plan, body, header_bytes)) {
+      if (plan.most_bytes < resources_.config.max_burst_bytes) window_.note_limited();
+      break;
+    }
     queue_.pop(lane, body);
     SentPacket& packet = resources_.packets.create();
     packet.body = body;
@@ -124,10 +129,12 @@ void Sender::launch(Nanos now, BurstPlan& plan) {
   }
   plan.packets[plan.count - 1]->ends_burst = true;
   in_flight_bytes_ += bytes;
+  paths_.note_burst(bytes);
 
   const std::size_t limit = window_.limit_bytes();
-  if (limit < packet_bytes_) paced_until_ = now + static_cast<Nanos>(delay_.median_ns() * bytes / limit);
-  if (!queue_.empty()) plan.flags |= wire::kBacklog;
+  if (limit < packet_bytes_)
+    paced_until_ = now + static_cast<Nanos>(delay_.median_of_latest_ns(1) * bytes / limit);
+  if (has_work()) plan.flags |= wire::kBacklog;
 
   // An ACK costs the receiver as much as a burst, so ask only where one opens the window or ends a wait.
   bytes_since_ack_request_ += bytes;
@@ -221,7 +228,7 @@ void Sender::acknowledge(std::uint32_t sequence, Nanos now) {
   if (packet->attempts == 1) loss_.note_delivered(*packet);
   loss_.note_progress(now);
   window_.note_delivered(packet->charge_bytes());
-  round_over_ |= packet->first_sent_at > window_.round_started_at();
+  round_over_ |= packet->sent_at >= window_.round_started_at();
   leave_flight(*packet);
   release(*packet);
 }
@@ -232,8 +239,9 @@ void Sender::detect_losses(Nanos now) {
     const LossDetector::Verdict verdict = loss_.judge(packet);
     if (verdict == LossDetector::Verdict::kUnknown) return;
     if (verdict == LossDetector::Verdict::kOvertaken) continue;
-    if (verdict == LossDetector::Verdict::kOverdue) blame(packet.path, now);
-    window_.note_lost(packet.charge_bytes());
+    const bool on_live_path = verdict == LossDetector::Verdict::kDropped;
+    if (!on_live_path) blame(packet.path, now);
+    window_.note_lost(packet.charge_bytes(), on_live_path);
     leave_flight(packet);
     lost_.push_back(packet);
   }

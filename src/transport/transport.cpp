@@ -9,7 +9,7 @@ constexpr std::size_t kMaxQueuedBytesPerPeer = 2 * kMiB;
 constexpr std::size_t kMaxParcels = 4096;
 constexpr std::uint32_t kUnheldSendsPerRun = 3;
 constexpr Nanos kRunGapNs = 25 * kMicrosecond;
-constexpr std::uint8_t kGoodbyes = 2;
+constexpr std::uint8_t kAckCopies = 2;
 
 std::uint32_t first_sequence_of(std::uint64_t pairing) { return static_cast<std::uint32_t>(pairing); }
 
@@ -70,11 +70,18 @@ void Transport::deactivate(ActivePeer& active) {
   active_peers_.destroy(active);
 }
 
-void Transport::fail_peer(Peer& peer, link::PeerFailure failure) {
+void Transport::abandon(link::PeerId id) {
+  if (id >= peers_.size() || !peers_[id]) return;
+  Peer& peer = *peers_[id];
   peer.failed = true;
+  if (peer.active == nullptr) return;
   peer.active->sender.abandon();
   deactivate(*peer.active);
-  return_loans(peer.id, false);
+  return_loans(id, false);
+}
+
+void Transport::fail_peer(Peer& peer, link::PeerFailure failure) {
+  abandon(peer.id);
   sink_.on_peer_failed(peer.id, failure);
 }
 
@@ -186,16 +193,15 @@ void Transport::handle_data(ActivePeer& active, const wire::Packet& packet, cons
                             Nanos now) {
   Counters& counters = resources_.counters;
   const wire::Header& header = packet.header;
-  const bool had_acknowledged = !active.receiver.owes_ack();
+  // Its sender has heard nothing from us, which may be the fault of the path that our ACKs take.
+  if (header.has(wire::kProbe)) active.ack_copies_owed = kAckCopies;
   switch (active.receiver.accept(header, received, now)) {
     case Receiver::Arrival::kBeyondWindow:
       ++counters.stray_packets;
       return;
     case Receiver::Arrival::kDuplicate:
       ++counters.duplicates;
-      if (had_acknowledged && header.has(wire::kProbe)) {
-        active.sender.paths().doubt_last_ack(now, active.sender.delay().median_ns());
-      }
+      if (header.has(wire::kProbe)) active.sender.paths().doubt_ack_path();
       return;
     case Receiver::Arrival::kOutOfOrder:
       ++counters.out_of_order_packets;
@@ -236,9 +242,8 @@ void Transport::make_ready(ActivePeer& active) {
 
 // Afterwards the peer is ready or has a timer, unless it only waits for packets.
 void Transport::schedule(ActivePeer& active, Nanos now) {
-  const Nanos ack_due_at = active.receiver.ack_due_at();
   const Sender& sender = active.sender;
-  if (ack_due_at <= now || sender.has_repairs() || (!active.held && sender.has_work())) make_ready(active);
+  if (active.must_ack(now) || sender.has_repairs() || (!active.held && sender.has_work())) make_ready(active);
   set_timer(active, now);
 }
 
@@ -283,7 +288,7 @@ bool Transport::should_hold(ActivePeer& active, Nanos now) const {
   if (++active.run_length <= kUnheldSendsPerRun) return false;
   // Half a burst, so that the send that passes the limit seldom spills into a second one.
   const std::size_t packet_bytes = active.peer.packet_bytes;
-  active.hold_limit_bytes = std::max(sender.window().burst_bytes(sender.delay()) / 2, packet_bytes / 2);
+  active.hold_limit_bytes = std::max(sender.window().burst_bytes() / 2, packet_bytes / 2);
   return queue.copied_bytes() < active.hold_limit_bytes;
 }
 
@@ -300,10 +305,9 @@ bool Transport::write_burst(ActivePeer& active, Nanos now, Burst& burst) {
   BurstPlan plan;
   if (!ack_first && active.sender.plan_burst(now, active.peer.header_bytes(), plan)) {
     writer_.write_data(active, plan, now, burst);
-    active.ack_missed_ride = active.receiver.owes_ack();
+    active.ack_missed_ride = active.receiver.owes_ack() || active.ack_copies_owed > 0;
   } else if (active.must_ack(now)) {
     writer_.write_ack(active, now, burst);
-    if (active.goodbyes_owed > 0) --active.goodbyes_owed;
     ++resources_.counters.lone_acks_sent;
   } else {
     return false;
@@ -317,7 +321,7 @@ void Transport::say_goodbye() {
   for (const auto& peer : peers_) {
     if (!peer || peer->failed || peer->its_pairing == 0) continue;
     ActivePeer& active = activate(*peer);
-    active.goodbyes_owed = kGoodbyes;
+    active.ack_copies_owed = kAckCopies;
     make_ready(active);
   }
 }

@@ -51,6 +51,9 @@ class Transport final : public link::Carrier {
   bool drained() const { return resources_.parcels.in_use() == 0; }
   // Tells every peer that we are closing, with a last ACK.
   void say_goodbye();
+  // For a peer that is known by other means to be gone. Its loans come back, and the sink hears no more of
+  // it.
+  void abandon(link::PeerId id);
 
   std::size_t active_peers() const { return active_peers_.in_use(); }
   const Counters& counters() const { return resources_.counters; }

@@ -1,0 +1,54 @@
+#include "runtime/router.h"
+
+namespace spindrift::runtime {
+
+namespace {
+
+constexpr int kMaxPollsToEmptyARing = 1000;  // other peers may keep the carrier busy for ever
+
+}  // namespace
+
+Router::Router(const link::PeerDirectory& directory, FailureNotice notice)
+    : directory_(directory), notice_(std::move(notice)) {}
+
+void Router::connect(link::Sink& messages, transport::Transport& network, shm::Carrier* shm) {
+  messages_ = &messages;
+  network_ = &network;
+  shm_ = shm;
+}
+
+Router::Route& Router::route_of(link::PeerId peer) {
+  if (peer >= routes_.size()) routes_.resize(peer + 1, Route::kUndecided);
+  return routes_[peer];
+}
+
+bool Router::is_neighbour(link::PeerId peer) const {
+  return shm_ != nullptr && directory_.address(peer).host_hash == directory_.address(link::kSelf).host_hash;
+}
+
+link::Carrier& Router::carrier_for(link::PeerId peer) {
+  if (peer == link::kSelf) return self_;
+  const bool local = is_neighbour(peer) && shm_->connect(peer);
+  if (Route& route = route_of(peer); route == Route::kUndecided) {
+    route = local ? Route::kSharedMemory : Route::kNetwork;
+  }
+  return local ? static_cast<link::Carrier&>(*shm_) : *network_;
+}
+
+void Router::handle_failure(link::PeerId peer, link::PeerFailure failure, Route reporter) {
+  if (reporter == Route::kNetwork) {
+    // Shared memory knows for itself when a process has gone, and may hold its last messages.
+    if (route_of(peer) == Route::kSharedMemory) return;
+    if (is_neighbour(peer)) {
+      shm_->service();
+      for (int polls = 0; polls < kMaxPollsToEmptyARing && shm_->poll();) ++polls;
+    }
+  } else {
+    network_->abandon(peer);
+  }
+  if (std::exchange(route_of(peer), Route::kFailed) == Route::kFailed) return;
+  notice_(peer, failure);
+  messages_->on_peer_failed(peer, failure);
+}
+
+}  // namespace spindrift::runtime

@@ -1,0 +1,72 @@
+#pragma once
+
+#include <functional>
+#include <vector>
+
+#include "link/self_carrier.h"
+#include "shm/carrier.h"
+#include "transport/transport.h"
+
+namespace spindrift::runtime {
+
+// Stands between the message layer and its carriers: picks one for each peer, and turns their separate
+// verdicts on a peer into one.
+//
+// A peer may reach us by one carrier while we reach it by the other, as when either side was short of
+// descriptors for shared memory.
+class Router final : public link::Router {
+ public:
+  using FailureNotice = std::function<void(link::PeerId, link::PeerFailure)>;
+
+  Router(const link::PeerDirectory& directory, FailureNotice notice);
+
+  // For the carriers, which are made after the router and then named to it. `shm` may be null.
+  link::Sink& network_sink() { return from_network_; }
+  link::Sink& local_sink() { return from_local_; }
+  void connect(link::Sink& messages, transport::Transport& network, shm::Carrier* shm);
+
+  link::Carrier& carrier_for(link::PeerId peer) override;
+
+  void poll_self() {
+    if (self_.has_work()) self_.poll();
+  }
+  const link::SelfCarrier& self() const { return self_; }
+
+ private:
+  enum class Route : std::uint8_t { kUndecided, kSharedMemory, kNetwork, kFailed };
+
+  class Inlet final : public link::Sink {
+   public:
+    Inlet(Router& router, Route route) : router_(router), route_(route) {}
+
+    bool on_fragment(link::PeerId peer, const link::Fragment& fragment) override {
+      return router_.messages_->on_fragment(peer, fragment);
+    }
+    void on_loan_returned(link::PeerId peer, link::Loan& loan, bool delivered) override {
+      router_.messages_->on_loan_returned(peer, loan, delivered);
+    }
+    void on_peer_failed(link::PeerId peer, link::PeerFailure failure) override {
+      router_.handle_failure(peer, failure, route_);
+    }
+
+   private:
+    Router& router_;
+    Route route_;
+  };
+
+  Route& route_of(link::PeerId peer);
+  bool is_neighbour(link::PeerId peer) const;
+  void handle_failure(link::PeerId peer, link::PeerFailure failure, Route reporter);
+
+  const link::PeerDirectory& directory_;
+  FailureNotice notice_;
+  Inlet from_network_{*this, Route::kNetwork};
+  Inlet from_local_{*this, Route::kSharedMemory};
+  link::SelfCarrier self_{from_local_};
+  link::Sink* messages_ = nullptr;
+  transport::Transport* network_ = nullptr;
+  shm::Carrier* shm_ = nullptr;
+  std::vector<Route> routes_;
+};
+
+}  // namespace spindrift::runtime
