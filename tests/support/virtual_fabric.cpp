@@ -1,0 +1,140 @@
+#include "support/virtual_fabric.h"
+
+#include <algorithm>
+
+namespace spindrift::test {
+namespace {
+
+constexpr int kHops = 3;
+constexpr std::size_t kFramingBytes = 42;  // Ethernet, IPv4 and UDP
+
+}  // namespace
+
+VirtualFabric::Host::Host(const Address& address, const Options& options, link::Sink& sink,
+                          std::uint64_t seed)
+    : directory(address),
+      transport(options.transport, directory, sink, seed),
+      uplink(options.edge),
+      downlink(options.edge) {
+  uplink.buffer_bytes = uplink.mark_above_bytes = SIZE_MAX;
+}
+
+VirtualFabric::VirtualFabric(const Options& options)
+    : options_(options), random_(options.seed), spines_(2 * options.spines, options.spine) {}
+
+VirtualFabric::Host& VirtualFabric::add_host(link::Sink& sink) {
+  const Locator locator{.type = Locator::Type::kIpv4, .port = static_cast<std::uint16_t>(hosts_.size())};
+  const Address address{
+      .incarnation = random_.next(), .max_packet_bytes = options_.packet_bytes, .locators = {locator}};
+  inboxes_.emplace_back();
+  return *hosts_.emplace_back(std::make_unique<Host>(address, options_, sink, random_.next()));
+}
+
+link::PeerId VirtualFabric::peer(std::size_t from, std::size_t to) {
+  return host(from).directory.intern(host(to).directory.address(link::kSelf));
+}
+
+void VirtualFabric::set_loss(double probability) {
+  for (VirtualLink& link : spines_) link.loss = probability;
+}
+
+void VirtualFabric::flush(std::size_t number) {
+  while (host(number).transport.poll_transmit(now_, burst_)) {
+    const std::size_t to = burst_.destination().port;
+    const std::uint64_t flow = Random(options_.seed + (number << 40 | to << 20 | burst_.path())).next();
+    for (std::size_t index = 0; index < burst_.packets(); ++index) {
+      const link::Payload packet(burst_.pieces_of(index));
+      // What a segmented send would do to a burst of unequal packets.
+      const std::size_t bytes = std::min(burst_.segment_bytes(), packet.size());
+      Flight flight{
+          .bytes = std::vector<std::byte>(index + 1 < burst_.packets() ? burst_.segment_bytes() : bytes),
+          .from = number,
+          .to = to,
+          .spine = flow % options_.spines};
+      packet.slice(0, bytes).copy_to(flight.bytes.data());
+      const bool too_large = bytes > host(to).directory.address(link::kSelf).max_packet_bytes;
+      if (too_large || (faults_.drops && faults_.drops(number, flight.bytes))) continue;
+      if (random_.chance(faults_.duplication)) forward(flight);
+      forward(std::move(flight));
+    }
+  }
+}
+
+void VirtualFabric::forward(Flight flight) {
+  VirtualLink& link = flight.hops == 0   ? host(flight.from).uplink
+                      : flight.hops == 1 ? spine(flight.spine, flight.to > flight.from)
+                                         : host(flight.to).downlink;
+  const std::size_t bytes = flight.bytes.size() + kFramingBytes;
+  const Nanos starts_at = std::max(now_, link.busy_until);
+  const auto queue_bytes = static_cast<std::size_t>(static_cast<double>(starts_at - now_) * link.gbps / 8);
+  if (random_.chance(link.loss)) return;
+  if (queue_bytes + bytes > link.buffer_bytes) {
+    ++link.overflows;
+    return;
+  }
+  link.peak_queue_bytes = std::max(link.peak_queue_bytes, queue_bytes);
+  link.carried_bytes += bytes;
+  link.busy_until = starts_at + static_cast<Nanos>(static_cast<double>(bytes) * 8 / link.gbps);
+  flight.marked |= queue_bytes > link.mark_above_bytes;
+  Nanos arrives_at = link.busy_until + link.delay_ns;
+  if (++flight.hops == kHops && random_.chance(faults_.reordering)) {
+    arrives_at += random_.below(static_cast<std::uint32_t>(faults_.reorder_ns));
+  }
+  flights_.emplace(arrives_at, std::move(flight));
+}
+
+void VirtualFabric::arrive(Flight flight) {
+  Host& receiver = host(flight.to);
+  if (receiver.paused_until <= now_ && random_.chance(faults_.pausing)) {
+    receiver.paused_until = now_ + random_.below(static_cast<std::uint32_t>(faults_.pause_ns));
+  }
+  flight.arrived_at = now_;
+  inboxes_[flight.to].push_back(std::move(flight));
+}
+
+void VirtualFabric::poll(std::size_t number) {
+  if (host(number).paused_until > now_) return;
+  transport::Transport& transport = host(number).transport;
+  transport.end_runs();
+  for (const Flight& flight : inboxes_[number]) {
+    transport.handle_packet({flight.bytes, flight.arrived_at, flight.marked}, now_);
+  }
+  inboxes_[number].clear();
+  transport.handle_timeouts(now_, now_);
+  flush(number);
+}
+
+Nanos VirtualFabric::next_event_at() const {
+  Nanos next = flights_.empty() ? kNever : flights_.begin()->first;
+  for (const auto& host : hosts_) {
+    const transport::Transport& transport = host->transport;
+    const bool busy = transport.wants_to_transmit() || transport.holds_messages();
+    const Nanos due_at = busy ? now_ : transport.next_deadline();
+    next = std::min(next, host->paused_until > now_ ? host->paused_until : due_at);
+  }
+  return next;
+}
+
+bool VirtualFabric::run_until(const std::function<bool()>& done, Nanos limit_ns) {
+  const Nanos end = now_ + limit_ns;
+  while (!done()) {
+    const Nanos next = next_event_at();
+    if (next > end) {
+      now_ = end;
+      return false;
+    }
+    now_ = std::max(now_, next);
+    while (!flights_.empty() && flights_.begin()->first <= now_) {
+      Flight flight = std::move(flights_.extract(flights_.begin()).mapped());
+      flight.hops == kHops ? arrive(std::move(flight)) : forward(std::move(flight));
+    }
+    for (std::size_t number = 0; number < hosts_.size(); ++number) poll(number);
+  }
+  return true;
+}
+
+void VirtualFabric::run_for(Nanos duration_ns) {
+  run_until([] { return false; }, duration_ns);
+}
+
+}  // namespace spindrift::test

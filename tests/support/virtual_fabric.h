@@ -1,0 +1,107 @@
+#pragma once
+
+#include <functional>
+#include <map>
+#include <memory>
+#include <vector>
+
+#include "transport/transport.h"
+
+namespace spindrift::test {
+
+struct VirtualLink {
+  double gbps = 25;
+  Nanos delay_ns = 2 * kMicrosecond;
+  std::size_t buffer_bytes = 4 * kMiB;
+  std::size_t mark_above_bytes = SIZE_MAX;  // ECN
+  double loss = 0;
+
+  Nanos busy_until = 0;
+  std::uint64_t carried_bytes = 0;
+  std::uint64_t overflows = 0;
+  std::size_t peak_queue_bytes = 0;
+};
+
+// Real transports on a leaf-spine fabric in virtual time. The same seed gives the same run.
+//
+// A packet crosses its host's uplink, the spine that its path hashes to, and the destination's downlink. Each
+// spine is two links: one for packets to a higher host number, one for those to a lower.
+class VirtualFabric {
+ public:
+  struct Options {
+    std::uint64_t seed = 1;
+    std::size_t spines = 4;
+    std::uint16_t packet_bytes = 4096;
+    VirtualLink edge{.gbps = 100};
+    VirtualLink spine;
+    transport::Config transport;
+  };
+
+  // They can be changed at any time.
+  struct Faults {
+    double duplication = 0;
+    double reordering = 0;  // a packet is then delayed by up to `reorder_ns`, even within its path
+    Nanos reorder_ns = 200 * kMicrosecond;
+    double pausing = 0;  // a host that gets a packet then stops for up to `pause_ns`
+    Nanos pause_ns = 3 * kMillisecond;
+    std::function<bool(std::size_t from, ByteView packet)> drops;  // sees every packet as it leaves
+  };
+
+  struct Host {
+    Host(const Address& address, const Options& options, link::Sink& sink, std::uint64_t seed);
+
+    link::PeerDirectory directory;
+    transport::Transport transport;
+    VirtualLink uplink;
+    VirtualLink downlink;
+    Nanos paused_until = 0;
+  };
+
+  explicit VirtualFabric(const Options& options);
+
+  // Hosts are numbered from 0 as they are added.
+  Host& add_host(link::Sink& sink);
+  Host& host(std::size_t number) { return *hosts_[number]; }
+  // What host `from` calls host `to`.
+  link::PeerId peer(std::size_t from, std::size_t to);
+
+  Options& options() { return options_; }
+  Faults& faults() { return faults_; }
+  VirtualLink& spine(std::size_t number, bool upward) { return spines_[2 * number + (upward ? 1 : 0)]; }
+  void set_loss(double probability);
+
+  Nanos now() const { return now_; }
+  // Sends what a post would send, without the poll that ends a run of small messages.
+  void flush(std::size_t host);
+  // False when `done` is still false after `limit_ns`.
+  bool run_until(const std::function<bool()>& done, Nanos limit_ns = 30 * kSecond);
+  void run_for(Nanos duration_ns);
+
+ private:
+  struct Flight {
+    std::vector<std::byte> bytes;
+    std::size_t from = 0;
+    std::size_t to = 0;
+    std::size_t spine = 0;
+    int hops = 0;
+    bool marked = false;
+    Nanos arrived_at = 0;
+  };
+
+  void forward(Flight flight);
+  void arrive(Flight flight);
+  void poll(std::size_t number);
+  Nanos next_event_at() const;
+
+  Options options_;
+  Faults faults_;
+  Random random_;
+  Nanos now_ = kSecond;
+  std::vector<std::unique_ptr<Host>> hosts_;
+  std::vector<std::vector<Flight>> inboxes_;
+  std::vector<VirtualLink> spines_;
+  std::multimap<Nanos, Flight> flights_;
+  Burst burst_;
+};
+
+}  // namespace spindrift::test
