@@ -33,7 +33,7 @@ void CreditLedger::on_peer_failed(Peer& peer) {
   if (std::exchange(peer.busy, false)) --busy_peers_;
 }
 
-void CreditLedger::top_up(link::PeerId id) {
+[[gnu::noinline]] void CreditLedger::top_up(link::PeerId id) {
   Peer& peer = commons_.peers[id];
   if (peer.starved || peer.failed()) return;
   if (stored_bytes_ > half_budget_bytes()) {

@@ -4,7 +4,7 @@
 
 namespace spindrift::message {
 
-PostedEntry* PostedQueue::find_indexed(link::PeerId sender, std::uint64_t tag) const {
+[[gnu::noinline]] PostedEntry* PostedQueue::find_indexed(link::PeerId sender, std::uint64_t tag) const {
   if (PostedEntry* first = indexed_.front(); first->selector.takes(sender, tag)) return first;
   PostedEntry* oldest = nullptr;
   for (const ShapeInUse& use : shapes_) {
@@ -14,7 +14,7 @@ PostedEntry* PostedQueue::find_indexed(link::PeerId sender, std::uint64_t tag) c
   return oldest;
 }
 
-void PostedQueue::index_recent() {
+[[gnu::noinline]] void PostedQueue::index_recent() {
   while (PostedEntry* entry = recent_.pop_front()) {
     entry->rank = next_rank_++;
     indexed_.push_back(*entry);
@@ -23,7 +23,7 @@ void PostedQueue::index_recent() {
   }
 }
 
-void PostedQueue::unindex(PostedEntry& entry) {
+[[gnu::noinline]] void PostedQueue::unindex(PostedEntry& entry) {
   index_.remove(entry.selector, entry);
   ShapeInUse& use = use_of(entry.selector.shape());
   if (--use.entries > 0) return;

@@ -117,13 +117,13 @@ void ReceiveBuffers::stop_accepting(Receive& receive) {
   posted_[receive.tagged].remove(receive);
 }
 
-void ReceiveBuffers::retire(Receive& receive, Status ending) {
+[[gnu::noinline]] void ReceiveBuffers::retire(Receive& receive, Status ending) {
   stop_accepting(receive);
   receive.ending = ending;
   if (receive.open_messages == 0) end_without_message(receive);
 }
 
-void ReceiveBuffers::end_without_message(Receive& receive) {
+[[gnu::noinline]] void ReceiveBuffers::end_without_message(Receive& receive) {
   commons_.completions.on_completion({.ticket = receive.ticket,
                                       .operation = Operation::kReceive,
                                       .status = receive.ending,

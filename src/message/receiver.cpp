@@ -27,7 +27,7 @@ PostResult Receiver::receive(const ReceiveRequest& request) {
   return PostResult::kPosted;
 }
 
-void Receiver::post(const ReceiveRequest& request) {
+[[gnu::flatten]] void Receiver::post(const ReceiveRequest& request) {
   Receive& receive = receives_.create(request);
   UnexpectedQueue& queue = unexpected_[request.tagged];
   while (UnexpectedEntry* entry = queue.find(receive.selector)) {
@@ -77,7 +77,8 @@ PostResult Receiver::take_claimed(const ReceiveRequest& request) {
   return PostResult::kPosted;
 }
 
-bool Receiver::on_envelope(link::PeerId id, Peer& peer, const wire::Envelope& envelope,
+// Flattened, like post(), with the rarer ways kept out of line: a small message then stays in registers.
+[[gnu::flatten]] bool Receiver::on_envelope(link::PeerId id, Peer& peer, const wire::Envelope& envelope,
                            const link::Fragment& fragment) {
   if (!CreditLedger::charge(peer, envelope.first_bytes)) return false;
   ++peer.expected_number;
@@ -93,7 +94,7 @@ bool Receiver::on_envelope(link::PeerId id, Peer& peer, const wire::Envelope& en
   return true;
 }
 
-void Receiver::admit(link::PeerId id, const wire::Envelope& envelope, const link::Fragment& fragment,
+[[gnu::noinline]] void Receiver::admit(link::PeerId id, const wire::Envelope& envelope, const link::Fragment& fragment,
                      const Placement& placement) {
   Inbound& inbound = inbounds_.create();
   inbound.peer = id;
@@ -188,7 +189,7 @@ void Receiver::gather(Inbound& inbound, const link::Fragment& fragment) {
       place(fragment, inbound.stored.empty() ? inbound.placement.destination() : inbound.stored.payload());
 }
 
-void Receiver::assign(Inbound& inbound, const Placement& placement) {
+[[gnu::noinline]] void Receiver::assign(Inbound& inbound, const Placement& placement) {
   inbound.matched = true;
   inbound.placement = placement;
   if (inbound.failure != Status::kOk) return finish(inbound);

@@ -138,9 +138,10 @@ Target::Arriving& Target::begin_arriving(link::PeerId id, const wire::Access& ac
     return arriving;
   }
   arriving.resolved = resolve(access);
-  for (std::size_t index = 0; index < wire::kMaxRanges; ++index) {
+  if (arriving.resolved.verdict != wire::Verdict::kDone) return arriving;
+  for (std::size_t index = 0; index < access.range_count; ++index) {
     arriving.leases[index].resolved = &arriving.resolved;
-    if (Region* region = arriving.resolved.regions[index]) region->leases.push_back(arriving.leases[index]);
+    arriving.resolved.regions[index]->leases.push_back(arriving.leases[index]);
   }
   return arriving;
 }

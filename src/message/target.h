@@ -35,7 +35,7 @@ class Target {
   // The memory that an access names. Only the verdict is set unless every range is allowed.
   struct Resolved {
     wire::Verdict verdict = wire::Verdict::kDone;
-    std::array<Region*, wire::kMaxRanges> regions{};
+    std::array<Region*, wire::kMaxRanges> regions;  // as many as there are ranges
     std::array<link::Payload, wire::kMaxRanges> memory;
   };
 

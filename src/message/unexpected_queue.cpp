@@ -16,7 +16,7 @@ void UnexpectedQueue::add(UnexpectedEntry& entry) {
   for (const Shape& shape : shapes_) list(entry, shape);
 }
 
-void UnexpectedQueue::remove(UnexpectedEntry& entry) {
+[[gnu::noinline]] void UnexpectedQueue::remove(UnexpectedEntry& entry) {
   entry.unlink();
   while (entry.listings != nullptr) {
     Listing& listing = *std::exchange(entry.listings, entry.listings->next);
@@ -26,7 +26,7 @@ void UnexpectedQueue::remove(UnexpectedEntry& entry) {
   if (entries_.empty()) shapes_.clear();
 }
 
-UnexpectedEntry* UnexpectedQueue::search(const Selector& selector) {
+[[gnu::noinline]] UnexpectedEntry* UnexpectedQueue::search(const Selector& selector) {
   std::size_t passed = 0;
   for (UnexpectedEntry* entry = entries_.front(); entry != nullptr; entry = entries_.next(*entry)) {
     if (selector.takes(entry->peer, entry->envelope.tag)) return entry;
