@@ -15,3 +15,8 @@ spindrift_layer(message
     target.cpp
     unexpected_queue.cpp
   USES link wire)
+
+# Lets atomics on 16-byte elements use compare-and-swap.
+if(CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)
+  target_compile_options(spindrift_message PRIVATE -mcx16)
+endif()

@@ -108,17 +108,34 @@ T element_at(const std::byte* array, std::size_t offset) {
   return value;
 }
 
+#if defined(__GCC_HAVE_SYNC_COMPARE_AND_SWAP_16)
+constexpr std::size_t kMaxWordBytes = 16;
+#else
+constexpr std::size_t kMaxWordBytes = 8;
+#endif
+
+template <typename Word>
+Word load_word(const Word* word) {
+  if constexpr (sizeof(Word) <= sizeof(std::uint64_t)) {
+    return __atomic_load_n(word, __ATOMIC_SEQ_CST);
+  } else {
+    // One vector load. The builtin would need libatomic, which may write to memory that is only readable.
+    using Vector [[gnu::vector_size(16), gnu::may_alias]] = std::uint64_t;
+    const Vector loaded = *reinterpret_cast<const volatile Vector*>(word);
+    return Word{loaded[1]} << 64 | loaded[0];
+  }
+}
+
 // Replaces the element by change(element) in one indivisible step, and returns what it was.
 template <typename T, typename Change>
 T exchange_atomically(std::byte* element, const Change& change) {
-  using Word = std::tuple_element_t<std::countr_zero(sizeof(T)),
-                                    std::tuple<std::uint8_t, std::uint16_t, std::uint32_t, std::uint64_t>>;
+  using Words = std::tuple<std::uint8_t, std::uint16_t, std::uint32_t, std::uint64_t, Uint128>;
+  using Word = std::tuple_element_t<std::countr_zero(sizeof(T)), Words>;
   auto* word = reinterpret_cast<Word*>(element);
-  Word seen = __atomic_load_n(word, __ATOMIC_SEQ_CST);
   for (;;) {
+    const Word seen = load_word(word);
     const std::optional<T> changed = change(std::bit_cast<T>(seen));
-    if (!changed || __atomic_compare_exchange_n(word, &seen, std::bit_cast<Word>(*changed), true,
-                                                __ATOMIC_SEQ_CST, __ATOMIC_SEQ_CST)) {
+    if (!changed || __sync_bool_compare_and_swap(word, seen, std::bit_cast<Word>(*changed))) {
       return std::bit_cast<T>(seen);
     }
   }
@@ -126,7 +143,7 @@ T exchange_atomically(std::byte* element, const Change& change) {
 
 template <typename T, typename Change>
 T exchange_element(std::byte* element, const Change& change) {
-  if constexpr (sizeof(T) <= sizeof(std::uint64_t)) {
+  if constexpr (sizeof(T) <= kMaxWordBytes) {
     if (reinterpret_cast<std::uintptr_t>(element) % sizeof(T) == 0)
       return exchange_atomically<T>(element, change);
   }

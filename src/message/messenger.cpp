@@ -32,7 +32,7 @@ class Messenger::Parts {
 
   [[gnu::noinline]] void replay(link::PeerId id, Peer& peer) {
     stash.replay(id, peer, [&](const link::Fragment& fragment) {
-      if (!dispatch(id, peer, fragment)) ++commons.statistics.stashed_records_rejected;
+      if (!dispatch(id, peer, fragment)) ++commons.statistics.stashed_fragments_rejected;
     });
   }
 

@@ -79,7 +79,7 @@ PostResult Receiver::take_claimed(const ReceiveRequest& request) {
 
 // Flattened, like post(), with the rarer ways kept out of line: a small message then stays in registers.
 [[gnu::flatten]] bool Receiver::on_envelope(link::PeerId id, Peer& peer, const wire::Envelope& envelope,
-                           const link::Fragment& fragment) {
+                                            const link::Fragment& fragment) {
   if (!CreditLedger::charge(peer, envelope.first_bytes)) return false;
   ++peer.expected_number;
   const Placement placement = receives_.match(id, envelope);
@@ -94,8 +94,8 @@ PostResult Receiver::take_claimed(const ReceiveRequest& request) {
   return true;
 }
 
-[[gnu::noinline]] void Receiver::admit(link::PeerId id, const wire::Envelope& envelope, const link::Fragment& fragment,
-                     const Placement& placement) {
+[[gnu::noinline]] void Receiver::admit(link::PeerId id, const wire::Envelope& envelope,
+                                       const link::Fragment& fragment, const Placement& placement) {
   Inbound& inbound = inbounds_.create();
   inbound.peer = id;
   inbound.envelope = envelope;

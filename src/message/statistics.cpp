@@ -14,7 +14,7 @@ void Statistics::report(CounterSink& sink) const {
   sink.count("unexpected_messages", unexpected_messages);
   sink.count("unexpected_peak_bytes", unexpected_peak_bytes);
   sink.count("stashed_fragments", stashed_fragments);
-  sink.count("stashed_records_rejected", stashed_records_rejected);
+  sink.count("stashed_fragments_rejected", stashed_fragments_rejected);
   sink.count("credit_top_ups", credit_top_ups);
   sink.count("credit_starvations", credit_starvations);
   sink.count("fence_waits", fence_waits);

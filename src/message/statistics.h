@@ -18,7 +18,7 @@ struct Statistics {
   std::uint64_t unexpected_messages = 0;
   std::uint64_t unexpected_peak_bytes = 0;
   std::uint64_t stashed_fragments = 0;
-  std::uint64_t stashed_records_rejected = 0;
+  std::uint64_t stashed_fragments_rejected = 0;
   std::uint64_t credit_top_ups = 0;
   std::uint64_t credit_starvations = 0;
   std::uint64_t fence_waits = 0;

@@ -147,19 +147,27 @@ TEST(AtomicOps, RespectSignsOverflowAndComplexArithmetic) {
   EXPECT_EQ(applied(AtomicType::kDouble, AtomicOp::kMax, 1.5, std::numeric_limits<double>::quiet_NaN()), 1.5);
 }
 
-TEST(AtomicOps, LoseNoUpdateToTheMemorysOwner) {
-  constexpr std::uint64_t kRounds = 300'000;
-  constexpr std::uint64_t kOne = 1;
-  std::uint64_t counter = 0;
-  std::thread owner([&] {
-    for (std::uint64_t round = 0; round < kRounds; ++round) __atomic_fetch_add(&counter, 1, __ATOMIC_RELAXED);
-  });
-  for (std::uint64_t round = 0; round < kRounds; ++round) {
-    message::apply_atomic(AtomicType::kUint64, AtomicOp::kSum, std::as_writable_bytes(std::span(&counter, 1)),
-                          reinterpret_cast<const std::byte*>(&kOne), nullptr, nullptr);
-  }
-  owner.join();
-  EXPECT_EQ(counter, 2 * kRounds);
+template <typename T>
+bool survives_a_race(AtomicType type) {
+  constexpr int kRounds = 300'000;
+  const T one(1);
+  alignas(sizeof(T)) T counter(0);
+  const auto count = [&] {
+    for (int round = 0; round < kRounds; ++round) {
+      message::apply_atomic(type, AtomicOp::kSum, std::as_writable_bytes(std::span(&counter, 1)),
+                            reinterpret_cast<const std::byte*>(&one), nullptr, nullptr);
+    }
+  };
+  std::thread other(count);
+  count();
+  other.join();
+  return counter == T(kRounds) + T(kRounds);
+}
+
+TEST(AtomicOps, LoseNoUpdateToAnotherThread) {
+  EXPECT_TRUE(survives_a_race<std::uint64_t>(AtomicType::kUint64));
+  EXPECT_TRUE(survives_a_race<float>(AtomicType::kFloat));
+  EXPECT_TRUE(survives_a_race<std::complex<double>>(AtomicType::kDoubleComplex));
 }
 
 TEST_F(Atomic, ExecutesOnceEachAndInPostingOrder) {
