@@ -41,12 +41,14 @@ std::uint64_t granted_caps(const Hints& hints) {
   return caps;
 }
 
-// We need no mode. But an application that offers virtual addresses or provider keys gets them, as from EFA:
-// one written for EFA may never look at the answer.
+// We need no mode, and applications count on that: Open MPI 5 uses one domain under two different offers.
+// Only EFA's own set gets virtual addresses and provider keys, since an application that was written for EFA
+// may never look at the answer.
 int granted_mr_mode(std::uint32_t version, int offered) {
   if (offered == FI_MR_BASIC || offered == FI_MR_SCALABLE) return offered;
   if (is_before_api_1_5(version)) return FI_MR_SCALABLE;
-  return offered & (FI_MR_VIRT_ADDR | FI_MR_PROV_KEY);
+  constexpr int kEfaModes = FI_MR_LOCAL | FI_MR_ALLOCATED | FI_MR_VIRT_ADDR | FI_MR_PROV_KEY;
+  return (offered & ~FI_MR_HMEM) == kEfaModes ? FI_MR_VIRT_ADDR | FI_MR_PROV_KEY : 0;
 }
 
 // The assignments below cover the fields of libfabric 1.17. Those that later versions added stay zero.

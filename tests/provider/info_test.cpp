@@ -57,7 +57,10 @@ TEST_F(Provider, ChoosesTheRegistrationModeForTheApiVersion) {
   };
   EXPECT_EQ(granted(kApiVersion, 0), 0);
   EXPECT_EQ(granted(0, 0), 0);
-  EXPECT_EQ(granted(kApiVersion, FI_MR_LOCAL | FI_MR_ALLOCATED | FI_MR_VIRT_ADDR), FI_MR_VIRT_ADDR);
+  constexpr int kCommonOffer = FI_MR_ALLOCATED | FI_MR_VIRT_ADDR | FI_MR_PROV_KEY;
+  EXPECT_EQ(granted(kApiVersion, kCommonOffer | FI_MR_ENDPOINT), 0) << "Open MPI 5";
+  EXPECT_EQ(granted(kApiVersion, kCommonOffer | FI_MR_LOCAL | FI_MR_ENDPOINT), 0) << "fabtests";
+  EXPECT_EQ(granted(kApiVersion, kCommonOffer | FI_MR_LOCAL), FI_MR_VIRT_ADDR | FI_MR_PROV_KEY) << "EFA";
   EXPECT_EQ(granted(FI_VERSION(1, 4), FI_MR_UNSPEC), FI_MR_SCALABLE);
   EXPECT_EQ(granted(FI_VERSION(1, 4), FI_MR_BASIC), FI_MR_BASIC);
 }

@@ -21,9 +21,9 @@ Info get_info(const fi_info* hints, std::uint32_t version, const char* node, con
 Node::Node(const NodeOptions& options) {
   const Info hints(fi_allocinfo());
   hints->caps = options.caps;
-  hints->domain_attr->mr_mode = options.mr_mode;
   info = get_info(hints.get());
   must(info ? 0 : -FI_ENODATA);
+  info->domain_attr->mr_mode = options.mr_mode;
 
   fi_av_attr av_attributes{.type = options.av_type};
   fi_cq_attr cq_attributes{.size = options.queue_size, .format = options.format, .wait_obj = FI_WAIT_FD};
