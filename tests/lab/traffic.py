@@ -1,0 +1,46 @@
+"""Plain UDP for testing the lab itself.
+
+traffic.py receive                               prints `ready`, and on SIGTERM the count of datagrams
+traffic.py send ADDRESS FLOWS BURSTS [SEGMENTS]  each flow has its own port; a burst is one offloaded send
+"""
+import signal
+import socket
+import sys
+
+PORT = 7000
+DATAGRAM_BYTES = 1200
+SO_RCVBUFFORCE = 33
+UDP_SEGMENT = 103
+
+
+def receive() -> None:
+    signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGTERM})
+    count = 0
+    with socket.socket(socket.AF_INET6, socket.SOCK_DGRAM) as receiver:
+        receiver.setsockopt(socket.SOL_SOCKET, SO_RCVBUFFORCE, 256 << 20)
+        receiver.bind(("::", PORT))
+        receiver.settimeout(0.1)
+        print("ready", flush=True)
+        while True:
+            try:
+                receiver.recv(DATAGRAM_BYTES)
+                count += 1
+            except TimeoutError:
+                if signal.SIGTERM in signal.sigpending():
+                    break
+    print(count)
+
+
+def send(address: str, flows: int, bursts: int, segments: int = 1) -> None:
+    for _ in range(flows):
+        with socket.socket(socket.AF_INET6 if ":" in address else socket.AF_INET, socket.SOCK_DGRAM) as sender:
+            sender.setsockopt(socket.IPPROTO_UDP, UDP_SEGMENT, DATAGRAM_BYTES)
+            for _ in range(bursts):
+                sender.sendto(bytes(DATAGRAM_BYTES * segments), (address, PORT))
+
+
+if __name__ == "__main__":
+    if sys.argv[1] == "receive":
+        receive()
+    else:
+        send(sys.argv[2], *map(int, sys.argv[3:]))

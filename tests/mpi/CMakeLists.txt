@@ -1,0 +1,2 @@
+include(../support/pytest.cmake)
+spindrift_pytest(mpi run lammps conformance hpcc mpi4py)
