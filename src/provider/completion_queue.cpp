@@ -70,7 +70,6 @@ template <typename Format>
 ssize_t CompletionQueue::wait_and_read_from(void* buffer, std::size_t count, fi_addr_t* sources,
                                             const void* /*condition*/, int timeout_ms) {
   Lock lock(engine());
-  if (!wake_signal().can_wait()) return -FI_EINVAL;
   const std::uint64_t interrupts = interrupts_;
   await(lock, timeout_ms,
         [&] { return !entries_.empty() || interrupt_pending_ || interrupts_ != interrupts; });
@@ -122,7 +121,6 @@ ssize_t CompletionQueue::read_failure(fi_cq_err_entry* error, std::uint64_t /*fl
 
 int CompletionQueue::interrupt() {
   const std::lock_guard lock(engine());
-  if (!wake_signal().can_wait()) return -FI_EINVAL;
   interrupt_pending_ = true;
   ++interrupts_;
   wake_signal().notify();

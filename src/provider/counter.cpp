@@ -55,7 +55,6 @@ int Counter::set(std::uint64_t value) {
 // complete an operation at any time.
 int Counter::wait(std::uint64_t threshold, int timeout_ms) {
   Lock lock(engine());
-  if (!wake_signal().can_wait()) return -FI_EINVAL;
   const std::uint64_t known_errors = std::min(errors_.seen, errors_.value);
   await(lock, timeout_ms, [&] { return successes_.value >= threshold || errors_.value != known_errors; });
   successes_.seen = successes_.value;

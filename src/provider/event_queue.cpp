@@ -33,7 +33,7 @@ int EventQueue::control(int command, void* argument) {
 
 int EventQueue::try_wait() {
   const std::lock_guard lock(mutex_);
-  if (!signal_.can_wait()) return -FI_EINVAL;
+  if (!signal_.has_wait_object()) return -FI_EINVAL;
   if (!events_.empty()) return -FI_EAGAIN;
   signal_.rearm();
   return 0;
@@ -54,7 +54,6 @@ ssize_t EventQueue::read(std::uint32_t* type, void* buffer, std::size_t size, st
 
 ssize_t EventQueue::wait_and_read(std::uint32_t* type, void* buffer, std::size_t size, int timeout_ms,
                                   std::uint64_t flags) {
-  if (!signal_.can_wait()) return -FI_EINVAL;
   const Nanos until_ns = WakeSignal::deadline_ns(timeout_ms);
   std::unique_lock lock(mutex_);
   while (events_.empty() && signal_.sleep(lock, until_ns)) {

@@ -49,7 +49,7 @@ class Waitable : public Resource {
   template <typename Ready>
   int prepare_to_sleep(const Ready& ready) {
     const std::lock_guard lock(engine_);
-    if (!signal_.can_wait()) return -FI_EINVAL;
+    if (!signal_.has_wait_object()) return -FI_EINVAL;
     if (ready()) return -FI_EAGAIN;
     drive(false);
     if (ready()) return -FI_EAGAIN;

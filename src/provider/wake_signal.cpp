@@ -34,7 +34,7 @@ void WakeSignal::rearm() {
 int WakeSignal::control(int command, void* argument) {
   if (command != FI_GETWAIT && command != FI_GETWAITOBJ) return -FI_ENOSYS;
   if (argument == nullptr) return -FI_EINVAL;
-  if (!can_wait()) return -FI_ENODATA;
+  if (!has_wait_object()) return -FI_ENODATA;
   if (command == FI_GETWAITOBJ) {
     *static_cast<fi_wait_obj*>(argument) = FI_WAIT_FD;
     return 0;

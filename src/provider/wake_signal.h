@@ -20,7 +20,8 @@ class WakeSignal {
 
   explicit WakeSignal(fi_wait_obj kind) : kind_(kind) {}
 
-  bool can_wait() const { return kind_ != FI_WAIT_NONE; }
+  // Sleeping in our calls needs none, and some applications do it without asking for one.
+  bool has_wait_object() const { return kind_ != FI_WAIT_NONE; }
 
   void notify() {
     if (has_sleepers_ || descriptor_armed_) wake();

@@ -68,6 +68,18 @@ TEST_P(Carriers, DescriptorsBecomeReadableWithNoCallToTheProvider) {
   }
 }
 
+// fabtests' multi_mr waits on such a counter.
+TEST_F(Provider, ACounterWithoutAWaitObjectCanBeWaitedOnButHasNoDescriptor) {
+  const Node node;
+  fi_cntr_attr attributes{.wait_obj = FI_WAIT_NONE};
+  fid_cntr* counter = nullptr;
+  must(fi_cntr_open(node.domain, &attributes, &counter, nullptr));
+  EXPECT_EQ(fi_cntr_wait(counter, 1, 1), -FI_ETIMEDOUT);
+  int descriptor = -1;
+  EXPECT_EQ(fi_control(&counter->fid, FI_GETWAIT, &descriptor), -FI_ENODATA);
+  EXPECT_EQ(fi_close(&counter->fid), 0);
+}
+
 TEST_F(Provider, APollSetNamesWhatHasNews) {
   const Node node;
   fi_poll_attr attributes{};
