@@ -2,20 +2,24 @@
 
 #include <fmt/format.h>
 #include <sys/time.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #include <csignal>
 #include <cstdlib>
 #include <filesystem>
 
+#include "base/file_descriptor.h"
 #include "provider/node.h"
 
 namespace spindrift::test {
 namespace {
 
-// Sends, and exits without closing anything.
-[[noreturn]] void inject_and_exit(const Name& peer, std::uint64_t count) {
+// Reads the peer's name from a pipe, sends, and exits without closing anything.
+[[noreturn]] void inject_and_exit(int names, std::uint64_t count) noexcept {
   const Node sender;
+  Name peer{};
+  must(read(names, peer.data(), peer.size()));
   sender.insert(peer);
   for (std::uint64_t number = 0; number < count; ++number) {
     post([&] { return fi_inject(sender.endpoint, &number, sizeof number, 0); });
@@ -24,12 +28,27 @@ namespace {
 }
 
 TEST_P(Carriers, AnEndpointLeftOpenAtExitDeliversAndWritesItsCounters) {
-  const Node receiver;
-  const Name name = receiver.name();
   const std::filesystem::path folder = fmt::format("{}counters-{}", testing::TempDir(), getpid());
   setenv("FI_SPINDRIFT_STATS_DIR", folder.c_str(), 1);
   constexpr std::uint64_t kCount = 1000;
-  EXPECT_EXIT(inject_and_exit(name, kCount), testing::ExitedWithCode(0), "");
+  std::array<int, 2> ends{};
+  must(pipe(ends.data()));
+  const FileDescriptor reading(ends[0]);
+  const FileDescriptor writing(ends[1]);
+  // Before there is a second thread, whose memory LeakSanitizer would miss in the child.
+  const pid_t child = fork();
+  must(child);
+  if (child == 0) {
+    close(writing.get());
+    inject_and_exit(reading.get(), kCount);
+  }
+
+  unsetenv("FI_SPINDRIFT_STATS_DIR");
+  const Node receiver;
+  must(write(writing.get(), receiver.name().data(), sizeof(Name)));
+  int status = -1;
+  must(waitpid(child, &status, 0));
+  EXPECT_EQ(status, 0);
   EXPECT_EQ(std::filesystem::remove_all(folder), 2U) << "the folder and the child's file";
 
   for (std::uint64_t number = 0; number < kCount; ++number) {
