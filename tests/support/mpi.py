@@ -89,6 +89,7 @@ class Counters:
         ours = self.total("bytes_sent") + 200 * self.total("packets_received")
         assert least_bytes <= sum(lab.spines("bytes")) <= 1.2 * ours + 1_000_000
         if any(lab.spines("loss_percent")):
+            assert sum(lab.spines("dropped_packets")) > 0
             assert self.total("repairs") > self.total("spurious_repairs")
 
 

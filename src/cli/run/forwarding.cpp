@@ -114,7 +114,8 @@ void forward_by_export_option(Job& job, const Launcher& launcher, const Words& n
   const std::string joined = "--export=";
   for (std::size_t at = launcher.word + 1; at < job.command.size(); ++at) {
     std::string& word = job.command[at];
-    if (word.starts_with(joined)) word = joined + extended(word.substr(joined.size()));
+    if (word.starts_with(joined))
+      word.replace(joined.size(), word.size(), extended(word.substr(joined.size())));
     if (job.command[at - 1] == "--export") word = extended(word);
   }
 }
