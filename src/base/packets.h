@@ -13,10 +13,12 @@
 
 namespace spindrift {
 
-struct ReceivedPacket {
+// One packet, or several that receive offload has joined.
+struct Datagram {
   ByteView bytes;
   Nanos arrived_at = 0;  // at the host, which may be long before it is read
   bool marked = false;   // a switch set ECN's "congestion experienced"
+  bool timed = true;     // else it arrived at some time after `arrived_at`
 };
 
 // Packets for one destination on one path, as a gather list. All but the last have the same size, so that

@@ -40,7 +40,7 @@ Result<Network::Sockets> Network::open_sockets(const Settings& settings, const i
                     "FI_SPINDRIFT_PATHS={}",
                     (*paths)->size(), settings.paths, (*paths)->size()));
   }
-  return Sockets{std::move(*receiver), io::UdpSender(*paths, interface.index, settings.offload),
+  return Sockets{std::move(*receiver), io::UdpSender(*paths, settings.offload),
                  static_cast<std::uint16_t>(std::min(interface.mtu - header_bytes, wire::kMaxPacketBytes))};
 }
 
@@ -53,11 +53,11 @@ void Network::poll() {
   for (int reads = 0; reads < kMaxReadsPerPoll; ++reads) {
     const io::UdpReceiver::Batch batch = sockets_.receiver->receive(backlogged_);
     const Nanos now = polled_at_ = batch.read_at;
-    for (const ReceivedPacket& packet : batch.packets) transport_.handle_packet(packet, now);
-    if (!batch.packets.empty()) heard_at_ = now;
+    for (const Datagram& datagram : batch.datagrams) transport_.handle_datagram(datagram, now);
+    if (!batch.datagrams.empty()) heard_at_ = now;
 
     // A timer may fire only when everything that came before it has been read: its ACK may be among that.
-    const Nanos read_up_to = batch.drained ? now : batch.packets.back().arrived_at;
+    const Nanos read_up_to = batch.drained ? now : batch.datagrams.back().arrived_at;
     if (transport_.next_deadline() <= read_up_to) transport_.handle_timeouts(read_up_to, now);
     backlogged_ = now - read_up_to > kBacklogAgeNs;
     transmit();

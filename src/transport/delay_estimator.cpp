@@ -1,6 +1,7 @@
 #include "transport/delay_estimator.h"
 
 #include <algorithm>
+#include <cstdlib>
 
 namespace spindrift::transport {
 
@@ -9,8 +10,10 @@ void DelayEstimator::add(Nanos rtt_ns, Nanos now) {
   samples_[added_++ % kKept] = rtt_ns;
   high_ns_ = std::max(high_ns_, rtt_ns);
 
-  // Sorting is too dear to do for every packet of a ping-pong.
-  if (added_ > kKept && added_ % 4 != 0) return;
+  // Sorting is too dear to do for every packet of a ping-pong, and samples near the median hardly move it.
+  outliers_ += std::abs(rtt_ns - median_ns_) > median_ns_ / 4 ? 1 : 0;
+  if (added_ > kKept && added_ % kKept != 0 && outliers_ < 4) return;
+  outliers_ = 0;
   const std::size_t count = std::min(added_, kKept);
   median_ns_ = median_of_latest_ns(count);
   high_ns_ = *std::max_element(samples_.begin(), samples_.begin() + static_cast<std::ptrdiff_t>(count));

@@ -31,6 +31,7 @@ class DelayEstimator {
 
   std::array<Nanos, kKept> samples_{};
   std::size_t added_ = 0;
+  std::size_t outliers_ = 0;  // since the median was last taken
   Nanos median_ns_;
   Nanos high_ns_;
   Nanos base_ns_;

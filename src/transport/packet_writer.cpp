@@ -25,7 +25,8 @@ void PacketWriter::write_data(ActivePeer& active, const BurstPlan& plan, Nanos n
   burst.reset(peer.locator, plan.path);
   for (std::size_t index = 0; index < plan.count; ++index) {
     const SentPacket& packet = *plan.packets[index];
-    wire::Header header{.flags = static_cast<std::uint16_t>(plan.flags | wire::kHasData),
+    wire::Header header{.packet_bytes = packet.body.wire_bytes,
+                        .flags = static_cast<std::uint16_t>(plan.flags | wire::kHasData),
                         .path = plan.path,
                         .attempt = static_cast<std::uint8_t>(packet.attempts - 1),
                         .sequence = packet.sequence};
@@ -54,8 +55,11 @@ void PacketWriter::write_ack(ActivePeer& active, Nanos now, Burst& burst) {
   burst.add_packet(writer.written().size());
 }
 
+// `header` comes with the size of the body alone.
 void PacketWriter::write_sections(ActivePeer& active, wire::Header header, Nanos now, ByteWriter& writer) {
   const Peer& peer = active.peer;
+  header.packet_bytes += static_cast<std::uint16_t>(
+      peer.header_bytes() + (header.has(wire::kHasAck) ? active.receiver.ack_bytes() : 0));
   header.destination = peer.incarnation;
   header.pairing = peer.our_pairing;
   if (!peer.knows_us) header.flags |= wire::kHasHello;

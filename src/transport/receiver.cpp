@@ -21,12 +21,12 @@ void Receiver::start_at(Position position) {
   end_ = position.next_expected;
 }
 
-Receiver::Arrival Receiver::accept(const wire::Header& header, const ReceivedPacket& packet, Nanos now) {
+Receiver::Arrival Receiver::accept(const wire::Header& header, const Datagram& datagram, Nanos now) {
   const bool opens_gap = serial_distance(end_, header.sequence) > 0;
   const Arrival arrival = mark_received(header.sequence);
   if (arrival == Arrival::kBeyondWindow) return arrival;
   if (arrival == Arrival::kDuplicate && !header.has(wire::kProbe)) ++position_.needless_repairs;
-  note_receipt(header, packet);
+  note_receipt(header, datagram);
 
   // A new gap may be a loss, which the sender should hear of now.
   const bool urgent = header.has(wire::kAckNow) || arrival == Arrival::kDuplicate || opens_gap ||
@@ -52,13 +52,17 @@ Receiver::Arrival Receiver::mark_received(std::uint32_t sequence) {
 }
 
 // One receipt for each burst: for its last packet, or for the latest that has come of it.
-void Receiver::note_receipt(const wire::Header& header, const ReceivedPacket& packet) {
+void Receiver::note_receipt(const wire::Header& header, const Datagram& datagram) {
   PendingReceipt* receipt = receipt_count_ > 0 ? &receipts_[receipt_count_ - 1] : nullptr;
   const bool continues = receipt != nullptr && !receipt->final && receipt->path == header.path;
-  const bool marked = packet.marked || (continues && receipt->marked);
+  const bool marked = datagram.marked || (continues && receipt->marked);
   if (!continues && receipt_count_ < receipts_.size()) receipt = &receipts_[receipt_count_++];
-  *receipt = {packet.arrived_at, header.sequence, header.attempt,
-              header.path,       marked,          header.has(wire::kEndOfBurst)};
+  *receipt = {datagram.timed ? datagram.arrived_at : kNever,
+              header.sequence,
+              header.attempt,
+              header.path,
+              marked,
+              header.has(wire::kEndOfBurst)};
 }
 
 std::size_t Receiver::bitmap_words() const {
@@ -81,7 +85,9 @@ void Receiver::write_ack(ByteWriter& writer, Nanos now, std::size_t credit_bytes
                                .bitmap_words = static_cast<std::uint8_t>(words)});
   for (const PendingReceipt& receipt : std::span(receipts_).first(receipt_count_)) {
     writer.write(wire::Receipt{.sequence = receipt.sequence,
-                               .held_ns = saturated<std::uint32_t>(now - receipt.arrived_at),
+                               .held_ns = receipt.arrived_at == kNever
+                                              ? UINT32_MAX
+                                              : saturated<std::uint32_t>(now - receipt.arrived_at),
                                .attempt = receipt.attempt,
                                .marked = receipt.marked});
   }

@@ -26,7 +26,7 @@ class Receiver {
   Position position() const { return position_; }
   bool has_gaps() const { return end_ != position_.next_expected; }
 
-  Arrival accept(const wire::Header& header, const ReceivedPacket& packet, Nanos now);
+  Arrival accept(const wire::Header& header, const Datagram& datagram, Nanos now);
   // True when no later packet has come.
   bool is_newest(std::uint32_t sequence) const { return sequence + 1 == end_; }
 
@@ -43,7 +43,7 @@ class Receiver {
   static constexpr std::size_t kWords = wire::kWindowPackets / 64;
 
   struct PendingReceipt {
-    Nanos arrived_at;
+    Nanos arrived_at;  // kNever when unknown
     std::uint32_t sequence;
     std::uint8_t attempt;
     std::uint8_t path;
@@ -52,7 +52,7 @@ class Receiver {
   };
 
   Arrival mark_received(std::uint32_t sequence);
-  void note_receipt(const wire::Header& header, const ReceivedPacket& packet);
+  void note_receipt(const wire::Header& header, const Datagram& datagram);
   std::size_t bitmap_words() const;
   std::uint64_t& word_of(std::uint32_t sequence) { return received_[sequence / 64 % kWords]; }
 

@@ -151,7 +151,8 @@ SentPacket* Sender::find(std::uint32_t sequence) {
   return index < unacknowledged_.size() ? unacknowledged_[index] : nullptr;
 }
 
-bool Sender::handle_ack(const wire::Ack& ack, Nanos arrived_at) {
+bool Sender::handle_ack(const wire::Ack& ack, const Datagram& carrier) {
+  const Nanos arrived_at = carrier.arrived_at;
   if (serial_distance(position_.next_sequence, ack.header.next_expected) > 0) return false;
   window_.set_credit(ack.header.credit_bytes, ack.header.senders);
   if (const auto more = static_cast<std::int16_t>(ack.header.needless_repairs - position_.needless_repairs);
@@ -163,7 +164,7 @@ bool Sender::handle_ack(const wire::Ack& ack, Nanos arrived_at) {
   if (unacknowledged_.empty()) return true;
 
   for (std::size_t index = 0; index < ack.header.receipts; ++index)
-    handle_receipt(ack.receipt(index), arrived_at);
+    handle_receipt(ack.receipt(index), arrived_at, carrier.timed);
   for (std::uint32_t sequence = first_unacknowledged();
        serial_distance(sequence, ack.header.next_expected) > 0;) {
     acknowledge(sequence++, arrived_at);
@@ -187,11 +188,15 @@ bool Sender::handle_ack(const wire::Ack& ack, Nanos arrived_at) {
   return true;
 }
 
-void Sender::handle_receipt(const wire::Receipt& receipt, Nanos arrived_at) {
+void Sender::handle_receipt(const wire::Receipt& receipt, Nanos arrived_at, bool timed) {
   SentPacket* packet = find(receipt.sequence);
-  if (packet == nullptr || receipt.held_ns == UINT32_MAX) return;
+  if (packet == nullptr) return;
   const bool latest = receipt.attempt == static_cast<std::uint8_t>(packet->attempts - 1);
   if (!latest && receipt.attempt != 0) return;
+  if (!timed || receipt.held_ns == UINT32_MAX) {
+    if (latest && packet->ends_burst) paths_.reward(packet->path);
+    return;
+  }
   const Nanos reported_at = arrived_at - receipt.held_ns;
   const Nanos rtt_ns = reported_at - (latest ? packet->sent_at : packet->first_sent_at);
   if (rtt_ns <= 0) return;  // a clock was stepped

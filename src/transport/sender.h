@@ -65,7 +65,7 @@ class Sender {
   bool plan_burst(Nanos now, std::size_t header_bytes, BurstPlan& plan);
 
   // False when it acknowledges what was never sent.
-  bool handle_ack(const wire::Ack& ack, Nanos arrived_at);
+  bool handle_ack(const wire::Ack& ack, const Datagram& carrier);
 
   Nanos deadline() const;
   // False when the peer has been silent for too long.
@@ -84,7 +84,7 @@ class Sender {
     return position_.next_sequence - static_cast<std::uint32_t>(unacknowledged_.size());
   }
   SentPacket* find(std::uint32_t sequence);
-  void handle_receipt(const wire::Receipt& receipt, Nanos arrived_at);
+  void handle_receipt(const wire::Receipt& receipt, Nanos arrived_at, bool timed);
   void judge_path(const SentPacket& packet, Nanos rtt_ns, bool marked, Nanos now);
   void acknowledge(std::uint32_t sequence, Nanos now);
   void detect_losses(Nanos now);

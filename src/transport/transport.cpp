@@ -121,13 +121,21 @@ bool Transport::has_room(link::PeerId id) const {
          (queued_bytes < kMaxQueuedBytesPerPeer && resources_.parcels.in_use() < kMaxParcels);
 }
 
-void Transport::handle_packet(const ReceivedPacket& received, Nanos now) {
+void Transport::handle_datagram(const Datagram& received, Nanos now) {
+  ByteView rest = received.bytes;
+  do {
+    wire::Packet packet;
+    if (!wire::parse_packet(rest, packet)) {
+      ++resources_.counters.malformed_packets;
+      return;
+    }
+    handle_packet(packet, received, now);
+    rest = rest.subspan(packet.header.packet_bytes);
+  } while (!rest.empty());
+}
+
+void Transport::handle_packet(const wire::Packet& packet, const Datagram& received, Nanos now) {
   Counters& counters = resources_.counters;
-  wire::Packet packet;
-  if (!wire::parse_packet(received.bytes, packet)) {
-    ++counters.malformed_packets;
-    return;
-  }
   Peer* peer = identify(packet);
   if (peer == nullptr || peer->failed) {
     // A goodbye is sent more than once.
@@ -137,17 +145,17 @@ void Transport::handle_packet(const ReceivedPacket& received, Nanos now) {
   ActivePeer& active = activate(*peer);
   const wire::Header& header = packet.header;
   if (header.has(wire::kHasAck)) {
-    if (!active.sender.handle_ack(packet.ack, received.arrived_at)) {
+    if (!active.sender.handle_ack(packet.ack, received)) {
       ++counters.malformed_packets;
       schedule(active, now);
       return;
     }
     const std::uint32_t transit_ns =
         static_cast<std::uint32_t>(received.arrived_at) - packet.ack.header.clock_ns;
-    active.return_paths.add(header.path, transit_ns, active.sender.delay().base_ns() / 2);
+    if (received.timed) active.return_paths.add(header.path, transit_ns, active.sender.delay().base_ns() / 2);
   }
   ++counters.packets_received;
-  counters.bytes_received += received.bytes.size();
+  counters.bytes_received += header.packet_bytes;
   counters.marked_packets += received.marked ? 1 : 0;
   active.used_at = now;
   // It leaves out its hello only once it has had an ACK from us.
@@ -189,7 +197,7 @@ Peer* Transport::pair_with(const wire::Packet& packet) {
   return &peer;
 }
 
-void Transport::handle_data(ActivePeer& active, const wire::Packet& packet, const ReceivedPacket& received,
+void Transport::handle_data(ActivePeer& active, const wire::Packet& packet, const Datagram& received,
                             Nanos now) {
   Counters& counters = resources_.counters;
   const wire::Header& header = packet.header;

@@ -31,7 +31,7 @@ class Transport final : public link::Carrier {
   void lend(link::PeerId id, link::Loan& loan) override;
   bool has_room(link::PeerId id) const override;
 
-  void handle_packet(const ReceivedPacket& received, Nanos now);
+  void handle_datagram(const Datagram& received, Nanos now);
   // `read_up_to`: every packet that arrived before then has been handled.
   void handle_timeouts(Nanos read_up_to, Nanos now);
   bool poll_transmit(Nanos now, Burst& burst);
@@ -65,9 +65,10 @@ class Transport final : public link::Carrier {
   void fail_peer(Peer& peer, link::PeerFailure failure);
   void return_loans(link::PeerId id, bool delivered);
 
+  void handle_packet(const wire::Packet& packet, const Datagram& received, Nanos now);
   Peer* identify(const wire::Packet& packet);
   Peer* pair_with(const wire::Packet& packet);
-  void handle_data(ActivePeer& active, const wire::Packet& packet, const ReceivedPacket& received, Nanos now);
+  void handle_data(ActivePeer& active, const wire::Packet& packet, const Datagram& received, Nanos now);
 
   void make_ready(ActivePeer& active);
   void schedule(ActivePeer& active, Nanos now);

@@ -21,11 +21,12 @@ bool chunks_are_whole(ByteView chunks) {
 
 }  // namespace
 
-bool parse_packet(ByteView bytes, Packet& packet) {
-  ByteReader reader(bytes);
-  packet.header = reader.read<Header>();
+bool parse_packet(ByteView datagram, Packet& packet) {
+  packet.header = ByteReader(datagram).read<Header>();
   const Header& header = packet.header;
   if (header.version != kVersion || (header.flags & ~kKnownPacketFlags) != 0) return false;
+  if (header.packet_bytes < sizeof(Header) || header.packet_bytes > datagram.size()) return false;
+  ByteReader reader(datagram.first(header.packet_bytes).subspan(sizeof(Header)));
   if (header.has(kHasHello)) packet.hello = reader.take(sizeof(Hello));
   if (header.has(kHasAck) && !parse_ack(reader, packet.ack)) return false;
   packet.chunks = reader.rest();

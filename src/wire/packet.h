@@ -34,6 +34,7 @@ enum PacketFlag : std::uint16_t {
 struct [[gnu::packed]] Header {
   std::uint8_t version = kVersion;
   std::uint8_t rail = 0;
+  std::uint16_t packet_bytes = 0;  // this header included
   std::uint16_t flags = 0;
   std::uint8_t path = 0;
   std::uint8_t echo_path = 0;  // the best of the destination's paths to the sender
@@ -45,7 +46,7 @@ struct [[gnu::packed]] Header {
 
   bool has(PacketFlag flag) const { return (flags & flag) != 0; }
 };
-static_assert(sizeof(Header) == 28);
+static_assert(sizeof(Header) == 30);
 
 struct Hello {
   EncodedAddress address{};
@@ -70,7 +71,7 @@ static_assert(sizeof(AckHeader) == 20);
 // Times one transmission.
 struct [[gnu::packed]] Receipt {
   std::uint32_t sequence = 0;
-  std::uint32_t held_ns = 0;  // from its arrival to the acknowledgement; UINT32_MAX when too long to say
+  std::uint32_t held_ns = 0;  // from its arrival to the acknowledgement; UINT32_MAX when unknown
   std::uint8_t attempt = 0;
   std::uint8_t marked = 0;
 };
@@ -113,8 +114,9 @@ struct Packet {
   ByteView chunks;
 };
 
-// False unless every section, down to the last chunk, is whole and nothing follows.
-bool parse_packet(ByteView bytes, Packet& packet);
+// Reads the packet at the front of a datagram, which may hold more. False unless every section, down to the
+// last chunk, is whole.
+bool parse_packet(ByteView datagram, Packet& packet);
 
 inline Chunk read_chunk(ByteReader& reader) {
   const auto lengths = reader.read<ChunkHeader>();

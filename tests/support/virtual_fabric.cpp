@@ -97,7 +97,7 @@ void VirtualFabric::poll(std::size_t number) {
   transport::Transport& transport = host(number).transport;
   transport.end_runs();
   for (const Flight& flight : inboxes_[number]) {
-    transport.handle_packet({flight.bytes, flight.arrived_at, flight.marked}, now_);
+    transport.handle_datagram({flight.bytes, flight.arrived_at, flight.marked}, now_);
   }
   inboxes_[number].clear();
   transport.handle_timeouts(now_, now_);

@@ -36,11 +36,26 @@ void configure_for_sending(const FileDescriptor& socket, Locator::Type family) {
 
 }  // namespace
 
-Result<std::shared_ptr<const PathSockets>> PathSockets::share(const Interface& interface,
-                                                              std::size_t wanted) {
+// A running majority vote. Connecting costs as much as several look-ups, so it takes a clear lead.
+bool PathSocket::vote_for(const Locator& destination) {
+  constexpr int kLeadToConnect = 8;
+  if (destination != favourite_) {
+    if (--lead_ > 0) return false;
+    favourite_ = destination;
+    lead_ = 0;
+    connected_ = false;
+  }
+  if (lead_ < kLeadToConnect && ++lead_ == kLeadToConnect && !connected_) {
+    SocketAddress address(destination, scope_);
+    connected_ = connect(fd(), address.get(), address.size()) == 0;
+  }
+  return connected_;
+}
+
+Result<std::shared_ptr<PathSockets>> PathSockets::share(const Interface& interface, std::size_t wanted) {
   struct Registry {
     std::mutex mutex;
-    std::map<std::string, std::weak_ptr<const PathSockets>> by_name;
+    std::map<std::string, std::weak_ptr<PathSockets>> by_name;
   };
   static Registry& registry = *new Registry;  // never destroyed: threads may outlive the static objects
 
@@ -67,11 +82,12 @@ Result<> PathSockets::open(const Locator& local, unsigned scope, std::size_t wan
     Result<FileDescriptor> socket = open_udp_socket(local, scope);
     if (!socket) {
       if (sockets_.empty()) return tl::unexpected(socket.error());
-      sockets_.resize((sockets_.size() + 1) / 2);  // leave some for what is opened next
+      // Leave some for what is opened next.
+      for (std::size_t surplus = sockets_.size() / 2; surplus > 0; --surplus) sockets_.pop_back();
       break;
     }
     configure_for_sending(*socket, local.type);
-    sockets_.push_back(std::move(*socket));
+    sockets_.emplace_back(std::move(*socket), scope);
   }
   return {};
 }

@@ -1,27 +1,66 @@
 #pragma once
 
+#include <atomic>
+#include <cerrno>
+#include <deque>
 #include <memory>
-#include <vector>
 
 #include "base/file_descriptor.h"
 #include "base/result.h"
 #include "io/interface.h"
+#include "io/udp/socket.h"
 
 namespace spindrift::io {
+
+// A send-only socket. A connected one saves the kernel a route look-up for each packet, so it connects to
+// the destination that it mostly sends to. It still reaches all others, from the same port.
+class PathSocket {
+ public:
+  PathSocket(FileDescriptor socket, unsigned scope) : socket_(std::move(socket)), scope_(scope) {}
+
+  int fd() const { return socket_.get(); }
+
+  // Calls send(fd, address, address_bytes), where the address is null if the socket is connected to it.
+  template <typename Send>
+  long send_to(const Locator& destination, Send&& send) {
+    // Endpoints in other threads share the socket, and none may connect it under another's feet.
+    if (!in_use_.test_and_set(std::memory_order_acquire)) {
+      const bool connected = vote_for(destination);
+      const long result = connected ? send(fd(), nullptr, 0) : -1;
+      in_use_.clear(std::memory_order_release);
+      if (result >= 0) return result;
+    }
+    // A connected socket hears of its peer's ICMP errors, and fails the next send with them, whomever it is
+    // for.
+    SocketAddress address(destination, scope_);
+    const long result = send(fd(), address.get(), address.size());
+    return result >= 0 || errno == EAGAIN ? result : send(fd(), address.get(), address.size());
+  }
+
+ private:
+  bool vote_for(const Locator& destination);
+
+  FileDescriptor socket_;
+  unsigned scope_;
+  std::atomic_flag in_use_;
+  Locator favourite_;
+  int lead_ = 0;  // of the favourite over all others
+  bool connected_ = false;
+};
 
 // The send-only sockets of one local address. Each has its own source port, which switches hash to a path.
 class PathSockets {
  public:
   // Endpoints of one process share them. There may be fewer than wanted when descriptors are short.
-  static Result<std::shared_ptr<const PathSockets>> share(const Interface& interface, std::size_t wanted);
+  static Result<std::shared_ptr<PathSockets>> share(const Interface& interface, std::size_t wanted);
 
   std::size_t size() const { return sockets_.size(); }
-  int operator[](std::size_t path) const { return sockets_[path].get(); }
+  PathSocket& operator[](std::size_t path) { return sockets_[path]; }
 
  private:
   Result<> open(const Locator& local, unsigned scope, std::size_t wanted);
 
-  std::vector<FileDescriptor> sockets_;
+  std::deque<PathSocket> sockets_;
 };
 
 }  // namespace spindrift::io

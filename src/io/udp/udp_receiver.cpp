@@ -13,6 +13,9 @@
 namespace spindrift::io {
 namespace {
 
+constexpr std::size_t kLightBytes = kKiB;
+constexpr Nanos kSpinGapNs = 1500;
+
 template <typename Value>
 Value value_of(const cmsghdr& option) {
   Value value{};
@@ -69,6 +72,7 @@ std::size_t UdpReceiver::capacity_bytes() const {
 }
 
 UdpReceiver::Batch UdpReceiver::receive(bool expect_many) {
+  if (!expect_many && bare_reads_suit_) return receive_bare();
   long count = 0;
   if (expect_many) {
     count = syscall(SYS_recvmmsg, fd(), messages_.data(), kSlots, 0, nullptr);
@@ -77,38 +81,55 @@ UdpReceiver::Batch UdpReceiver::receive(bool expect_many) {
     count = 1;
   }
   const Nanos read_at = now();
-  if (count <= 0) return {.read_at = read_at};
-
-  packets_.clear();
-  for (mmsghdr& message : std::span(messages_).first(count)) {
-    split(message.msg_hdr, message.msg_len, read_at);
-    message.msg_hdr.msg_controllen = sizeof(Slot::control);
-  }
-  datagrams_ += count;
-  return {.packets = packets_, .read_at = read_at, .drained = expect_many && count < std::ssize(slots_)};
+  if (count <= 0) return note_empty(read_at);
+  for (long index = 0; index < count; ++index) datagrams_[index] = describe(messages_[index], read_at);
+  receives_ += count;
+  traffic_is_light_ = count == 1 && datagrams_[0].bytes.size() <= kLightBytes && !datagrams_[0].marked;
+  bare_reads_suit_ = false;
+  return {.datagrams = std::span(datagrams_).first(count),
+          .read_at = read_at,
+          .drained = expect_many && count < std::ssize(slots_)};
 }
 
-void UdpReceiver::split(msghdr& message, std::size_t bytes, Nanos now) {
-  ReceivedPacket packet{.arrived_at = now};
-  std::size_t segment_bytes = bytes;
+// While the caller spins on an empty socket, a packet is read as it arrives and needs no timestamp; a light
+// exchange can do without ECN. Asking for neither saves a quarter of a microsecond.
+UdpReceiver::Batch UdpReceiver::receive_bare() {
+  const long bytes = syscall(SYS_recvfrom, fd(), buffers_.data(), kSlotBytes, 0, nullptr, nullptr);
+  const Nanos read_at = now();
+  if (bytes < 0) return note_empty(read_at);
+  ++receives_;
+  traffic_is_light_ = static_cast<std::size_t>(bytes) <= kLightBytes;
+  bare_reads_suit_ = false;
+  const bool interrupted = read_at - empty_at_ > 3 * kSpinGapNs;
+  datagrams_[0] = {.bytes = ByteView(buffers_).first(bytes),
+                   .arrived_at = interrupted ? empty_at_ : read_at,
+                   .timed = !interrupted};
+  return {.datagrams = std::span(datagrams_).first(1), .read_at = read_at, .drained = false};
+}
+
+UdpReceiver::Batch UdpReceiver::note_empty(Nanos now) {
+  bare_reads_suit_ = traffic_is_light_ && now - empty_at_ < kSpinGapNs;
+  empty_at_ = now;
+  return {.read_at = now};
+}
+
+Datagram UdpReceiver::describe(mmsghdr& received, Nanos now) {
+  msghdr& message = received.msg_hdr;
+  Datagram datagram{.bytes = {static_cast<const std::byte*>(message.msg_iov->iov_base), received.msg_len},
+                    .arrived_at = now};
   for (cmsghdr* option = CMSG_FIRSTHDR(&message); option != nullptr; option = CMSG_NXTHDR(&message, option)) {
     if (is_option(*option, SOL_SOCKET, SCM_TIMESTAMPNS)) {
-      packet.arrived_at = to_monotonic(value_of<timespec>(*option), now);
+      datagram.arrived_at = to_monotonic(value_of<timespec>(*option), now);
     } else if (is_option(*option, IPPROTO_IP, IP_TOS)) {
-      packet.marked = IPTOS_ECN(value_of<std::uint8_t>(*option)) == IPTOS_ECN_CE;
+      datagram.marked = IPTOS_ECN(value_of<std::uint8_t>(*option)) == IPTOS_ECN_CE;
     } else if (is_option(*option, IPPROTO_IPV6, IPV6_TCLASS)) {
-      packet.marked = IPTOS_ECN(value_of<int>(*option)) == IPTOS_ECN_CE;
-    } else if (is_option(*option, SOL_UDP, UDP_GRO) && value_of<int>(*option) > 0) {
-      segment_bytes = value_of<int>(*option);
-      ++joined_datagrams_;
+      datagram.marked = IPTOS_ECN(value_of<int>(*option)) == IPTOS_ECN_CE;
+    } else if (is_option(*option, SOL_UDP, UDP_GRO)) {
+      ++joined_receives_;
     }
   }
-  ByteView rest(static_cast<const std::byte*>(message.msg_iov->iov_base), bytes);
-  do {
-    packet.bytes = rest.first(std::min(segment_bytes, rest.size()));
-    packets_.push_back(packet);
-    rest = rest.subspan(packet.bytes.size());
-  } while (!rest.empty());
+  message.msg_controllen = sizeof(Slot::control);
+  return datagram;
 }
 
 // The kernel stamps packets with the wall clock, which runs in step with ours except when it is set.
@@ -129,8 +150,8 @@ void UdpReceiver::report(CounterSink& sink) const {
   std::array<std::uint32_t, SK_MEMINFO_VARS> memory{};
   socklen_t length = sizeof(memory);
   getsockopt(fd(), SOL_SOCKET, SO_MEMINFO, memory.data(), &length);
-  sink.count("receives", datagrams_);
-  sink.count("joined_receives", joined_datagrams_);
+  sink.count("receives", receives_);
+  sink.count("joined_receives", joined_receives_);
   sink.count("socket_buffer_bytes", memory[SK_MEMINFO_RCVBUF]);
   sink.count("socket_drops", memory[SK_MEMINFO_DROPS]);
 }

@@ -19,7 +19,7 @@ namespace spindrift::io {
 class UdpReceiver {
  public:
   struct Batch {
-    std::span<const ReceivedPacket> packets;  // valid until the next receive()
+    std::span<const Datagram> datagrams;  // valid until the next receive()
     Nanos read_at = 0;
     bool drained = true;  // the socket is known to have been empty
   };
@@ -49,7 +49,9 @@ class UdpReceiver {
     alignas(cmsghdr) std::array<std::byte, 96> control;
   };
 
-  void split(msghdr& message, std::size_t bytes, Nanos now);
+  Batch receive_bare();
+  Batch note_empty(Nanos now);
+  Datagram describe(mmsghdr& received, Nanos now);
   Nanos to_monotonic(const timespec& wall_time, Nanos now);
 
   FileDescriptor socket_;
@@ -57,11 +59,14 @@ class UdpReceiver {
   std::pmr::vector<std::byte> buffers_;
   std::array<Slot, kSlots> slots_{};
   std::array<mmsghdr, kSlots> messages_{};
-  std::vector<ReceivedPacket> packets_;
+  std::array<Datagram, kSlots> datagrams_{};
+  Nanos empty_at_ = 0;  // when the socket was last seen empty
+  bool traffic_is_light_ = false;
+  bool bare_reads_suit_ = false;
   Nanos wall_offset_ns_ = 0;
   Nanos wall_offset_expires_at_ = 0;
-  std::uint64_t datagrams_ = 0;
-  std::uint64_t joined_datagrams_ = 0;
+  std::uint64_t receives_ = 0;
+  std::uint64_t joined_receives_ = 0;
 };
 
 }  // namespace spindrift::io

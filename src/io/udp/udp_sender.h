@@ -12,7 +12,7 @@ namespace spindrift::io {
 // Puts bursts on the wire, each with one system call.
 class UdpSender {
  public:
-  UdpSender(std::shared_ptr<const PathSockets> sockets, unsigned scope, bool offload);
+  UdpSender(std::shared_ptr<PathSockets> sockets, bool offload);
 
   std::size_t paths() const { return sockets_->size(); }
   bool segments() const { return segments_; }
@@ -24,12 +24,15 @@ class UdpSender {
   void report(CounterSink& sink) const;
 
  private:
-  int send_packet(const Burst& burst, SocketAddress& destination);
-  int send_segmented(const Burst& burst, SocketAddress& destination);
-  int send_each(const Burst& burst, SocketAddress& destination);
+  int send_small(const Burst& burst);
+  int send_gathered(const Burst& burst);
+  int send_each(const Burst& burst);
+  template <typename Send>
+  int send_on_path(const Burst& burst, Send&& send) {
+    return (*sockets_)[burst.path()].send_to(burst.destination(), send) < 0 ? errno : 0;
+  }
 
-  std::shared_ptr<const PathSockets> sockets_;
-  unsigned scope_;
+  std::shared_ptr<PathSockets> sockets_;
   bool segments_;
   std::uint64_t sends_ = 0;
   std::uint64_t segmented_sends_ = 0;
