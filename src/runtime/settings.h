@@ -18,6 +18,7 @@ struct Settings {
   Nanos peer_timeout_ns = 60 * kSecond;  // kNever: wait for ever
   bool offload = true;                   // UDP segmentation and receive offload
   bool shared_memory = true;
+  bool shm_single_copy = true;
   bool huge_pages = false;
 };
 

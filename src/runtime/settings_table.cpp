@@ -61,7 +61,7 @@ Result<> parse_switch(std::string_view value, bool& setting) {
 
 constexpr std::string_view kSwitchValues = "1, on, yes, true, 0, off, no or false";
 
-constexpr std::array<SettingSpec, 12> kSettingSpecs = {{
+constexpr std::array<SettingSpec, 13> kSettingSpecs = {{
     {"FI_SPINDRIFT_IFACE", "", "one interface's name, address or subnet",
      "The network interface to use. Unset, the best one is chosen.",
      [](std::string_view value, Settings& settings) -> Result<> {
@@ -103,6 +103,11 @@ constexpr std::array<SettingSpec, 12> kSettingSpecs = {{
      [](std::string_view value, Settings& settings) { return parse_switch(value, settings.offload); }},
     {"FI_SPINDRIFT_SHM", "on", kSwitchValues, "Use shared memory between endpoints of one host.",
      [](std::string_view value, Settings& settings) { return parse_switch(value, settings.shared_memory); }},
+    {"FI_SPINDRIFT_SHM_SINGLE_COPY", "on", kSwitchValues,
+     "Read long messages straight from their sender's memory, where the system allows it.",
+     [](std::string_view value, Settings& settings) {
+       return parse_switch(value, settings.shm_single_copy);
+     }},
     {"FI_SPINDRIFT_BACKEND", "udp", "udp", "How packets reach the network.",
      [](std::string_view value, Settings& /*settings*/) -> Result<> {
        const std::string backend = in_lower_case(value);

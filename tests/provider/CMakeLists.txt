@@ -8,6 +8,7 @@ spindrift_test(provider
     one_sided_test.cpp
     process_test.cpp
     queue_test.cpp
+    settings_test.cpp
   LIBRARIES spindrift_base PkgConfig::libfabric)
 
 spindrift_test(provider_threads

@@ -19,7 +19,7 @@ Result<Settings> parse_one(std::string_view entry) { return parse_settings({&ent
 auto fields_of(const Settings& settings) {
   return std::tuple(settings.iface, settings.stats_dir, settings.paths, settings.eager_bytes,
                     settings.unexpected_bytes, settings.peer_timeout_ns, settings.offload,
-                    settings.shared_memory, settings.huge_pages);
+                    settings.shared_memory, settings.shm_single_copy, settings.huge_pages);
 }
 
 TEST(Settings, StatedDefaultsAreTheRealOnes) {
@@ -40,10 +40,12 @@ TEST(Settings, EachFillsItsField) {
                                                      "FI_SPINDRIFT_PEER_TIMEOUT=2m",
                                                      "FI_SPINDRIFT_OFFLOAD=No",
                                                      "FI_SPINDRIFT_SHM=0",
+                                                     "FI_SPINDRIFT_SHM_SINGLE_COPY=off",
                                                      "FI_EFA_USE_HUGE_PAGE=1",
                                                      "FI_EFA_FORK_SAFE=1"};
-  EXPECT_TRUE(fields_of(parse_settings(environment).value()) ==
-              fields_of({"fd00::/64", "a=b", 1, kMiB, 4608 * kMiB, 120 * kSecond, false, false, true}));
+  EXPECT_TRUE(
+      fields_of(parse_settings(environment).value()) ==
+      fields_of({"fd00::/64", "a=b", 1, kMiB, 4608 * kMiB, 120 * kSecond, false, false, false, true}));
   EXPECT_EQ(parse_one("FI_SPINDRIFT_PEER_TIMEOUT=never").value().peer_timeout_ns, kNever);
   EXPECT_EQ(parse_one("FI_SPINDRIFT_PEER_TIMEOUT=0.1s").value().peer_timeout_ns, 100 * kMillisecond);
 }
