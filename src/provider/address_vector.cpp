@@ -12,10 +12,14 @@
 namespace spindrift::provider {
 namespace {
 
-Result<Address> decode_peer(const void* bytes) {
+Result<Address> decode_peer(const void* bytes, const Ports& own_ports) {
   Result<Address> address = decode_address(bytes, wire::kAddressBytes);
   if (!address) return address;
   if (address->incarnation == 0) {
+    // An application may reach itself through its fi_info's src_addr.
+    for (const runtime::Endpoint* port : own_ports) {
+      if (port->address().locators[0] == address->locators[0]) return port->address();
+    }
     return fail(fmt::format("{} is only a host and port; pass the address that the peer's fi_getname gives",
                             to_string(address->locators[0])));
   }
@@ -93,8 +97,8 @@ int AddressVector::insert(const void* addresses, std::size_t count, fi_addr_t* i
   const std::lock_guard lock(domain_->engine());
   std::size_t inserted = 0;
   for (std::size_t position = 0; position < count; ++position) {
-    const auto address =
-        decode_peer(static_cast<const std::byte*>(addresses) + position * wire::kAddressBytes);
+    const auto address = decode_peer(
+        static_cast<const std::byte*>(addresses) + position * wire::kAddressBytes, domain_->ports());
     const fi_addr_t index = address ? store(*address) : FI_ADDR_NOTAVAIL;
     if (indices != nullptr) indices[position] = index;
     if (errors != nullptr) errors[position] = address ? 0 : FI_EINVAL;

@@ -24,6 +24,22 @@ TEST_F(Provider, ABadAddressIsReportedAndTakesNoIndex) {
   EXPECT_EQ(fi_inject(node.endpoint, "", 0, 1), -FI_EADDRNOTAVAIL);
 }
 
+TEST_F(Provider, AHostAndPortReachAnEndpointOfTheSameDomain) {
+  const Node node;
+  std::array<char, 64> text{};
+  std::size_t size = text.size();
+  const char* port =
+      std::strrchr(fi_av_straddr(node.addresses, node.name().data(), text.data(), &size), ':') + 1;
+  const Info located = get_info(nullptr, kApiVersion, "127.0.0.1", port, FI_SOURCE);
+  ASSERT_TRUE(located);
+  fi_addr_t index = FI_ADDR_NOTAVAIL;
+  ASSERT_EQ(fi_av_insert(node.addresses, located->src_addr, 1, &index, 0, nullptr), 1);
+  EXPECT_EQ(node.insert(node.name()), index);
+
+  const Node stranger;
+  EXPECT_EQ(fi_av_insert(stranger.addresses, located->src_addr, 1, &index, 0, nullptr), 0);
+}
+
 TEST_P(Carriers, ARemovedIndexIsReusedForAnotherPeer) {
   for (const fi_av_type type : {FI_AV_TABLE, FI_AV_MAP}) {
     const Node sender({.av_type = type});
