@@ -7,7 +7,7 @@ constexpr double kGain = 0.5;  // feedback comes a round late, so a full correct
 constexpr double kMaxTargetNs = 2 * kMillisecond;
 constexpr double kMinQueueScale = 1.0 / 8;
 constexpr std::size_t kPacketsPerMinWindow = 16;  // one packet every 16 round trips
-constexpr std::size_t kBurstsPerWindow = 8;
+constexpr std::size_t kBurstsPerWindow = 32;
 
 template <typename Number>
 double real(Number number) {
