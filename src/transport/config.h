@@ -3,16 +3,25 @@
 #include <cstdint>
 #include <memory_resource>
 #include <optional>
+#include <vector>
 
 #include "base/bytes.h"
+#include "base/cipher.h"
 #include "base/nanos.h"
 #include "base/packets.h"
 
 namespace spindrift::transport {
 
+// One of our interfaces, in the order of our address's locators.
+struct LocalRail {
+  unsigned prefix_bits = 128;  // of its subnet
+  bool standby = false;        // it carries data only while no other reaches the peer
+};
+
 // The defaults suit kernel sockets on a data-centre network.
 struct Config {
-  std::size_t paths = 64;
+  std::vector<LocalRail> rails;  // those that are left out have the defaults
+  std::size_t paths = 64;        // on each rail
   std::size_t max_burst_bytes = Burst::kMaxBytes;
 
   // Receiving.
@@ -30,6 +39,9 @@ struct Config {
 
   Nanos peer_timeout_ns = 60 * kSecond;
   Nanos idle_release_ns = kSecond;  // a quiet peer's windows and paths are then given up
+
+  std::size_t tombstones = 1024;     // forgotten peers whose packets are refused without a challenge
+  const Keyring* keyring = nullptr;  // null: clear text
 
   std::optional<std::uint32_t> first_sequence;  // random unless set; lets a test start just before the wrap
   std::pmr::memory_resource* memory = std::pmr::new_delete_resource();

@@ -25,7 +25,7 @@ void LossDetector::note_delivered(const SentPacket& packet) {
 
 void LossDetector::note_progress(Nanos now) {
   active_at_ = now;
-  backoff_ns_ = silence_ns_ = 0;
+  backoff_ns_ = 0;
 }
 
 void LossDetector::note_needless_repair() {
@@ -66,11 +66,11 @@ Nanos LossDetector::probe_at(const SentPacket& oldest) const {
 
 // The back-off is gentler than doubling: with a dead link in each direction, several probes can fail by
 // chance.
-void LossDetector::note_probe(Nanos now) {
+Nanos LossDetector::note_probe(Nanos now) {
   const Nanos interval_ns = probe_interval_ns();
-  silence_ns_ += interval_ns;
   backoff_ns_ = std::min(interval_ns + interval_ns / 2 + 1, kMaxProbeIntervalNs);
   probed_at_ = now;
+  return interval_ns;
 }
 
 }  // namespace spindrift::transport

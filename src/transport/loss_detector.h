@@ -38,9 +38,8 @@ class LossDetector {
   Verdict judge(const SentPacket& packet) const;
 
   Nanos probe_at(const SentPacket& oldest) const;
-  void note_probe(Nanos now);
-  // The sum of unanswered probe intervals: unlike the clock, it stands still while we ourselves are stopped.
-  Nanos silence_ns() const { return silence_ns_; }
+  // Returns the interval that has run out.
+  Nanos note_probe(Nanos now);
 
  private:
   Nanos allowance_ns() const { return delay_.high_ns() + delay_.median_ns() / 4 + reorder_ns_; }
@@ -54,7 +53,6 @@ class LossDetector {
   Nanos active_at_ = 0;  // of the last send or progress
   Nanos probed_at_ = 0;
   Nanos backoff_ns_ = 0;
-  Nanos silence_ns_ = 0;
   Nanos reorder_ns_ = 0;   // grows with needless repairs
   Nanos patience_ns_ = 0;  // grows with needless probes
 };

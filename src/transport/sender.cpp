@@ -232,6 +232,7 @@ void Sender::acknowledge(std::uint32_t sequence, Nanos now) {
   // Of a repeated packet, only a receipt can say which transmission arrived.
   if (packet->attempts == 1) loss_.note_delivered(*packet);
   loss_.note_progress(now);
+  silence_ns_ = 0;
   window_.note_delivered(packet->charge_bytes());
   round_over_ |= packet->sent_at >= window_.round_started_at();
   leave_flight(*packet);
@@ -277,9 +278,9 @@ Nanos Sender::deadline() const {
 bool Sender::handle_timeout(Nanos read_up_to, Nanos now) {
   if (now >= paced_until_) waits_for_pace_ = false;
   if (in_flight_.empty() || probe_due_ || read_up_to < loss_.probe_at(*in_flight_.front())) return true;
-  loss_.note_probe(now);
+  silence_ns_ += loss_.note_probe(now);
   probe_due_ = true;
-  return loss_.silence_ns() < resources_.config.peer_timeout_ns;
+  return silence_ns_ < resources_.config.peer_timeout_ns;
 }
 
 void Sender::abandon() {

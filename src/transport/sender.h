@@ -109,6 +109,7 @@ class Sender {
   std::uint64_t transmissions_ = 0;
   Nanos paced_until_ = 0;
   Nanos idle_since_ = 0;
+  Nanos silence_ns_ = 0;  // unlike the clock, it stands still while we are stopped
   bool waits_for_pace_ = false;
   bool probe_due_ = false;
   bool round_over_ = false;
