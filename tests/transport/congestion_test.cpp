@@ -1,0 +1,100 @@
+#include "transport/record_cluster.h"
+
+namespace spindrift::test {
+namespace {
+
+struct IncastResult {
+  double efficiency = 0;  // of the bottleneck
+  double resent = 0;
+};
+
+IncastResult incast(std::size_t senders, std::size_t bytes, int steps,
+                    const VirtualFabric::Options& options) {
+  RecordCluster cluster(senders + 1, options);
+  Nanos total_ns = 0;
+  for (int step = 0; step < steps; ++step) {
+    for (std::size_t from = 1; from <= senders; ++from) cluster.send(from, 0, bytes);
+    total_ns += cluster.finish();
+  }
+  double repairs = 0;
+  double packets = 0;
+  for (std::size_t from = 1; from <= senders; ++from) {
+    repairs += static_cast<double>(cluster.counters(from).repairs);
+    packets += static_cast<double>(cluster.counters(from).packets_sent);
+  }
+  return {gbps(senders * bytes * steps, total_ns) / options.edge.gbps, repairs / packets};
+}
+
+TEST(Congestion, AnIncastIntoAShallowBufferKeepsTheLinkFullAndResendsLittle) {
+  const IncastResult result =
+      incast(7, 256 * kKiB, 20, {.packet_bytes = 8972, .edge = {.gbps = 1, .buffer_bytes = 128 * kKiB}});
+  EXPECT_GT(result.efficiency, 0.9);
+  EXPECT_LT(result.resent, 0.08);
+}
+
+TEST(Congestion, AWideIncastIsPacedBelowOnePacket) {
+  const IncastResult result = incast(48, 512 * kKiB, 3, {.edge = {.gbps = 10, .buffer_bytes = 160 * kKiB}});
+  EXPECT_GT(result.efficiency, 0.85);
+  EXPECT_LT(result.resent, 0.35);
+}
+
+TEST(Congestion, ADeepBufferIsNotFilled) {
+  RecordCluster cluster(2);
+  cluster.fabric.host(1).downlink.gbps = 5;
+  EXPECT_GT(gbps(16 * kMiB, cluster.transfer(0, 1, 16 * kMiB)), 4.7);
+  EXPECT_LT(cluster.fabric.host(1).downlink.peak_queue_bytes, 256 * kKiB);
+}
+
+TEST(Congestion, MarksShortenTheQueue) {
+  const auto median_rtt_ns = [](std::size_t mark_above_bytes) {
+    RecordCluster cluster(2);
+    cluster.fabric.host(1).downlink = {.gbps = 5, .mark_above_bytes = mark_above_bytes};
+    EXPECT_GT(gbps(16 * kMiB, cluster.transfer(0, 1, 16 * kMiB)), 4.3);
+    return cluster.counters(0).rtt_ns.quantile(0.5);
+  };
+  EXPECT_LT(median_rtt_ns(20 * kKiB), median_rtt_ns(SIZE_MAX) / 2);
+}
+
+TEST(Congestion, RandomLossDoesNotCloseTheWindow) {
+  RecordCluster cluster(2, {.edge = {.gbps = 25}, .spine = {.gbps = 25, .delay_ns = 20 * kMicrosecond}});
+  cluster.fabric.set_loss(0.01);
+  EXPECT_GT(gbps(64 * kMiB, cluster.transfer(0, 1, 64 * kMiB)), 0.85 * 25);
+}
+
+TEST(Congestion, ALongPathIsFilled) {
+  RecordCluster cluster(2, {.edge = {.gbps = 10}, .spine = {.delay_ns = 500 * kMicrosecond}});
+  cluster.transfer(0, 1, 8 * kMiB);
+  EXPECT_GT(gbps(32 * kMiB, cluster.transfer(0, 1, 32 * kMiB)), 8.5);
+}
+
+TEST(Congestion, ALatecomerGetsItsShare) {
+  RecordCluster cluster(4, {.spines = 1, .spine = {.gbps = 2}});
+  const std::size_t early = cluster.send(0, 2, 32 * kMiB);
+  cluster.fabric.run_for(10 * kMillisecond);
+  const std::size_t late = cluster.send(1, 3, 32 * kMiB);
+  cluster.fabric.run_for(20 * kMillisecond);
+  const std::size_t early_before = cluster.missing_bytes(early);
+  const std::size_t late_before = cluster.missing_bytes(late);
+  cluster.fabric.run_for(50 * kMillisecond);
+  const auto early_bytes = static_cast<double>(early_before - cluster.missing_bytes(early));
+  const auto late_bytes = static_cast<double>(late_before - cluster.missing_bytes(late));
+  EXPECT_NEAR(early_bytes / (early_bytes + late_bytes), 0.5, 0.2);
+}
+
+TEST(Credit, SendersTogetherStayWithinTheBufferOfAStalledReceiver) {
+  constexpr std::size_t kBufferBytes = 200 * kKiB;
+  RecordCluster cluster(9, {.transport = {.receive_buffer_bytes = kBufferBytes}});
+  for (std::size_t from = 1; from < 9; ++from) cluster.send(from, 0, 4 * kMiB);
+  cluster.fabric.run_for(kMillisecond);
+  const std::uint64_t read_bytes = cluster.counters(0).bytes_received;
+  const std::uint64_t read_packets = cluster.counters(0).packets_received;
+  cluster.fabric.host(0).paused_until = cluster.fabric.now() + 200 * kMicrosecond;
+  cluster.fabric.run_until([&] { return cluster.counters(0).packets_received > read_packets; });
+  const std::uint64_t waiting_bytes = cluster.counters(0).bytes_received - read_bytes;
+  EXPECT_GT(waiting_bytes, kBufferBytes / 2);
+  EXPECT_LT(waiting_bytes, 2 * kBufferBytes);  // a burst and the probes of each sender come on top
+  cluster.finish();
+}
+
+}  // namespace
+}  // namespace spindrift::test
