@@ -126,7 +126,7 @@ Endpoint::Endpoint(Domain& owner, const Hints& hints, io::Interface interface, v
                                        .listen = unsupported,
                                        .accept = unsupported,
                                        .reject = unsupported,
-                                       .shutdown = unsupported,
+                                       .shutdown = entry<&Endpoint::abandon>,
                                        .join = unsupported};
   ops = &calls;
   cm = &connection_calls;
@@ -145,10 +145,18 @@ Endpoint::~Endpoint() {
 void Endpoint::shut_down() {
   std::unique_ptr<runtime::Endpoint> closing;  // outlives the lock, which its destructor takes
   const std::lock_guard lock(engine_);
+  is_shut_down_ = true;
   messenger_ = nullptr;
   reporter_.stop();
   cache_.unlink();
   closing = std::move(port_);
+}
+
+int Endpoint::abandon(std::uint64_t flags) {
+  if (flags != 0) return -FI_EBADFLAGS;
+  if (const std::lock_guard lock(engine_); port_) port_->give_up();
+  shut_down();
+  return 0;
 }
 
 void Endpoint::shut_down_all() {
@@ -205,6 +213,7 @@ int Endpoint::control_op_flags(int command, std::uint64_t& flags) {
 
 int Endpoint::open_port() {
   if (port_) return 0;
+  if (is_shut_down_) return -FI_EOPBADSTATE;
   auto port = runtime::Endpoint::open(engine_, settings_, interface_, domain_->regions(), reporter_);
   if (!port) {
     runtime::warn(port.error().message);

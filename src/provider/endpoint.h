@@ -59,6 +59,7 @@ class Endpoint : public fid_ep, public Resource, public ListHook<> {
   int open_port();
   int enable();
   void shut_down();
+  int abandon(std::uint64_t flags);
   int control_op_flags(int command, std::uint64_t& flags);
   int get_name(void* address, std::size_t* size);
   int get_option(int level, int name, void* value, std::size_t* size);
@@ -86,6 +87,7 @@ class Endpoint : public fid_ep, public Resource, public ListHook<> {
   Use<AddressVector> addresses_;
   runtime::Settings settings_;
   io::Interface interface_;
+  bool is_shut_down_ = false;
   bool warned_of_unreachable_peer_ = false;
 };
 

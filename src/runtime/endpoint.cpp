@@ -200,7 +200,7 @@ bool Endpoint::delivered_all() const {
 
 void Endpoint::linger() {
   const Nanos limit_ns = std::min(settings_.peer_timeout_ns, kMaxLingerNs);
-  if (!serve_until(io::now() + limit_ns, &Endpoint::delivered_all)) {
+  if (!gave_up_ && !serve_until(io::now() + limit_ns, &Endpoint::delivered_all)) {
     warn(fmt::format("closing {} with messages that their receivers have not taken in {} s",
                      to_string(address().locators[0]), static_cast<double>(limit_ns) / kSecond));
   }

@@ -34,6 +34,9 @@ class Endpoint final : Client, message::CompletionSink {
 
   message::Messenger& messenger() { return *messenger_; }
 
+  // Closing will then not wait for anything to be delivered.
+  void give_up() { gave_up_ = true; }
+
   // After posting to the messenger: sends what should leave now.
   void flush();
 
@@ -73,6 +76,7 @@ class Endpoint final : Client, message::CompletionSink {
   int polls_skipped_ = 0;
   bool shm_asleep_ = false;
   bool attached_ = false;
+  bool gave_up_ = false;
 };
 
 }  // namespace spindrift::runtime

@@ -197,5 +197,28 @@ TEST_P(Carriers, ASendToAClosedPeerFailsAndNamesIt) {
   EXPECT_NE(explanation.find(peer.substr(peer.find("127."))), std::string::npos) << explanation;
 }
 
+TEST_P(Carriers, ShutdownDiscardsWhatIsOpenWithoutWaiting) {
+  setenv("FI_SPINDRIFT_UNEXPECTED_BYTES", "0", 1);
+  const auto [left, right] = Pair();
+  Bytes large(kMiB);
+  Bytes nothing;
+  send_tagged(left, large, 1);
+  send_tagged(left, nothing, 2, FI_DELIVERY_COMPLETE);
+  ASSERT_EQ(left.next().op_context, &nothing);
+  // Past the receiver's credit, these are complete and yet wait here for their receives.
+  const Bytes small(8 * kKiB);
+  for (int count = 0; count < 64; ++count)
+    post([&] { return fi_inject(left.endpoint, small.data(), small.size(), 0); });
+
+  testing::internal::CaptureStderr();
+  EXPECT_EQ(fi_shutdown(left.endpoint, 0), 0);
+  EXPECT_EQ(testing::internal::GetCapturedStderr(), "") << "it lingered until it ran out of time";
+  EXPECT_TRUE(left.idle());
+  EXPECT_EQ(fi_inject(left.endpoint, "", 0, 0), -FI_EOPBADSTATE);
+  EXPECT_EQ(fi_enable(left.endpoint), -FI_EOPBADSTATE);
+  receive_tagged(right, large, 1);
+  EXPECT_EQ(right.next_error().err, FI_ECONNRESET);
+}
+
 }  // namespace
 }  // namespace spindrift::test
