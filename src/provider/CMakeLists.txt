@@ -17,6 +17,7 @@ spindrift_layer(provider
     poll_set.cpp
     reporter.cpp
     rma_calls.cpp
+    supervised_job.cpp
     wake_signal.cpp
   USES runtime wire
   LIBRARIES PkgConfig::libfabric)

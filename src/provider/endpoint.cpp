@@ -11,6 +11,7 @@
 
 #include "provider/calls.h"
 #include "provider/placement.h"
+#include "provider/supervised_job.h"
 
 namespace spindrift::provider {
 namespace {
@@ -226,6 +227,7 @@ int Endpoint::open_port() {
 int Endpoint::enable() {
   if (!addresses_) return -FI_ENOAV;
   if (const int error = open_port(); error != 0) return error;
+  mark_job_folder();
   const std::lock_guard lock(engine_);
   if (messenger_ != nullptr) return 0;
   reporter_.start(*port_, (caps_ & FI_SOURCE) != 0 ? addresses_.get() : nullptr);

@@ -4,14 +4,13 @@
 #include <rdma/providers/fi_log.h>
 #include <rdma/providers/fi_prov.h>
 
-#include <cstdlib>
-#include <cstring>
 #include <string>
 
 #include "provider/endpoint.h"
 #include "provider/fabric.h"
 #include "provider/info.h"
 #include "provider/object.h"
+#include "provider/supervised_job.h"
 #include "runtime/log.h"
 #include "runtime/settings_table.h"
 
@@ -56,19 +55,6 @@ void register_settings() {
                                          spec.default_value.empty() ? "unset" : spec.default_value);
     fi_param_define(&descriptor, name.c_str(), FI_PARAM_STRING, "%s", help.c_str());
   }
-}
-
-// libfabric loads even the providers that FI_PROVIDER hides, which is the one chance to say so.
-void warn_if_hidden_from_job() {
-  const char* filter = std::getenv("FI_PROVIDER");
-  if (std::getenv("SPINDRIFT_RUN") == nullptr || filter == nullptr || *filter == '\0') return;
-  const bool named = strcasestr(filter, descriptor.name) != nullptr;
-  const bool excluding = *filter == '^';
-  if (named != excluding) return;
-  runtime::warn(
-      fmt::format("FI_PROVIDER={} hides Spindrift from this process: something that the job runs sets it "
-                  "after spindrift run did; remove that line or set it to spindrift",
-                  filter));
 }
 
 fi_provider* initialise() {

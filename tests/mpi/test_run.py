@@ -71,6 +71,16 @@ def test_a_script_that_falls_back_fails(mpi: Mpi, flags: list[str], blamed: str,
     assert ended.status == 125 and "did NOT run over Spindrift" in ended.err and blamed in ended.err
 
 
+def test_ranks_that_end_without_counters_are_not_taken_for_a_fall_back(lab: Lab, tmp_path: Path) -> None:
+    source = tmp_path / "abort.c"
+    source.write_text("#include <mpi.h>\n#include <signal.h>\n"
+                      "int main(void) { MPI_Init(0, 0); MPI_Barrier(MPI_COMM_WORLD); return raise(SIGKILL); }\n")
+    job = [*MPICH.launcher(["h1", "h2"]), str(build(MPICH, source))]
+    script = write_script(tmp_path / "job", f"{shlex.join(job)} || true")
+    ended = run([*lab.on("h1"), SPINDRIFT, "run", "--stats", "--", script], {"HOME": tmp_path}).ok()
+    assert "the job used Spindrift, but its ranks left no counters" in ended.err
+
+
 def test_hosts_that_share_no_files_are_no_failure(lab: Lab, tmp_path: Path) -> None:
     with_own_home = ["unshare", "--mount", "sh", "-c", f'mount -t tmpfs none {tmp_path} && exec "$@"', "sh"]
     job = [*OPEN_MPI_4.launcher(["h2", "h3"]), *with_own_home, *halo_exchange(OPEN_MPI_4)]

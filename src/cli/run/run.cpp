@@ -134,6 +134,9 @@ Result<int> run_job(const RunOptions& options) {
   if (!outcome) return fail(outcome.error().message);
   if (const std::vector<Path> files = counter_files.written(); !files.empty()) {
     if (options.stats) tell(summarize_counters(files));
+  } else if (!list_folder(job_folder.path()).empty()) {  // the provider marks it when an endpoint is enabled
+    if (options.stats)
+      tell("the job used Spindrift, but its ranks left no counters, as when they are killed");
   } else if (!options.skip_checks) {
     if (const auto judged = judge_missing_counters(job, *outcome, stats_folder); !judged) {
       return fail(judged.error().message);
