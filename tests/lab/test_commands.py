@@ -41,6 +41,7 @@ def test_ssh_reaches_a_host_without_the_callers_environment(lab: Lab) -> None:
 def test_what_does_not_exist_is_named(lab: Lab) -> None:
     for arguments, message in [("exec h5 true", "no such host 'h5': this lab has h1 to h4"),
                                ("cut s9", "no such spine 's9': this lab has s1 to s4"),
+                               ("cut eth1", "no such rail 'eth1': this lab has eth0"),
                                ("rate 1gbit --queue 100", "must hold one frame"),
                                ("up", "is already up")]:
         ended = lab.attempt(*arguments.split())

@@ -74,6 +74,21 @@ def test_a_rate_limit_holds_until_it_is_lifted(lab: Lab, where: list[str], links
     assert delivered(lab, 1000, 5) == 5000
 
 
+def test_each_rail_has_its_own_links_limit_and_cut() -> None:
+    second = 2  # its addresses follow those of eth0
+    with new_lab("--hosts", "2", "--rails", "2") as lab:
+        assert lab.do("exec", "10.221.2.2", "uname", "-n") == "h2\n"
+        assert delivered(lab, 500, 1, family=second + IPV6) == 500 and busy_spines(lab) == 4
+        assert [count // (500 * DATAGRAM_BYTES) for count in lab.rails("bytes")] == [0, 1]
+        lab.do("cut", "eth1")
+        assert delivered(lab, 100, 1, family=second + IPV4) == 0 and lab.rails("cut") == [False, True]
+        lab.do("rate", "100kbit", "eth1", "--queue", "16k")
+        assert delivered(lab, 1000, 1) == 1000
+        lab.do("heal")
+        assert 10 < delivered(lab, 1000, 1, family=second + IPV4) < 500
+        assert lab.rails("rate_bps") == [0, 100_000]
+
+
 def test_other_shapes() -> None:
     with new_lab("--hosts", "3", "--leaves", "3", "--spines", "7", "--mtu", "9000", "--family", "ipv6") as lab:
         assert delivered(lab, 1000, 1, family=0, to=3) == 1000

@@ -31,6 +31,9 @@ class Lab:
     def spines(self, figure: str) -> list[int]:
         return [spine[figure] for spine in self.status()["spines"]]
 
+    def rails(self, figure: str) -> list[int]:
+        return [rail[figure] for rail in self.status()["rails"]]
+
 
 @functools.cache
 def can_make_namespaces() -> bool:

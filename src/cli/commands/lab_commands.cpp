@@ -21,7 +21,7 @@ struct LabOptions {
   Topology topology;
   std::string family = "both";
   std::string amount;
-  std::string spine;
+  std::string place;  // a spine or a rail
   std::string queue = "512k";
   bool edge = false;
   bool json = false;
@@ -29,14 +29,23 @@ struct LabOptions {
   Words command;
 };
 
-using SpineChange = std::function<Result<>(Lab&, const std::vector<int>&)>;
+using Change = std::function<Result<>(Lab&, const std::vector<int>&)>;
 
-Result<> change_spines(const LabOptions& options, const SpineChange& change) {
+Result<> change_places(const LabOptions& options, decltype(find_spines)& find, const Change& change) {
   return Lab::open(options.name).and_then([&](Lab lab) {
-    return find_spines(lab.topology(), options.spine).and_then([&](const auto& spines) {
-      return change(lab, spines);
+    return find(lab.topology(), options.place).and_then([&](const auto& places) {
+      return change(lab, places);
     });
   });
+}
+
+Result<> change_spines(const LabOptions& options, const Change& change) {
+  return change_places(options, find_spines, change);
+}
+
+Result<> change_rail_cuts(const LabOptions& options, bool cut) {
+  return change_places(options, find_rails,
+                       [&](Lab& lab, const auto& rails) { return set_rails_cut(lab, rails, cut); });
 }
 
 Result<> lab_up(const LabOptions& options) {
@@ -64,17 +73,27 @@ Result<> lab_rate(const LabOptions& options) {
   if (!rate_bps) return fail(rate_bps.error().message);
   const auto queue_bytes = parse_queue_bytes(options.queue);
   if (!queue_bytes) return fail(queue_bytes.error().message);
-  if (options.edge && !options.spine.empty())
+  const bool on_rail = names_a_rail(options.place);
+  if (options.edge && !options.place.empty() && !on_rail)
     return fail("--edge limits the links to hosts, and takes no spine");
   const RateLimit limit{*rate_bps, *queue_bytes};
-  return change_spines(options, [&](Lab& lab, const auto& spines) {
-    return options.edge ? limit_edges(lab, limit) : limit_spines(lab, spines, limit);
-  });
+  if (options.edge || on_rail) {
+    return change_places(options, find_rails,
+                         [&](Lab& lab, const auto& rails) { return limit_edges(lab, rails, limit); });
+  }
+  return change_spines(options,
+                       [&](Lab& lab, const auto& spines) { return limit_spines(lab, spines, limit); });
 }
 
-Result<> lab_cut(const LabOptions& options) { return change_spines(options, cut_spines); }
+Result<> lab_cut(const LabOptions& options) {
+  return names_a_rail(options.place) ? change_rail_cuts(options, true) : change_spines(options, cut_spines);
+}
 
-Result<> lab_heal(const LabOptions& options) { return change_spines(options, heal_spines); }
+Result<> lab_heal(const LabOptions& options) {
+  if (names_a_rail(options.place)) return change_rail_cuts(options, false);
+  if (auto healed = change_spines(options, heal_spines); !healed || !options.place.empty()) return healed;
+  return change_rail_cuts(options, false);
+}
 
 Result<> lab_exec(const LabOptions& options) {
   Words command = options.command;
@@ -128,8 +147,9 @@ void add_lab_commands(CLI::App& app, Action& action) {
     });
     return command;
   };
-  const auto add_spine = [&](CLI::App& command) {
-    return command.add_option("spine", options->spine, "Such as s2; without one, every spine");
+  const auto add_place = [&](CLI::App& command, const std::string& otherwise) {
+    return command.add_option("rail_or_spine", options->place,
+                              "A spine such as s2, or a rail such as eth1" + otherwise);
   };
 
   CLI::App& up = add("up", lab_up, "Build the fabric", "--hosts 8 --spines 4 --mtu 9000");
@@ -138,23 +158,24 @@ void add_lab_commands(CLI::App& app, Action& action) {
   up.add_option("--spines", options->topology.spines, "Equal-cost paths between leaves")
       ->capture_default_str();
   up.add_option("--leaves", options->topology.leaves, "Leaf switches")->capture_default_str();
+  up.add_option("--rails", options->topology.rails, "Interfaces of each host: eth0, eth1, ...")
+      ->capture_default_str();
   up.add_option("--mtu", options->topology.mtu_bytes, "Of every link, in bytes")->capture_default_str();
   up.add_option("--family", options->family, "ipv4, ipv6 or both")->capture_default_str();
 
   CLI::App& loss = add("loss", lab_loss, "Drop packets at random in the spines", "0.5% s2");
   loss.add_option("percent", options->amount, "From 0 to 100")->required();
-  add_spine(loss);
+  loss.add_option("spine", options->place, "Such as s2; without one, every spine");
 
   CLI::App& rate = add("rate", lab_rate, "Limit the rate through each spine, or to each host", "500mbit");
   rate.add_option("rate", options->amount, "With kbit, mbit or gbit; or off")->required();
-  add_spine(rate);
+  add_place(rate, "; without one, every spine");
   rate.add_flag("--edge", options->edge, "Limit the links from leaves to hosts instead");
   rate.add_option("--queue", options->queue, "Bytes queued at each link, with k or m")->capture_default_str();
 
-  add_spine(add("cut", lab_cut, "Make a spine drop everything, while its routes stay", "s2"))
-      ->description("Such as s2")
+  add_place(add("cut", lab_cut, "Make a spine or a rail drop everything, while its routes stay", "s2"), "")
       ->required();
-  add_spine(add("heal", lab_heal, "Undo cuts and loss", "s2"));
+  add_place(add("heal", lab_heal, "Undo cuts and loss", "s2"), "; without one, all of them");
 
   CLI::App& exec =
       add("exec", lab_exec, "Run a command on a host, where ssh reaches the others", "h1 ssh h2 hostname");
@@ -162,7 +183,7 @@ void add_lab_commands(CLI::App& app, Action& action) {
   exec.add_option("command", options->command, "With its arguments")->required();
   exec.positionals_at_end();
 
-  add("status", lab_status, "Show the hosts, and each spine's faults and traffic", "--json")
+  add("status", lab_status, "Show the hosts, and the faults and traffic of each rail and spine", "--json")
       .add_flag("--json", options->json, "Print one JSON object");
   add("list", lab_list, "Name the labs that are up", "");
   add("down", lab_down, "End the processes inside the lab, and remove it", "--name default");

@@ -5,7 +5,9 @@
 #include <algorithm>
 #include <cstdlib>
 #include <functional>
+#include <map>
 #include <string>
+#include <utility>
 
 #include "cli/lab/namespaces.h"
 
@@ -93,6 +95,29 @@ Result<> heal_spines(Lab& lab, const std::vector<int>& spines) {
   return change_drops(lab, spines, [](SpineFaults& faults) { faults = {.rate_bps = faults.rate_bps}; });
 }
 
+Result<> set_rails_cut(Lab& lab, const std::vector<int>& rails, bool cut) {
+  Faults faults = lab.faults();
+  bool changed = false;
+  for (const int rail : rails) changed |= std::exchange(faults.rails.at(rail).cut, cut) != cut;
+  if (!changed) return {};
+
+  std::map<std::string, std::string> rules_of_leaf;
+  for (int host = 1; host <= lab.topology().hosts; ++host) {
+    for (int rail = 0; rail < lab.topology().rails; ++rail) {
+      const Port port = downlink(lab.topology(), host, rail);
+      std::string& rules = rules_of_leaf.try_emplace(port.node, drop_rules({})).first->second;
+      if (!faults.rails.at(rail).cut) continue;
+      for (const char* side : {"iifname", "oifname"})
+        rules += fmt::format("add rule inet lab faults {} \"{}\" drop\n", side, port.device);
+    }
+  }
+  for (const auto& [leaf, rules] : rules_of_leaf) {
+    const auto done = run_tool_in(lab.namespace_of(leaf), {"nft", "-f", "-"}, rules);
+    if (!done) return fail(done.error().message);
+  }
+  return lab.record_faults(faults);
+}
+
 Result<> limit_spines(Lab& lab, const std::vector<int>& spines, RateLimit limit) {
   Faults faults = lab.faults();
   for (const int spine : spines) {
@@ -104,11 +129,16 @@ Result<> limit_spines(Lab& lab, const std::vector<int>& spines, RateLimit limit)
   return lab.record_faults(faults);
 }
 
-Result<> limit_edges(Lab& lab, RateLimit limit) {
-  for (int host = 1; host <= lab.topology().hosts; ++host) {
-    if (auto limited = limit_port(lab, downlink(lab.topology(), host), limit); !limited) return limited;
+Result<> limit_edges(Lab& lab, const std::vector<int>& rails, RateLimit limit) {
+  Faults faults = lab.faults();
+  for (const int rail : rails) {
+    for (int host = 1; host <= lab.topology().hosts; ++host) {
+      if (auto limited = limit_port(lab, downlink(lab.topology(), host, rail), limit); !limited)
+        return limited;
+    }
+    faults.rails.at(rail).rate_bps = limit.rate_bps;
   }
-  return lab.record_faults({.spines = lab.faults().spines, .edge_rate_bps = limit.rate_bps});
+  return lab.record_faults(faults);
 }
 
 Result<std::uint64_t> dropped_packets(const Lab& lab, int spine) {

@@ -17,9 +17,10 @@
 
 namespace spindrift::cli {
 
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Topology, hosts, spines, leaves, mtu_bytes, ipv4, ipv6)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Topology, hosts, spines, leaves, rails, mtu_bytes, ipv4, ipv6)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(SpineFaults, loss_ppm, rate_bps, cut)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Faults, spines, edge_rate_bps)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(RailFaults, rate_bps, cut)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Faults, spines, rails)
 
 namespace {
 
@@ -151,7 +152,8 @@ Result<> Lab::load() {
 
 Result<> Lab::build() {
   // The record comes first, so that `down` can clear up after an `up` that was killed.
-  if (auto done = record_faults({.spines = std::vector<SpineFaults>(topology_.spines)})
+  if (auto done = record_faults({.spines = std::vector<SpineFaults>(topology_.spines),
+                                 .rails = std::vector<RailFaults>(topology_.rails)})
                       .and_then([&] { return write_file(hosts_path(), hosts_file(topology_)); })
                       .and_then([&] { return add_namespaces(namespaces()); });
       !done) {

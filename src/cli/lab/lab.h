@@ -18,9 +18,14 @@ struct SpineFaults {
   bool cut = false;
 };
 
+struct RailFaults {
+  std::uint64_t rate_bps = 0;  // towards each host; zero: unlimited
+  bool cut = false;
+};
+
 struct Faults {
   std::vector<SpineFaults> spines;  // s1 first
-  std::uint64_t edge_rate_bps = 0;  // towards each host; zero: unlimited
+  std::vector<RailFaults> rails;
 };
 
 // One named fabric: its namespaces, and a folder that describes them.

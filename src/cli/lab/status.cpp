@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <cstdint>
+#include <map>
 #include <nlohmann/json.hpp>
 #include <vector>
 
@@ -23,14 +24,22 @@ struct SpineStatus {
   double loss_percent() const { return static_cast<double>(faults.loss_ppm) / 1e4; }
 };
 
+Result<nlohmann::json> read_links(const Lab& lab, const std::string& node) {
+  return run_tool_in(lab.namespace_of(node), {"ip", "-json", "-stats", "link"})
+      .map([](const std::string& text) { return nlohmann::json::parse(text); });
+}
+
+std::uint64_t sent_on(const nlohmann::json& link, const char* unit) {
+  return link.at("stats64").at("tx").at(unit).get<std::uint64_t>();
+}
+
 Result<SpineStatus> read_spine(const Lab& lab, int spine) {
   SpineStatus status{spine_name(spine), lab.faults().spines.at(spine - 1)};
-  const auto links = run_tool_in(lab.namespace_of(status.name), {"ip", "-json", "-stats", "link"});
+  const auto links = read_links(lab, status.name);
   if (!links) return fail(links.error().message);
-  for (const auto& link : nlohmann::json::parse(*links)) {
-    const auto& sent = link.at("stats64").at("tx");
-    status.bytes += sent.at("bytes").get<std::uint64_t>();
-    status.packets += sent.at("packets").get<std::uint64_t>();
+  for (const auto& link : *links) {
+    status.bytes += sent_on(link, "bytes");
+    status.packets += sent_on(link, "packets");
   }
   return dropped_packets(lab, spine).map([&](std::uint64_t dropped) {
     status.dropped_packets = dropped;
@@ -38,16 +47,56 @@ Result<SpineStatus> read_spine(const Lab& lab, int spine) {
   });
 }
 
-std::string lab_as_json(const Lab& lab, const std::vector<SpineStatus>& spines) {
+struct RailStatus {
+  std::string name;
+  RailFaults faults;
+  std::uint64_t bytes = 0;  // delivered to hosts
+};
+
+Result<std::vector<RailStatus>> read_rails(const Lab& lab) {
+  std::vector<RailStatus> rails;
+  std::map<std::string, nlohmann::json> links_of_leaf;
+  for (int rail = 0; rail < lab.topology().rails; ++rail) {
+    rails.push_back({rail_name(rail), lab.faults().rails.at(rail)});
+    for (int host = 1; host <= lab.topology().hosts; ++host) {
+      const Port port = downlink(lab.topology(), host, rail);
+      if (!links_of_leaf.contains(port.node)) {
+        const auto links = read_links(lab, port.node);
+        if (!links) return fail(links.error().message);
+        links_of_leaf[port.node] = *links;
+      }
+      for (const auto& link : links_of_leaf[port.node]) {
+        if (link.at("ifname") == port.device) rails.back().bytes += sent_on(link, "bytes");
+      }
+    }
+  }
+  return rails;
+}
+
+// Those of eth0 first.
+Words all_addresses(const Topology& topology, int host) {
+  Words all;
+  for (int rail = 0; rail < topology.rails; ++rail) {
+    for (const std::string& address : host_addresses(topology, host, rail)) all.push_back(address);
+  }
+  return all;
+}
+
+std::string lab_as_json(const Lab& lab, const std::vector<SpineStatus>& spines,
+                        const std::vector<RailStatus>& rails) {
   const Topology& topology = lab.topology();
-  nlohmann::json status{{"name", lab.name()},
-                        {"mtu_bytes", topology.mtu_bytes},
-                        {"edge_rate_bps", lab.faults().edge_rate_bps},
-                        {"ssh", lab.ssh_path().string()}};
+  nlohmann::json status{
+      {"name", lab.name()}, {"mtu_bytes", topology.mtu_bytes}, {"ssh", lab.ssh_path().string()}};
   for (int host = 1; host <= topology.hosts; ++host) {
     status["hosts"].push_back({{"name", host_name(host)},
                                {"leaf", leaf_of(topology, host)},
-                               {"addresses", host_addresses(topology, host)}});
+                               {"addresses", all_addresses(topology, host)}});
+  }
+  for (const RailStatus& rail : rails) {
+    status["rails"].push_back({{"name", rail.name},
+                               {"cut", rail.faults.cut},
+                               {"rate_bps", rail.faults.rate_bps},
+                               {"bytes", rail.bytes}});
   }
   for (const SpineStatus& spine : spines) {
     status["spines"].push_back({{"name", spine.name},
@@ -61,13 +110,19 @@ std::string lab_as_json(const Lab& lab, const std::vector<SpineStatus>& spines) 
   return status.dump(2) + "\n";
 }
 
-std::string lab_as_tables(const Lab& lab, const std::vector<SpineStatus>& spines) {
+std::string lab_as_tables(const Lab& lab, const std::vector<SpineStatus>& spines,
+                          const std::vector<RailStatus>& rails) {
   const Topology& topology = lab.topology();
-  std::string text = fmt::format("lab {}: MTU {}, edge rate {}\n\nhost   leaf  addresses\n", lab.name(),
-                                 topology.mtu_bytes, format_rate(lab.faults().edge_rate_bps));
+  std::string text =
+      fmt::format("lab {}: MTU {}\n\nhost   leaf  addresses\n", lab.name(), topology.mtu_bytes);
   for (int host = 1; host <= topology.hosts; ++host) {
     text += fmt::format("{:<6} l{:<4} {}\n", host_name(host), leaf_of(topology, host),
-                        join(host_addresses(topology, host), "  "));
+                        join(all_addresses(topology, host), "  "));
+  }
+  text += "\nrail   state  edge rate  delivered\n";
+  for (const RailStatus& rail : rails) {
+    text += fmt::format("{:<6} {:<5} {:>10} {:>10}\n", rail.name, rail.faults.cut ? "cut" : "up",
+                        format_rate(rail.faults.rate_bps), format_bytes(static_cast<double>(rail.bytes)));
   }
   text += "\nspine  state     loss      rate  forwarded     packets   dropped\n";
   for (const SpineStatus& spine : spines) {
@@ -88,7 +143,9 @@ Result<std::string> describe_lab(const Lab& lab, bool as_json) {
     if (!status) return fail(status.error().message);
     spines.push_back(*status);
   }
-  return as_json ? lab_as_json(lab, spines) : lab_as_tables(lab, spines);
+  return read_rails(lab).map([&](const std::vector<RailStatus>& rails) {
+    return as_json ? lab_as_json(lab, spines, rails) : lab_as_tables(lab, spines, rails);
+  });
 }
 
 }  // namespace spindrift::cli

@@ -10,11 +10,14 @@
 namespace spindrift::cli {
 namespace {
 
-// Each cable is a subnet: (0, host) below a leaf, (leaf, spine) above it.
+// Each cable is a subnet: (the rail's tier, host) below a leaf, (leaf, spine) above it.
 struct Subnet {
   int tier;
   int index;
 };
+
+// The tiers from 1 to 16 are the leaves'.
+int tier_of_rail(int rail) { return rail == 0 ? 0 : 20 + rail; }
 
 constexpr int kUpperEnd = 1;
 constexpr int kLowerEnd = 2;
@@ -27,7 +30,10 @@ struct Family {
                    : fmt::format("10.{}.{}.{}", 200 + subnet.tier, subnet.index, end);
   }
   int prefix_bits() const { return is_ipv6 ? 64 : 24; }
-  const char* all_hosts() const { return is_ipv6 ? "fd5d:200::/32" : "10.200.0.0/16"; }
+  std::string all_hosts(int rail) const {
+    const int number = 200 + tier_of_rail(rail);
+    return is_ipv6 ? fmt::format("fd5d:{}::/32", number) : fmt::format("10.{}.0.0/16", number);
+  }
 };
 
 std::vector<Family> families_of(const Topology& topology) {
@@ -46,7 +52,9 @@ class Planner {
 
   std::vector<Node> plan() {
     for (int leaf = 1; leaf <= topology_.leaves; ++leaf) add_leaf(leaf);
-    for (int host = 1; host <= topology_.hosts; ++host) add_host(host);
+    for (int host = 1; host <= topology_.hosts; ++host) {
+      for (int rail = 0; rail < topology_.rails; ++rail) add_interface(host, rail);
+    }
     std::vector<Node> nodes;
     nodes.reserve(nodes_.size());
     for (const auto& [name, node] : nodes_) {
@@ -62,19 +70,20 @@ class Planner {
       add_cable({spine_name(spine), "to-" + name}, uplinks(topology_, spine)[leaf - 1], {leaf, spine});
     }
     for (const Family& family : families_) {
-      std::string route = family.all_hosts();
+      std::string next_hops;
       for (int spine = 1; spine <= topology_.spines; ++spine) {
-        route += " nexthop via " + family.address({leaf, spine}, kUpperEnd);
+        next_hops += " nexthop via " + family.address({leaf, spine}, kUpperEnd);
       }
-      add_route(name, route);
+      for (int rail = 0; rail < topology_.rails; ++rail) add_route(name, family.all_hosts(rail) + next_hops);
     }
   }
 
-  void add_host(int host) {
-    const Subnet subnet{0, host};
-    add_cable(downlink(topology_, host), {host_name(host), "eth0"}, subnet);
+  void add_interface(int host, int rail) {
+    const Subnet subnet{tier_of_rail(rail), host};
+    add_cable(downlink(topology_, host, rail), {host_name(host), rail_name(rail)}, subnet);
     for (const Family& family : families_) {
-      add_route(host_name(host), "default via " + family.address(subnet, kUpperEnd));
+      const std::string reach = rail == 0 ? "default" : family.all_hosts(rail);
+      add_route(host_name(host), reach + " via " + family.address(subnet, kUpperEnd));
       for (int spine = 1; spine <= topology_.spines; ++spine) {
         add_route(spine_name(spine),
                   fmt::format("{}/{} via {}", family.address(subnet, 0), family.prefix_bits(),
@@ -122,7 +131,7 @@ class Planner {
 Result<> check_topology(const Topology& topology) {
   for (const auto& [option, value, least, most] :
        {std::tuple("--hosts", topology.hosts, 1, 250), std::tuple("--spines", topology.spines, 1, 64),
-        std::tuple("--leaves", topology.leaves, 2, 16),
+        std::tuple("--leaves", topology.leaves, 2, 16), std::tuple("--rails", topology.rails, 1, 8),
         std::tuple("--mtu", topology.mtu_bytes, 1280, 65535)}) {
     if (value < least || value > most) {
       return fail(fmt::format("{} {}: expected a number from {} to {}", option, value, least, most));
@@ -139,12 +148,14 @@ std::string host_name(int host) { return fmt::format("h{}", host); }
 
 std::string spine_name(int spine) { return fmt::format("s{}", spine); }
 
+std::string rail_name(int rail) { return fmt::format("eth{}", rail); }
+
 int leaf_of(const Topology& topology, int host) { return (host - 1) % topology.leaves + 1; }
 
-std::vector<std::string> host_addresses(const Topology& topology, int host) {
+std::vector<std::string> host_addresses(const Topology& topology, int host, int rail) {
   Words addresses;
   for (const Family& family : families_of(topology))
-    addresses.push_back(family.address({0, host}, kLowerEnd));
+    addresses.push_back(family.address({tier_of_rail(rail), host}, kLowerEnd));
   return addresses;
 }
 
@@ -152,7 +163,7 @@ std::string hosts_file(const Topology& topology) {
   std::string text = "127.0.0.1 localhost\n::1 ip6-localhost\n";
   for (int host = 1; host <= topology.hosts; ++host) {
     // One address for each name: some launchers try only the first that they resolve, but listen on IPv4.
-    text += fmt::format("{} {}\n", host_addresses(topology, host).front(), host_name(host));
+    text += fmt::format("{} {}\n", host_addresses(topology, host, 0).front(), host_name(host));
   }
   return text;
 }
@@ -165,15 +176,15 @@ std::vector<Port> uplinks(const Topology& topology, int spine) {
   return ports;
 }
 
-Port downlink(const Topology& topology, int host) {
-  return {leaf_name(leaf_of(topology, host)), "to-" + host_name(host)};
+Port downlink(const Topology& topology, int host, int rail) {
+  return {leaf_name(leaf_of(topology, host)), fmt::format("to-{}-{}", host_name(host), rail_name(rail))};
 }
 
 Result<int> find_host(const Topology& topology, std::string_view text) {
   for (int host = 1; host <= topology.hosts; ++host) {
-    if (text == host_name(host) || text == std::to_string(host) ||
-        contains(host_addresses(topology, host), text)) {
-      return host;
+    if (text == host_name(host) || text == std::to_string(host)) return host;
+    for (int rail = 0; rail < topology.rails; ++rail) {
+      if (contains(host_addresses(topology, host, rail), text)) return host;
     }
   }
   return fail(fmt::format("no such host '{}': this lab has h1 to h{}", text, topology.hosts));
@@ -188,6 +199,19 @@ Result<std::vector<int>> find_spines(const Topology& topology, std::string_view 
     return fail(fmt::format("no such spine '{}': this lab has s1 to s{}", text, topology.spines));
   }
   return spines;
+}
+
+bool names_a_rail(std::string_view text) { return text.starts_with("eth"); }
+
+Result<std::vector<int>> find_rails(const Topology& topology, std::string_view text) {
+  std::vector<int> rails;
+  Words names;
+  for (int rail = 0; rail < topology.rails; ++rail) {
+    names.push_back(rail_name(rail));
+    if (text.empty() || text == names.back()) rails.push_back(rail);
+  }
+  if (rails.empty()) return fail(fmt::format("no such rail '{}': this lab has {}", text, join(names, ", ")));
+  return rails;
 }
 
 }  // namespace spindrift::cli
