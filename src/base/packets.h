@@ -28,19 +28,27 @@ class Burst {
   static constexpr std::size_t kMaxPackets = 64;
   static constexpr std::size_t kMaxBytes = 65'507;
 
-  void reset(const Locator& destination, std::uint8_t path) {
+  // `rail` is the interface of ours that it leaves by.
+  void reset(const Locator& destination, std::uint8_t path, std::uint8_t rail = 0) {
     destination_ = destination;
     path_ = path;
-    packets_ = piece_count_ = headers_used_ = bytes_ = first_packet_bytes_ = 0;
+    rail_ = rail;
+    clear();
   }
+
+  void clear() { packets_ = piece_count_ = headers_used_ = bytes_ = first_packet_bytes_ = 0; }
 
   // Starts a packet: write its headers to header_room(), then call add_packet() and add_piece().
   ByteSpan header_room() { return ByteSpan(headers_).subspan(headers_used_); }
 
   void add_packet(std::size_t header_bytes) {
-    first_piece_[packets_++] = static_cast<std::uint16_t>(piece_count_);
-    add_piece(header_room().first(header_bytes));
+    add_whole_packet(header_room().first(header_bytes));
     headers_used_ += header_bytes;
+  }
+
+  void add_whole_packet(ByteView packet) {
+    first_piece_[packets_++] = static_cast<std::uint16_t>(piece_count_);
+    add_piece(packet);
   }
 
   void add_piece(ByteView piece) {
@@ -51,6 +59,7 @@ class Burst {
 
   const Locator& destination() const { return destination_; }
   std::uint8_t path() const { return path_; }
+  std::uint8_t rail() const { return rail_; }
   std::size_t packets() const { return packets_; }
   std::size_t bytes() const { return bytes_; }
   std::size_t segment_bytes() const { return first_packet_bytes_; }
@@ -62,12 +71,13 @@ class Burst {
   }
 
  private:
-  static constexpr std::size_t kMaxPiecesPerPacket = 9;
+  static constexpr std::size_t kMaxPiecesPerPacket = 10;
   static constexpr std::size_t kMaxHeaderBytesPerPacket = 256;
   static constexpr std::size_t kMaxAckBytes = 1024;
 
   Locator destination_;
   std::uint8_t path_ = 0;
+  std::uint8_t rail_ = 0;
   std::size_t packets_ = 0;
   std::size_t piece_count_ = 0;
   std::size_t headers_used_ = 0;

@@ -7,8 +7,8 @@
 // unless the peer fails, in no particular order, within a record or between records. A record with no payload
 // is one empty fragment; other fragments are never empty.
 //
-// send() and lend() never call back. The sink is called only while the carrier is polled, and may send and
-// lend from there.
+// send(), lend() and watch() never call back. The sink is called only while the carrier is polled, and may
+// send and lend from there.
 
 #include <array>
 #include <cstdint>
@@ -83,6 +83,10 @@ class Sink {
   // Once for a peer, after its loans came back. From then on the sink sends it nothing.
   virtual void on_peer_failed(PeerId peer, PeerFailure failure) = 0;
 
+  // Whether something cannot finish without the peer, so that its death has to be noticed. A carrier asks
+  // now and then after traffic or watch(), until the answer is no.
+  virtual bool waits_for(PeerId /*peer*/) { return false; }
+
  protected:
   ~Sink() = default;
 };
@@ -96,6 +100,9 @@ class Carrier {
 
   // After this the carrier no longer reads the memory that the loan's payload named before.
   virtual void moved(PeerId /*peer*/, Loan& /*loan*/) {}
+
+  // The sink has begun to wait for a peer that it may never have exchanged a record with.
+  virtual void watch(PeerId /*peer*/) {}
 
   // False while so many copies wait that new work should be held back. It clears by polling alone.
   virtual bool has_room(PeerId peer) const = 0;

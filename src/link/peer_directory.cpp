@@ -5,9 +5,26 @@ namespace spindrift::link {
 PeerDirectory::PeerDirectory(const Address& own) { intern(own); }
 
 PeerId PeerDirectory::intern(const Address& address) {
-  const auto [entry, added] = by_incarnation_.try_emplace(address.incarnation, static_cast<PeerId>(size()));
-  if (added) addresses_.push_back(address);
-  return entry->second;
+  if (const PeerId known = find(address); known != kAnyPeer) return known;
+  if (free_ids_.empty()) {
+    free_ids_.push_back(static_cast<PeerId>(size()));
+    addresses_.emplace_back();
+  }
+  const PeerId peer = free_ids_.back();
+  free_ids_.pop_back();
+  addresses_[peer] = address;
+  by_incarnation_.emplace(address.incarnation, peer);
+  return peer;
+}
+
+PeerId PeerDirectory::find(const Address& address) const {
+  const auto known = by_incarnation_.find(address.incarnation);
+  return known == by_incarnation_.end() ? kAnyPeer : known->second;
+}
+
+void PeerDirectory::release(PeerId peer) {
+  by_incarnation_.erase(addresses_[peer].incarnation);
+  free_ids_.push_back(peer);
 }
 
 }  // namespace spindrift::link

@@ -105,12 +105,12 @@ void Endpoint::release_layers() {
 }
 
 Result<link::PeerId> Endpoint::add_peer(const Address& peer) {
-  const Locator& own = address().locators[0];
+  const Locator own = address().locators[0];
   if (peer.key_fingerprint != address().key_fingerprint) {
     return fail(
         fmt::format("the peer at {} uses a key, and this endpoint has none", to_string(peer.locators[0])));
   }
-  if (network_->transport().route_to(peer) == nullptr) {
+  if (peer.locators.type() != own.type) {
     return fail(
         fmt::format("cannot reach {} from {}: the address families differ (set FI_SPINDRIFT_IFACE alike on "
                     "all hosts)",

@@ -5,10 +5,19 @@ spindrift_layer(transport
     credit_ledger.cpp
     delay_estimator.cpp
     loss_detector.cpp
+    packet_guard.cpp
     packet_writer.cpp
     path_selector.cpp
+    peer_table.cpp
+    rail.cpp
+    rail_set.cpp
+    reassembler.cpp
     receiver.cpp
+    route.cpp
     send_queue.cpp
     sender.cpp
+    size_search.cpp
     transport.cpp
+    transport_input.cpp
+    transport_output.cpp
   USES link wire)

@@ -44,6 +44,7 @@ struct Config {
   const Keyring* keyring = nullptr;  // null: clear text
 
   std::optional<std::uint32_t> first_sequence;  // random unless set; lets a test start just before the wrap
+  std::uint64_t first_nonce = 0;                // likewise, before a change of key
   std::pmr::memory_resource* memory = std::pmr::new_delete_resource();
 };
 

@@ -24,10 +24,17 @@ struct Counters {
   std::uint64_t malformed_packets = 0;
   std::uint64_t malformed_records = 0;
   std::uint64_t stray_packets = 0;
+  std::uint64_t corrupt_packets = 0;
+  std::uint64_t replayed_packets = 0;
+  std::uint64_t challenges = 0;
+  std::uint64_t keepalives = 0;
+  std::uint64_t packet_size_reductions = 0;
+  std::uint64_t rail_failures = 0;
   std::uint64_t path_rests = 0;
   std::uint64_t peers = 0;
   std::uint64_t peers_timed_out = 0;
   std::vector<std::uint64_t> packets_by_path;
+  std::vector<std::uint64_t> bytes_by_rail;
   Histogram rtt_ns;
 
   void report(CounterSink& sink) const;

@@ -3,78 +3,169 @@
 namespace spindrift::transport {
 namespace {
 
-void add_body(const Body& body, ByteWriter& writer, Burst& burst) {
-  if (body.parcel != nullptr) {
-    burst.add_packet(writer.written().size());
-    burst.add_piece(ByteView(body.parcel->bytes).first(body.wire_bytes));
-    return;
-  }
+constexpr std::array<std::byte, wire::kMaxPacketBytes> kZeros{};
+
+void add_zeros(std::size_t bytes, Burst& burst) {
+  if (bytes > 0) burst.add_piece(ByteView(kZeros).first(bytes));
+}
+
+void write_chunk_start(const Body& body, ByteWriter& writer) {
   const link::Loan& loan = *body.loan;
   wire::write_chunk_start(writer, ByteView(loan.header).first(loan.header_bytes), body.offset,
                           body.payload_bytes == loan.payload.size(), body.payload_bytes);
+}
+
+// Ends the packet with `bytes` of the body, from `offset`. A chunk's start lies within any first part.
+void add_body(const Body& body, std::size_t offset, std::size_t bytes, ByteWriter& writer, Burst& burst) {
+  if (body.parcel != nullptr) {
+    burst.add_packet(writer.written().size());
+    burst.add_piece(ByteView(body.parcel->bytes).subspan(offset, bytes));
+    return;
+  }
+  const std::size_t start_bytes = body.wire_bytes - body.payload_bytes;
+  if (offset == 0) {
+    write_chunk_start(body, writer);
+    offset = start_bytes;
+    bytes -= start_bytes;
+  }
   burst.add_packet(writer.written().size());
-  loan.payload.slice(body.offset, body.payload_bytes).for_each_piece([&](ByteView piece) {
+  body.loan->payload.slice(body.offset + offset - start_bytes, bytes).for_each_piece([&](ByteView piece) {
     burst.add_piece(piece);
   });
 }
 
+wire::Header data_header(const BurstPlan& plan, std::size_t index) {
+  const SentPacket& packet = *plan.packets[index];
+  wire::Header header{.packet_bytes = packet.body.wire_bytes,
+                      .flags = static_cast<std::uint16_t>(plan.flags | wire::kHasData),
+                      .path = plan.path,
+                      .attempt = static_cast<std::uint8_t>(packet.attempts - 1),
+                      .sequence = packet.sequence};
+  if (index + 1 == plan.count) header.flags |= wire::kEndOfBurst | (plan.ack_now ? wire::kAckNow : 0);
+  return header;
+}
+
+void aim(Burst& burst, const Route& route, Path path) { burst.reset(route.destination, path, route.local); }
+
 }  // namespace
 
 void PacketWriter::write_data(ActivePeer& active, const BurstPlan& plan, Nanos now, Burst& burst) {
-  const Peer& peer = active.peer;
-  burst.reset(peer.locator, plan.path);
+  aim(burst, plan.rail->route(), plan.path);
+  if (plan.packets[0]->body.wire_bytes <= active.peer.shape().room_bytes()) [[likely]] {
+    write_packets(active, plan, now, burst);
+  } else {
+    write_pieces(active, plan, burst);
+  }
+  protect(active.peer, active.session.get(), burst);
+}
+
+void PacketWriter::write_packets(ActivePeer& active, const BurstPlan& plan, Nanos now, Burst& burst) {
+  const PacketShape shape = active.peer.shape();
   for (std::size_t index = 0; index < plan.count; ++index) {
-    const SentPacket& packet = *plan.packets[index];
-    wire::Header header{.packet_bytes = packet.body.wire_bytes,
-                        .flags = static_cast<std::uint16_t>(plan.flags | wire::kHasData),
-                        .path = plan.path,
-                        .attempt = static_cast<std::uint8_t>(packet.attempts - 1),
-                        .sequence = packet.sequence};
-    if (index + 1 == plan.count) {
-      header.flags |= wire::kEndOfBurst;
-      if (plan.ack_now) header.flags |= wire::kAckNow;
-      const std::size_t room_bytes =
-          index == 0 ? peer.packet_bytes : std::min(burst.segment_bytes(), Burst::kMaxBytes - burst.bytes());
-      if (active.receiver.owes_ack() &&
-          peer.header_bytes() + active.receiver.ack_bytes() + packet.body.wire_bytes <= room_bytes) {
+    const Body& body = plan.packets[index]->body;
+    wire::Header header = data_header(plan, index);
+    if (header.has(wire::kEndOfBurst) && active.receiver.owes_ack()) {
+      const std::size_t most_bytes =
+          index == 0 ? shape.most_bytes : std::min(burst.segment_bytes(), Burst::kMaxBytes - burst.bytes());
+      if (shape.overhead_bytes + active.receiver.ack_bytes() + body.wire_bytes <= most_bytes) {
         header.flags |= ack_flags_;
       }
     }
     ByteWriter writer(burst.header_room());
-    write_sections(active, header, now, writer);
-    add_body(packet.body, writer, burst);
+    write_sections(active, *plan.rail, header, now, writer);
+    add_body(body, 0, body.wire_bytes, writer, burst);
+    add_zeros(wire::trailer_bytes(active.peer.protection), burst);
+  }
+}
+
+void PacketWriter::write_pieces(ActivePeer& active, const BurstPlan& plan, Burst& burst) {
+  const Body& body = plan.packets[0]->body;
+  const std::size_t count = (body.wire_bytes + wire::kPieceBytes - 1) / wire::kPieceBytes;
+  for (std::size_t index = 0; index < count; ++index) {
+    const std::size_t offset = index * wire::kPieceBytes;
+    wire::Header header = data_header(plan, 0);
+    header.packet_bytes = static_cast<std::uint16_t>(std::min(wire::kPieceBytes, body.wire_bytes - offset));
+    header.piece = static_cast<std::uint8_t>(count << 4 | index);
+    ByteWriter writer(burst.header_room());
+    write_start(active.peer, plan.rail->route(), header, writer);
+    add_body(body, offset, header.packet_bytes, writer, burst);
+    add_zeros(wire::trailer_bytes(active.peer.protection), burst);
   }
 }
 
 void PacketWriter::write_ack(ActivePeer& active, Nanos now, Burst& burst) {
-  PathSelector& paths = active.sender.paths();
-  const Path path = active.ack_copies_owed == 1 ? paths.for_ack_copy(now) : paths.for_ack(now);
-  burst.reset(active.peer.locator, path);
+  const bool is_copy = active.ack_copies_owed == 1;
+  Rail& rail = is_copy ? active.rails.working_like(active.ack_rail) : active.rails[active.ack_rail];
+  const Path path = is_copy ? rail.paths().for_ack_copy(now) : rail.paths().for_ack(now);
+  aim(burst, rail.route(), path);
   ByteWriter writer(burst.header_room());
-  write_sections(active, {.flags = ack_flags_, .path = path}, now, writer);
+  write_sections(active, rail, {.flags = ack_flags_, .path = path}, now, writer);
   burst.add_packet(writer.written().size());
+  add_zeros(wire::trailer_bytes(active.peer.protection), burst);
+  protect(active.peer, active.session.get(), burst);
+}
+
+void PacketWriter::write_signal(ActivePeer& active, const Signal& signal, Burst& burst) {
+  const Route& route = active.rails[signal.rail].route();
+  const std::size_t overhead_bytes = active.peer.shape().overhead_bytes;
+  const auto padding_bytes =
+      static_cast<std::uint16_t>(std::max<std::size_t>(signal.padded_bytes, overhead_bytes) - overhead_bytes);
+  aim(burst, route, signal.path);
+  ByteWriter writer(burst.header_room());
+  write_start(
+      active.peer, route,
+      {.packet_bytes = padding_bytes, .flags = signal.flags, .path = signal.path, .sequence = signal.token},
+      writer);
+  burst.add_packet(writer.written().size());
+  add_zeros(padding_bytes + wire::trailer_bytes(active.peer.protection), burst);
+  protect(active.peer, active.session.get(), burst);
+}
+
+void PacketWriter::write_challenge(Peer& stranger, const Route& route, Path path, Burst& burst) {
+  aim(burst, route, path);
+  ByteWriter writer(burst.header_room());
+  write_start(stranger, route, {.flags = wire::kChallenge, .path = path}, writer);
+  burst.add_packet(writer.written().size());
+  add_zeros(wire::trailer_bytes(stranger.protection), burst);
+  Session once(0);
+  protect(stranger, &once, burst);
 }
 
 // `header` comes with the size of the body alone.
-void PacketWriter::write_sections(ActivePeer& active, wire::Header header, Nanos now, ByteWriter& writer) {
-  const Peer& peer = active.peer;
-  header.packet_bytes += static_cast<std::uint16_t>(
-      peer.header_bytes() + (header.has(wire::kHasAck) ? active.receiver.ack_bytes() : 0));
-  header.destination = peer.incarnation;
-  header.pairing = peer.our_pairing;
-  if (!peer.knows_us) header.flags |= wire::kHasHello;
-  if (active.return_paths.has_best()) {
+void PacketWriter::write_sections(ActivePeer& active, Rail& rail, wire::Header header, Nanos now,
+                                  ByteWriter& writer) {
+  if (header.has(wire::kHasAck))
+    header.packet_bytes += static_cast<std::uint16_t>(active.receiver.ack_bytes());
+  if (rail.return_paths().has_best()) {
     header.flags |= wire::kHasEcho;
-    header.echo_path = active.return_paths.best();
+    header.echo_path = rail.return_paths().best();
   }
-  writer.write(header);
-  if (!peer.knows_us) writer.write(wire::Hello{.address = own_, .your_pairing = peer.its_pairing});
+  write_start(active.peer, rail.route(), header, writer);
   if (header.has(wire::kHasAck)) {
     ledger_.expire(now);
     active.receiver.write_ack(writer, now, ledger_.credit_bytes(), ledger_.senders());
     if (active.ack_copies_owed > 0) --active.ack_copies_owed;
     if (active.ack_copies_owed == 0) active.receiver.note_acknowledged();
   }
+}
+
+void PacketWriter::write_start(const Peer& peer, const Route& route, wire::Header header,
+                               ByteWriter& writer) {
+  header.rail = route.local;
+  header.packet_bytes += static_cast<std::uint16_t>(peer.shape().overhead_bytes);
+  header.flags |= peer.protection;
+  header.destination = peer.incarnation;
+  header.pairing = peer.our_pairing;
+  if (!peer.knows_us) header.flags |= wire::kHasHello;
+  writer.write(header);
+  if (peer.knows_us) return;
+  writer.write(
+      wire::Hello{.address = own_, .forgotten = peer.its_forgotten, .your_pairing = peer.its_pairing});
+}
+
+void PacketWriter::protect(Peer& peer, Session* session, Burst& burst) {
+  if (peer.protection == wire::kChecksummed) guard_.add_checksums(burst);
+  if (peer.protection == wire::kSealed) guard_.seal(burst, *session, peer.next_nonce);
 }
 
 }  // namespace spindrift::transport

@@ -8,20 +8,29 @@ namespace spindrift::transport {
 // Turns what a peer's sender and receiver have to say into the bytes of a burst.
 class PacketWriter {
  public:
-  PacketWriter(const Address& own, CreditLedger& ledger) : own_(wire::encode_address(own)), ledger_(ledger) {}
+  PacketWriter(const Address& own, CreditLedger& ledger, PacketGuard& guard)
+      : own_(wire::encode_address(own)), ledger_(ledger), guard_(guard) {}
 
   // An owed ACK rides on the last packet if it fits.
   void write_data(ActivePeer& active, const BurstPlan& plan, Nanos now, Burst& burst);
   void write_ack(ActivePeer& active, Nanos now, Burst& burst);
+  void write_signal(ActivePeer& active, const Signal& signal, Burst& burst);
+  // `stranger` holds our count of forgotten pairings, in the place of its own.
+  void write_challenge(Peer& stranger, const Route& route, Path path, Burst& burst);
 
   // From now on each ACK says that this endpoint is closing.
   void announce_closing() { ack_flags_ |= wire::kClosing; }
 
  private:
-  void write_sections(ActivePeer& active, wire::Header header, Nanos now, ByteWriter& writer);
+  void write_packets(ActivePeer& active, const BurstPlan& plan, Nanos now, Burst& burst);
+  void write_pieces(ActivePeer& active, const BurstPlan& plan, Burst& burst);
+  void write_sections(ActivePeer& active, Rail& rail, wire::Header header, Nanos now, ByteWriter& writer);
+  void write_start(const Peer& peer, const Route& route, wire::Header header, ByteWriter& writer);
+  void protect(Peer& peer, Session* session, Burst& burst);
 
   wire::EncodedAddress own_;
   CreditLedger& ledger_;
+  PacketGuard& guard_;
   std::uint16_t ack_flags_ = wire::kHasAck;
 };
 

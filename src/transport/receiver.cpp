@@ -36,6 +36,12 @@ Receiver::Arrival Receiver::accept(const wire::Header& header, const Datagram& d
   return arrival;
 }
 
+bool Receiver::wants(std::uint32_t sequence) const {
+  const std::uint32_t next = position_.next_expected;
+  return serial_distance(next, sequence) >= 0 && sequence - (next & ~63U) < wire::kWindowPackets &&
+         (received_[sequence / 64 % kWords] & bit_of(sequence)) == 0;
+}
+
 Receiver::Arrival Receiver::mark_received(std::uint32_t sequence) {
   std::uint32_t& next = position_.next_expected;
   const std::int32_t ahead = serial_distance(next, sequence);

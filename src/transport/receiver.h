@@ -27,6 +27,8 @@ class Receiver {
   bool has_gaps() const { return end_ != position_.next_expected; }
 
   Arrival accept(const wire::Header& header, const Datagram& datagram, Nanos now);
+  // True for a packet that is within the window and has not come yet.
+  bool wants(std::uint32_t sequence) const;
   // True when no later packet has come.
   bool is_newest(std::uint32_t sequence) const { return sequence + 1 == end_; }
 

@@ -34,13 +34,14 @@ struct SentPacket : ListHook<> {
   Nanos first_sent_at = 0;
 
   // Of the latest transmission.
+  std::uint8_t rail = 0;
   Path path = 0;
   bool in_flight = false;
   bool ends_burst = false;
   bool probe = false;
   Path probed_path = 0;  // where it was when a probe gave up on it
   Nanos sent_at = 0;
-  std::uint64_t order = 0;  // among all transmissions to this peer
+  std::uint64_t order = 0;  // among all transmissions on its rail
 
   // Against the window. A socket buffer spends about a kilobyte on the smallest packet.
   std::size_t charge_bytes() const {

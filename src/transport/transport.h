@@ -1,14 +1,11 @@
 #pragma once
 
-#include <tsl/robin_map.h>
-
-#include <memory>
-#include <vector>
+#include <functional>
 
 #include "base/packets.h"
 #include "link/carrier.h"
 #include "transport/packet_writer.h"
-#include "transport/peer.h"
+#include "transport/peer_table.h"
 
 namespace spindrift::transport {
 
@@ -18,24 +15,27 @@ namespace spindrift::transport {
 // poll_transmit() yields, and come back by next_deadline().
 class Transport final : public link::Carrier {
  public:
+  using SizeNotice = std::function<void(link::PeerId, std::size_t packet_bytes)>;
+
   // Our own address is the directory's link::kSelf.
   Transport(const Config& config, link::PeerDirectory& directory, link::Sink& sink, std::uint64_t seed);
   Transport(const Transport&) = delete;
   Transport& operator=(const Transport&) = delete;
   ~Transport();
 
-  // The locator of `address` that we would send to, or null when we share no address family with it.
-  const Locator* route_to(const Address& address) const;
+  // Told when packets to a peer have to be smaller than the interfaces at both ends allow.
+  void set_size_notice(SizeNotice notice) { size_notice_ = std::move(notice); }
 
   void send(link::PeerId id, ByteView header, const link::Payload& payload) override;
   void lend(link::PeerId id, link::Loan& loan) override;
+  void watch(link::PeerId id) override;
   bool has_room(link::PeerId id) const override;
 
   void handle_datagram(const Datagram& received, Nanos now);
   // `read_up_to`: every packet that arrived before then has been handled.
   void handle_timeouts(Nanos read_up_to, Nanos now);
   bool poll_transmit(Nanos now, Burst& burst);
-  bool wants_to_transmit() const { return !ready_.empty(); }
+  bool wants_to_transmit() const { return !ready_.empty() || !challenges_.empty(); }
   Nanos next_deadline() const { return timers_.next_due_at(); }
 
   // After the first few of a run, small messages are held back to share packets. The caller decides for how
@@ -54,41 +54,59 @@ class Transport final : public link::Carrier {
   // For a peer that is known by other means to be gone. Its loans come back, and the sink hears no more of
   // it.
   void abandon(link::PeerId id);
+  // Frees all that is kept of a peer that has failed, so that its id can name another. Not from a callback.
+  void forget(link::PeerId id) { peers_.forget(id); }
 
+  bool has_met(link::PeerId id) const { return peers_.find(id) != nullptr; }
   std::size_t active_peers() const { return active_peers_.in_use(); }
   const Counters& counters() const { return resources_.counters; }
 
  private:
-  Peer& contact(link::PeerId id);
-  ActivePeer& activate(Peer& peer);
+  struct Challenge {
+    Peer stranger;
+    Route route;
+  };
+
+  // Peers' lives and timers, in transport.cpp.
+  ActivePeer& activate(Peer& peer) { return peer.active != nullptr ? *peer.active : wake(peer); }
+  ActivePeer& wake(Peer& peer);
   void deactivate(ActivePeer& active);
   void fail_peer(Peer& peer, link::PeerFailure failure);
   void return_loans(link::PeerId id, bool delivered);
-
-  void handle_packet(const wire::Packet& packet, const Datagram& received, Nanos now);
-  Peer* identify(const wire::Packet& packet);
-  Peer* pair_with(const wire::Packet& packet);
-  void handle_data(ActivePeer& active, const wire::Packet& packet, const Datagram& received, Nanos now);
-
+  void handle_timeout(ActivePeer& active, Nanos read_up_to, Nanos now);
+  bool still_answers(ActivePeer& active);
+  Nanos review_interval_ns() const;
   void make_ready(ActivePeer& active);
   void schedule(ActivePeer& active, Nanos now);
   void set_timer(ActivePeer& active, Nanos now);
+
+  // In transport_input.cpp.
+  ActivePeer* authenticate(ByteView bytes, wire::Packet& packet, Nanos now);
+  Peer* meet(const wire::Packet& packet);
+  void handle_packet(ActivePeer& active, const wire::Packet& packet, const Datagram& received, Nanos now);
+  void handle_signal(ActivePeer& active, const wire::Header& header, Nanos now);
+  ByteView join_pieces(ActivePeer& active, const wire::Packet& packet);
+  void handle_data(ActivePeer& active, const wire::Packet& packet, const Datagram& received, Nanos now);
+
+  // In transport_output.cpp.
   bool should_hold(ActivePeer& active, Nanos now) const;
   bool write_burst(ActivePeer& active, Nanos now, Burst& burst);
+  void count(const Burst& burst);
 
   link::PeerDirectory& directory_;
   link::Sink& sink_;
-  Address own_;
   SenderResources resources_;
+  PeerTable peers_;
   CreditLedger ledger_;
+  PacketGuard guard_;
   PacketWriter writer_;
-  std::vector<std::unique_ptr<Peer>> peers_;  // by id; null until first contact
-  tsl::robin_map<std::uint64_t, Peer*> by_pairing_;
   Pool<ActivePeer> active_peers_;
   IntrusiveList<ActivePeer> ready_;
   IntrusiveList<ActivePeer> held_;
   TimerHeap<ActivePeer> timers_;
+  Ring<Challenge> challenges_;
   std::uint32_t run_epoch_ = 0;
+  SizeNotice size_notice_;
 };
 
 }  // namespace spindrift::transport

@@ -9,6 +9,7 @@ namespace {
 
 // Sets our addresses apart from other providers', which launchers may mix up.
 constexpr std::uint8_t kAddressMark = 'S';
+constexpr std::uint16_t kWantsChecksums = 1;  // other options are ignored
 
 }  // namespace
 
@@ -21,11 +22,8 @@ EncodedAddress encode_address(const Address& address) {
   writer.write(address.host_hash);
   writer.write(address.incarnation);
   writer.write(address.key_fingerprint);
-  for (const Locator& locator : address.locators) {
-    writer.write(locator.type);
-    writer.write(locator.port);
-    writer.write(locator.host);
-  }
+  writer.write(address.locators);
+  writer.write(address.wants_checksums ? kWantsChecksums : std::uint16_t{0});
   assert(writer.written().size() == kAddressBytes);
   return encoded;
 }
@@ -44,12 +42,9 @@ Result<Address> decode_address(ByteView bytes) {
   address.host_hash = reader.read<std::uint32_t>();
   address.incarnation = reader.read<std::uint64_t>();
   address.key_fingerprint = reader.read<std::uint16_t>();
-  for (Locator& locator : address.locators) {
-    locator.type = reader.read<Locator::Type>();
-    locator.port = reader.read<std::uint16_t>();
-    locator.host = reader.read<decltype(locator.host)>();
-  }
-  if (address.locators[0].type == Locator::Type::kNone) return fail("the address names no host");
+  address.locators = reader.read<Locators>();
+  address.wants_checksums = (reader.read<std::uint16_t>() & kWantsChecksums) != 0;
+  if (address.locators.size() == 0) return fail("the address names no host");
   if (address.max_packet_bytes < kMinPacketBytes) {
     return fail(fmt::format("the peer takes packets of {} bytes, and at least {} are needed",
                             address.max_packet_bytes, kMinPacketBytes));

@@ -10,6 +10,14 @@ bool parse_ack(ByteReader& reader, Ack& ack) {
   return ack.header.receipts <= kMaxReceipts && ack.header.bitmap_words <= kWindowPackets / 64;
 }
 
+bool piece_is_whole(const Header& header, std::size_t bytes) {
+  const unsigned count = header.piece_count();
+  if (count < 2 || count > kMaxPieces || header.piece_index() >= count) return false;
+  return header.piece_index() + 1 < count ? bytes == kPieceBytes : bytes > 0 && bytes <= kPieceBytes;
+}
+
+}  // namespace
+
 bool chunks_are_whole(ByteView chunks) {
   ByteReader reader(chunks);
   do {
@@ -19,18 +27,27 @@ bool chunks_are_whole(ByteView chunks) {
   return reader.ok();
 }
 
-}  // namespace
+bool parse_header(ByteView datagram, Header& header) {
+  header = ByteReader(datagram).read<Header>();
+  return header.version == kVersion && (header.flags & ~kKnownPacketFlags) == 0 &&
+         header.packet_bytes >= sizeof(Header) + trailer_bytes(header.flags) &&
+         header.packet_bytes <= std::min(datagram.size(), kMaxPacketBytes);
+}
 
-bool parse_packet(ByteView datagram, Packet& packet) {
-  packet.header = ByteReader(datagram).read<Header>();
+bool parse_sections(ByteView sections, Packet& packet) {
   const Header& header = packet.header;
-  if (header.version != kVersion || (header.flags & ~kKnownPacketFlags) != 0) return false;
-  if (header.packet_bytes < sizeof(Header) || header.packet_bytes > datagram.size()) return false;
-  ByteReader reader(datagram.first(header.packet_bytes).subspan(sizeof(Header)));
+  ByteReader reader(sections);
   if (header.has(kHasHello)) packet.hello = reader.take(sizeof(Hello));
   if (header.has(kHasAck) && !parse_ack(reader, packet.ack)) return false;
   packet.chunks = reader.rest();
-  return reader.ok() && (header.has(kHasData) ? chunks_are_whole(packet.chunks) : packet.chunks.empty());
+  if (!reader.ok()) return false;
+  if (!header.has(kHasData)) return packet.chunks.empty() || header.has(kPadded);
+  return header.piece == 0 ? chunks_are_whole(packet.chunks) : piece_is_whole(header, packet.chunks.size());
+}
+
+bool parse_packet(ByteView datagram, Packet& packet) {
+  return parse_header(datagram, packet.header) && !packet.header.has(kSealed) &&
+         parse_sections(sections_of(packet.header, datagram), packet);
 }
 
 }  // namespace spindrift::wire

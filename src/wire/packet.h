@@ -1,8 +1,9 @@
 #pragma once
 
 // A packet is a Header, then the sections that its flags announce, in this order: Hello, acknowledgement,
-// chunks. docs/protocol.md says what the fields mean. The structs below are the wire layout.
+// chunks, trailer. docs/protocol.md says what the fields mean. The structs below are the wire layout.
 
+#include <algorithm>
 #include <array>
 #include <cstdint>
 
@@ -18,6 +19,14 @@ inline constexpr std::size_t kMaxPacketBytes = 9216;
 inline constexpr std::uint32_t kWindowPackets = 4096;
 inline constexpr std::size_t kMaxReceipts = 16;
 
+// Chunks that no longer fit their path travel in pieces of this size.
+inline constexpr std::size_t kPieceBytes = 1024;
+inline constexpr std::size_t kMaxPieces = kMaxPacketBytes / kPieceBytes;
+
+inline constexpr std::size_t kChecksumBytes = 4;
+// Far below the amount at which AES-GCM's bounds begin to weaken.
+inline constexpr std::uint64_t kPacketsPerKey = 1 << 22;
+
 enum PacketFlag : std::uint16_t {
   kHasHello = 1 << 0,
   kHasAck = 1 << 1,
@@ -28,29 +37,39 @@ enum PacketFlag : std::uint16_t {
   kBacklog = 1 << 6,
   kProbe = 1 << 7,
   kClosing = 1 << 8,
-  kKnownPacketFlags = (1 << 9) - 1,
+  kPing = 1 << 9,
+  kPong = 1 << 10,
+  kPadded = 1 << 11,
+  kChallenge = 1 << 12,
+  kChecksummed = 1 << 13,
+  kSealed = 1 << 14,
+  kProtections = kChecksummed | kSealed,
+  kKnownPacketFlags = (1 << 15) - 1,
 };
 
 struct [[gnu::packed]] Header {
   std::uint8_t version = kVersion;
-  std::uint8_t rail = 0;
+  std::uint8_t rail = 0;           // the place of the sending interface in the sender's address
   std::uint16_t packet_bytes = 0;  // this header included
   std::uint16_t flags = 0;
   std::uint8_t path = 0;
-  std::uint8_t echo_path = 0;  // the best of the destination's paths to the sender
-  std::uint8_t attempt = 0;    // 0 for the first transmission of this sequence number
-  std::uint8_t reserved = 0;
+  std::uint8_t echo_path = 0;     // the best of the destination's paths to the sender
+  std::uint8_t attempt = 0;       // 0 for the first transmission of this sequence number
+  std::uint8_t piece = 0;         // zero for a whole packet
   std::uint64_t destination = 0;  // its incarnation
   std::uint64_t pairing = 0;      // the sender's id for this pair of endpoints
-  std::uint32_t sequence = 0;
+  std::uint32_t sequence = 0;     // or the token of a ping
 
   bool has(PacketFlag flag) const { return (flags & flag) != 0; }
+  unsigned piece_index() const { return piece % 16; }
+  unsigned piece_count() const { return piece / 16; }
 };
 static_assert(sizeof(Header) == 30);
 
 struct Hello {
   EncodedAddress address{};
-  std::uint64_t features = 0;      // none is defined; unknown ones are ignored
+  std::uint32_t features = 0;      // none is defined; unknown ones are ignored
+  std::uint32_t forgotten = 0;     // what a challenge says, and what answers it
   std::uint64_t your_pairing = 0;  // zero when not known yet
 };
 static_assert(sizeof(Hello) == 72);
@@ -85,6 +104,17 @@ struct ChunkHeader {
 };
 static_assert(sizeof(ChunkHeader) == 4);
 
+// The trailer of an encrypted packet.
+struct Seal {
+  std::uint64_t nonce = 0;
+  std::array<std::byte, 16> tag{};
+};
+static_assert(sizeof(Seal) == 24);
+
+constexpr std::size_t trailer_bytes(std::uint16_t flags) {
+  return ((flags & kSealed) != 0 ? sizeof(Seal) : 0) + ((flags & kChecksummed) != 0 ? kChecksumBytes : 0);
+}
+
 struct Ack {
   AckHeader header;
   ByteView receipts;
@@ -114,9 +144,21 @@ struct Packet {
   ByteView chunks;
 };
 
-// Reads the packet at the front of a datagram, which may hold more. False unless every section, down to the
-// last chunk, is whole.
+// Of the packet at the front of a datagram, which may hold more. False unless all of the packet is there.
+bool parse_header(ByteView datagram, Header& header);
+
+// What lies between the header and the trailer.
+inline ByteView sections_of(const Header& header, ByteView datagram) {
+  return datagram.first(header.packet_bytes - trailer_bytes(header.flags)).subspan(sizeof(Header));
+}
+
+// In clear text, after the header. False unless every section, down to the last chunk, is whole.
+bool parse_sections(ByteView sections, Packet& packet);
+
+// Both steps, for a packet that is not sealed. A checksum is left unchecked.
 bool parse_packet(ByteView datagram, Packet& packet);
+
+bool chunks_are_whole(ByteView chunks);
 
 inline Chunk read_chunk(ByteReader& reader) {
   const auto lengths = reader.read<ChunkHeader>();

@@ -30,9 +30,10 @@ struct TestHeader {
 
 Address new_address() {
   Address address;
-  address.locators[0].type = Locator::Type::kMac;
+  Locator locator{.type = Locator::Type::kMac};
   EXPECT_EQ(getrandom(&address.incarnation, sizeof(address.incarnation), 0), 8);
-  EXPECT_EQ(getrandom(address.locators[0].host.data(), 6, 0), 6);
+  EXPECT_EQ(getrandom(locator.host.data(), 6, 0), 6);
+  address.locators = {locator};
   return address;
 }
 
