@@ -98,7 +98,7 @@ void Rail::handle_receipt(SentPacket& packet, const wire::Receipt& receipt, cons
     if (packet.probe && packet.attempts > 1) blame(packet.probed_path, arrived_at);
     judge_path(packet, rtt_ns, receipt.marked != 0, arrived_at);
   } else if (std::exchange(packet.probe, false)) {
-    ++resources_.counters.spurious_repairs;
+    resources_.counters.spurious_repairs += packet.attempts - 1;
     loss_.note_needless_probe(arrived_at - packet.first_sent_at);
   }
   delay_.add(rtt_ns, arrived_at);

@@ -82,9 +82,13 @@ void Transport::say_goodbye() {
   writer_.announce_closing();
   for (link::PeerId id = 0; id < peers_.id_limit(); ++id) {
     Peer* peer = peers_.find(id);
-    if (peer == nullptr || peer->failed || peer->its_pairing == 0) continue;
+    if (peer == nullptr || peer->failed) continue;
     ActivePeer& active = activate(*peer);
-    active.ack_copies_owed = kGoodbyeCopies;
+    if (peer->its_pairing != 0) active.ack_copies_owed = kGoodbyeCopies;
+    // Without its hello there is nothing that we could acknowledge.
+    for (int copy = active.ack_copies_owed; copy < kGoodbyeCopies; ++copy) {
+      active.signals.add({.flags = wire::kClosing, .rail = active.ack_rail, .path = active.signals.any_path()});
+    }
     make_ready(active);
   }
 }

@@ -115,8 +115,9 @@ void Transport::handle_packet(ActivePeer& active, const wire::Packet& packet, co
     handle_signal(active, header, now);
   }
   if (!resources_.finished_loans.empty()) return_loans(peer.id, true);
-  if (header.has(wire::kClosing)) return fail_peer(peer, link::PeerFailure::kClosed);
-  schedule(active, now);
+  if (!header.has(wire::kClosing)) return schedule(active, now);
+  peer.knows_us = true;  // or never will, and so answers no challenge
+  fail_peer(peer, link::PeerFailure::kClosed);
 }
 
 void Transport::handle_signal(ActivePeer& active, const wire::Header& header, Nanos now) {
