@@ -50,6 +50,13 @@ def test_what_does_not_exist_is_named(lab: Lab) -> None:
     assert "s4" in lab.do("status")
 
 
+def test_down_needs_no_readable_record(lab: Lab) -> None:
+    (Path("/run/spindrift-labs") / lab.name / "lab.json").write_text('{"topology": {}}')
+    assert "spindrift lab down" in lab.attempt("status").err
+    lab.do("down")
+    assert is_gone(lab)
+
+
 def test_down_ends_its_own_processes_and_no_others(lab: Lab) -> None:
     stubborn = ["sh", "-c", "trap '' TERM; echo ready; exec sleep 60"]
     with new_lab("--hosts", "1") as other:

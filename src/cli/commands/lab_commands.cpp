@@ -115,9 +115,7 @@ Result<> lab_list(const LabOptions& /*options*/) {
   return {};
 }
 
-Result<> lab_down(const LabOptions& options) {
-  return Lab::open(options.name).and_then([](Lab lab) { return lab.destroy(); });
-}
+Result<> lab_down(const LabOptions& options) { return Lab::take_down(options.name); }
 
 }  // namespace
 

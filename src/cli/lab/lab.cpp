@@ -86,7 +86,7 @@ Result<Lab> Lab::create(const std::string& name, const Topology& topology) {
   return lab;
 }
 
-Result<Lab> Lab::open(const std::string& name) {
+Result<Lab> Lab::find(const std::string& name) {
   if (const auto ok = check_lab_access(name); !ok) return fail(ok.error().message);
   if (const Words labs = names(); !contains(labs, name)) {
     return fail(fmt::format("no such lab '{}': {}", name,
@@ -94,8 +94,16 @@ Result<Lab> Lab::open(const std::string& name) {
                                          : "choose one of " + join(labs, ", ") + " with --name"));
   }
   Lab lab(name);
-  if (const auto ok = lab.lock().and_then([&] { return lab.load(); }); !ok) return fail(ok.error().message);
+  if (const auto ok = lab.lock(); !ok) return fail(ok.error().message);
   return lab;
+}
+
+Result<Lab> Lab::open(const std::string& name) {
+  return find(name).and_then([](Lab lab) { return lab.load().map([&] { return std::move(lab); }); });
+}
+
+Result<> Lab::take_down(const std::string& name) {
+  return find(name).and_then([](Lab lab) { return lab.destroy(); });
 }
 
 Words Lab::names() {
@@ -105,7 +113,7 @@ Words Lab::names() {
 }
 
 Result<> Lab::destroy() {
-  if (auto removed = remove_namespaces(namespaces()); !removed) return removed;
+  if (auto removed = remove_namespaces(namespaces_starting_with(namespace_of(""))); !removed) return removed;
   std::error_code error;
   std::filesystem::remove_all(folder_, error);
   if (error) return fail(fmt::format("cannot remove {}: {}", folder_.string(), error.message()));
@@ -145,13 +153,15 @@ Result<> Lab::load() {
     state.at("topology").get_to(topology_);
     state.at("faults").get_to(faults_);
   } catch (const nlohmann::json::exception&) {
-    return fail(fmt::format("the record of lab '{}' is damaged: remove {}", name_, folder_.string()));
+    return fail(
+        fmt::format("the record of lab '{0}' is damaged, or another version wrote it: remove the lab with "
+                    "`spindrift lab down --name {0}`",
+                    name_));
   }
   return {};
 }
 
 Result<> Lab::build() {
-  // The record comes first, so that `down` can clear up after an `up` that was killed.
   if (auto done = record_faults({.spines = std::vector<SpineFaults>(topology_.spines),
                                  .rails = std::vector<RailFaults>(topology_.rails)})
                       .and_then([&] { return write_file(hosts_path(), hosts_file(topology_)); })

@@ -37,8 +37,8 @@ class Lab {
   static Result<Lab> open(const std::string& name);
   static Words names();
 
-  // Ends the processes inside the lab, and removes it.
-  Result<> destroy();
+  // Ends the processes inside the lab, and removes it. Its record need not be readable.
+  static Result<> take_down(const std::string& name);
 
   const std::string& name() const { return name_; }
   const Topology& topology() const { return topology_; }
@@ -53,9 +53,12 @@ class Lab {
  private:
   explicit Lab(std::string name);
 
+  static Result<Lab> find(const std::string& name);
+
   Result<> lock();
   Result<> load();
   Result<> build();
+  Result<> destroy();
   Words namespaces() const;
 
   std::string name_;

@@ -107,13 +107,15 @@ Result<Path> find_tool(const std::string& tool) {
 Result<> add_namespaces(const Words& names) { return change_namespaces("add", names); }
 
 Result<> remove_namespaces(const Words& names) {
-  Words present = names;
-  std::erase_if(present, std::not_fn(namespace_exists));
-  return end_processes_inside(present).and_then([&] { return change_namespaces("delete", present); });
+  return end_processes_inside(names).and_then([&] { return change_namespaces("delete", names); });
 }
 
-bool namespace_exists(const std::string& name) {
-  return identify_namespace(namespace_path(name)).has_value();
+Words namespaces_starting_with(const std::string& prefix) {
+  Words names;
+  for (const Path& path : list_folder(namespace_path(""))) {
+    if (path.filename().string().starts_with(prefix)) names.push_back(path.filename());
+  }
+  return names;
 }
 
 Result<> join_namespace(const std::string& name) {

@@ -14,9 +14,9 @@ namespace spindrift::cli {
 Result<Path> find_tool(const std::string& tool);
 
 Result<> add_namespaces(const Words& names);
-// Ends the processes inside them first. Passes over those that do not exist.
+// Ends the processes inside them first.
 Result<> remove_namespaces(const Words& names);
-bool namespace_exists(const std::string& name);
+Words namespaces_starting_with(const std::string& prefix);
 
 // Moves this process.
 Result<> join_namespace(const std::string& name);
