@@ -38,7 +38,8 @@ def test_a_job_without_counters_gets_a_warning() -> None:
 def test_the_summary_covers_this_job_alone(tmp_path: Path) -> None:
     def write_counters(path: Path, host: str, packets: int) -> None:
         transport = {"packets_sent": packets, "bytes_sent": packets * 1000, "repairs": packets // 100,
-                     "paths_used": packets // 100, "rtt_min_us": 12.2, "rtt_p50_us": 20, "rtt_p99_us": packets}
+                     "tail_probes": packets // 1000, "paths_used": packets // 100,
+                     "rtt_min_us": 12.2, "rtt_p50_us": 20, "rtt_p99_us": packets}
         path.write_text(json.dumps({"format": 1, "host": host, "interface": "eth0", "transport": transport,
                                     "shm": {"bytes_sent": 250}}))
 
@@ -52,7 +53,7 @@ def test_the_summary_covers_this_job_alone(tmp_path: Path) -> None:
     assert ended.err.splitlines() == [
         "spindrift: 2 endpoints on 2 hosts, over eth0",
         "  network        4 MB in 4000 packets",
-        "  repairs        40 (1.00% of packets), 0 spurious",
+        "  repairs        40 (1.00% of packets), 4 of them tail probes",
         "  paths          up to 30 from one endpoint, rested 0 times",
         "  round trip     least 12 us, median 20 us, worst p99 3000 us",
         "  unreadable     1 counter file",

@@ -72,11 +72,11 @@ std::string summarize_network(const Endpoints& endpoints) {
   const double repairs = endpoints.sum("/transport/repairs");
   return fmt::format(
       "  network        {} in {:.0f} packets\n"
-      "  repairs        {:.0f} ({:.2f}% of packets), {:.0f} spurious\n"
+      "  repairs        {:.0f} ({:.2f}% of packets), {:.0f} of them tail probes\n"
       "  paths          up to {:.0f} from one endpoint, rested {:.0f} times\n"
       "  round trip     least {:.0f} us, median {:.0f} us, worst p99 {:.0f} us\n",
       format_bytes(endpoints.sum("/transport/bytes_sent")), packets, repairs, 100 * repairs / packets,
-      endpoints.sum("/transport/spurious_repairs"), endpoints.quantile("/transport/paths_used", 1),
+      endpoints.sum("/transport/tail_probes"), endpoints.quantile("/transport/paths_used", 1),
       endpoints.sum("/transport/path_rests"), endpoints.quantile("/transport/rtt_min_us", 0),
       endpoints.quantile("/transport/rtt_p50_us", 0.5), endpoints.quantile("/transport/rtt_p99_us", 1));
 }
