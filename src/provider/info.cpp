@@ -47,8 +47,8 @@ std::uint64_t granted_caps(const Hints& hints) {
 int granted_mr_mode(std::uint32_t version, int offered) {
   if (offered == FI_MR_BASIC || offered == FI_MR_SCALABLE) return offered;
   if (is_before_api_1_5(version)) return FI_MR_SCALABLE;
-  constexpr int kEfaModes = FI_MR_LOCAL | FI_MR_ALLOCATED | FI_MR_VIRT_ADDR | FI_MR_PROV_KEY;
-  return (offered & ~FI_MR_HMEM) == kEfaModes ? FI_MR_VIRT_ADDR | FI_MR_PROV_KEY : 0;
+  constexpr int kEfaModes = FI_MR_ALLOCATED | FI_MR_VIRT_ADDR | FI_MR_PROV_KEY;
+  return (offered & ~(FI_MR_LOCAL | FI_MR_HMEM)) == kEfaModes ? FI_MR_VIRT_ADDR | FI_MR_PROV_KEY : 0;
 }
 
 // The assignments below cover the fields of libfabric 1.17. Those that later versions added stay zero.

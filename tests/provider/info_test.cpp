@@ -60,6 +60,7 @@ TEST_F(Provider, ChoosesTheRegistrationModeForTheApiVersion) {
   constexpr int kCommonOffer = FI_MR_ALLOCATED | FI_MR_VIRT_ADDR | FI_MR_PROV_KEY;
   EXPECT_EQ(granted(kApiVersion, kCommonOffer | FI_MR_ENDPOINT), 0) << "Open MPI 5";
   EXPECT_EQ(granted(kApiVersion, kCommonOffer | FI_MR_LOCAL | FI_MR_ENDPOINT), 0) << "fabtests";
+  EXPECT_EQ(granted(kApiVersion, kCommonOffer), FI_MR_VIRT_ADDR | FI_MR_PROV_KEY) << "what EFA requires";
   EXPECT_EQ(granted(kApiVersion, kCommonOffer | FI_MR_LOCAL), FI_MR_VIRT_ADDR | FI_MR_PROV_KEY) << "EFA";
   EXPECT_EQ(granted(FI_VERSION(1, 4), FI_MR_UNSPEC), FI_MR_SCALABLE);
   EXPECT_EQ(granted(FI_VERSION(1, 4), FI_MR_BASIC), FI_MR_BASIC);
