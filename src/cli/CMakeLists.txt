@@ -28,7 +28,7 @@ spindrift_layer(cli
   LIBRARIES nlohmann_json::nlohmann_json ${CMAKE_DL_LIBS})
 target_compile_definitions(spindrift_cli PRIVATE SPINDRIFT_INSTALL_LIBDIR="${CMAKE_INSTALL_LIBDIR}")
 
-add_executable(spindrift commands/lab_commands.cpp commands/main.cpp commands/run_command.cpp)
+add_executable(spindrift commands/keygen_command.cpp commands/lab_commands.cpp commands/main.cpp commands/run_command.cpp)
 target_link_libraries(spindrift PRIVATE spindrift_cli CLI11::CLI11)
 install(TARGETS spindrift)
 

@@ -33,6 +33,7 @@ struct Interface {
   bool default_route = false;  // one leaves through it, for the address's family
   unsigned prefix_bits = 0;
   std::uint64_t bits_per_second = 0;  // zero when the driver does not say
+  bool standby = false;               // within a bond: a better interface is preferred to it
   std::string driver;
   std::optional<PciAddress> pci;
 };
@@ -40,12 +41,20 @@ struct Interface {
 // One entry for each address in the calling thread's network namespace, an interface's primary one first.
 Result<std::vector<Interface>> discover_interfaces();
 
-// Those of `found` that suit `wanted`, best first, each interface once, and at least one. `wanted` is a name,
-// an address or a subnet, and then picks exactly one; empty, it stands for every sensible interface.
+// Those of `found` that suit `wanted`, best first, each interface once, and at least one. `wanted` is a list,
+// with commas, of names, addresses or subnets that each pick one; empty, it stands for every sensible
+// interface.
 Result<std::vector<Interface>> choose_interfaces(std::vector<Interface> found, std::string_view wanted);
 
 // Both steps.
 Result<std::vector<Interface>> usable_interfaces(std::string_view wanted);
+
+// Those of the ranked interfaces that one endpoint can use together. With `only_the_best_carry`, those of a
+// poorer kind or speed than the first are on standby.
+std::vector<Interface> bond_interfaces(std::vector<Interface> ranked, bool only_the_best_carry);
+
+// "eth0", or "eth0,eth1" for a bond.
+std::string names_of(const std::vector<Interface>& interfaces);
 
 // "10.0.0.1" or "fd00::1".
 std::string host_text(const Locator& locator);

@@ -103,6 +103,34 @@ std::string list_interfaces(const std::vector<Interface>& found) {
   return entries.empty() ? "none" : fmt::format("{}", fmt::join(entries, ", "));
 }
 
+std::optional<Interface> pick_one(std::vector<Interface> found, std::string_view wanted) {
+  const std::optional<Subnet> subnet = parse_subnet(wanted);
+  std::erase_if(found, [&](const Interface& entry) {
+    return subnet ? masked(entry.locator, subnet->prefix_bits) != subnet->network : entry.name != wanted;
+  });
+  rank_interfaces(found);
+  return found.empty() ? std::nullopt : std::optional(found.front());
+}
+
+Result<std::vector<Interface>> pick_listed(const std::vector<Interface>& found, std::string_view list) {
+  std::vector<Interface> picked;
+  for (std::size_t start = 0; start <= list.size();) {
+    const std::string_view wanted = list.substr(start, list.find(',', start) - start);
+    start += wanted.size() + 1;
+    const std::optional<Interface> one = pick_one(found, wanted);
+    if (!one)
+      return fail(wanted == list ? "no such interface is up"
+                                 : fmt::format("no interface '{}' is up", wanted));
+    if (std::ranges::count(picked, one->name, &Interface::name) != 0)
+      return fail(one->name + " is named twice");
+    picked.push_back(*one);
+    if (one->locator.type != picked.front().locator.type) return fail("their address families differ");
+    if (picked.size() > Locators::capacity(one->locator.type))
+      return fail("an endpoint has at most 8 IPv4 or 2 IPv6 rails");
+  }
+  return picked;
+}
+
 }  // namespace
 
 std::string host_text(const Locator& locator) {
@@ -117,27 +145,41 @@ std::string subnet_of(const Interface& interface) {
 
 Result<std::vector<Interface>> choose_interfaces(std::vector<Interface> found, std::string_view wanted) {
   const std::string existing = list_interfaces(found);
-  const std::optional<Subnet> subnet = parse_subnet(wanted);
-  const auto suits = [&](const Interface& entry) {
-    if (wanted.empty()) return !is_link_local(entry.locator) && !serves_guests(entry.name);
-    return subnet ? masked(entry.locator, subnet->prefix_bits) == subnet->network : entry.name == wanted;
-  };
-  std::erase_if(found,
-                [&](const Interface& entry) { return !entry.up || needs_scope(entry) || !suits(entry); });
-
-  if (found.empty() && wanted.empty()) {
+  std::erase_if(found, [](const Interface& entry) { return !entry.up || needs_scope(entry); });
+  if (!wanted.empty()) {
+    return pick_listed(found, wanted).map_error([&](const Error& error) {
+      return Error{
+          fmt::format("FI_SPINDRIFT_IFACE={}: {}; accepted: the name, address or subnet of one of: {}",
+                      wanted, error.message, existing)};
+    });
+  }
+  std::erase_if(found, [](const Interface& entry) {
+    return is_link_local(entry.locator) || serves_guests(entry.name);
+  });
+  if (found.empty()) {
     return fail(
         fmt::format("no network interface is usable; set FI_SPINDRIFT_IFACE to one of: {}", existing));
   }
-  if (found.empty()) {
-    return fail(fmt::format(
-        "FI_SPINDRIFT_IFACE={}: no such interface is up; accepted: the name, address or subnet of one of: {}",
-        wanted, existing));
-  }
   rank_interfaces(found);
   if (found.size() > 1 && found.back().loopback) found.pop_back();
-  if (!wanted.empty()) found.resize(1);
   return found;
+}
+
+std::vector<Interface> bond_interfaces(std::vector<Interface> ranked, bool only_the_best_carry) {
+  const Interface best = ranked.front();
+  std::erase_if(ranked, [&](const Interface& entry) { return entry.locator.type != best.locator.type; });
+  ranked.resize(std::min(ranked.size(), Locators::capacity(best.locator.type)));
+  for (Interface& entry : ranked) {
+    entry.standby = only_the_best_carry &&
+                    (medium_of(entry) != medium_of(best) || entry.bits_per_second < best.bits_per_second);
+  }
+  return ranked;
+}
+
+std::string names_of(const std::vector<Interface>& interfaces) {
+  std::string names;
+  for (const Interface& entry : interfaces) names += (names.empty() ? "" : ",") + entry.name;
+  return names;
 }
 
 }  // namespace spindrift::io

@@ -145,6 +145,21 @@ void Messenger::on_loan_returned(link::PeerId /*peer*/, link::Loan& loan, bool d
   }
 }
 
+bool Messenger::waits_for(link::PeerId peer) {
+  Peer& state = parts_->commons.peers[peer];
+  // A fruitless peek counts once, since a program that waits by peeking soon peeks again.
+  state.watched = std::exchange(state.peeked, false) || state.started_operations > 0 || state.deferring ||
+                  state.directed_receives > 0 || state.partial_arrivals > 0 || state.stashed_fragments > 0;
+  return state.watched;
+}
+
+bool Messenger::forget(link::PeerId peer) {
+  Peer& state = parts_->commons.peers[peer];
+  if (state.directed_receives > 0 || state.kept_messages > 0 || state.starved) return false;
+  state = Peer();
+  return true;
+}
+
 void Messenger::on_peer_failed(link::PeerId peer, link::PeerFailure failure) {
   Peer& state = parts_->commons.peers[peer];
   if (state.failed()) return;

@@ -29,11 +29,16 @@ class Messenger final : public link::Sink {
   // True while an operation that was reported complete still waits here, and not in a carrier.
   bool owes_data() const;
 
+  // Of a peer that has failed or was never met, so that its id can name another. False while a message or a
+  // receive refers to it.
+  bool forget(link::PeerId peer);
+
   void report(CounterSink& sink) const;
 
   bool on_fragment(link::PeerId peer, const link::Fragment& fragment) override;
   void on_loan_returned(link::PeerId peer, link::Loan& loan, bool delivered) override;
   void on_peer_failed(link::PeerId peer, link::PeerFailure failure) override;
+  bool waits_for(link::PeerId peer) override;
 
  private:
   class Parts;

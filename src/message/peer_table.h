@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <utility>
 #include <vector>
 
 #include "link/carrier.h"
@@ -14,6 +15,12 @@ struct Peer {
   link::Carrier* carrier = nullptr;  // until it is first needed
   Status failure = Status::kOk;
   bool closed = false;  // it failed by closing its endpoint
+
+  bool watched = false;  // its carrier will ask whether we still wait for it
+  bool peeked = false;   // in vain, since the carrier last asked
+  std::uint32_t directed_receives = 0;
+  std::uint32_t partial_arrivals = 0;  // messages, writes and atomics that lack bytes
+  std::uint32_t kept_messages = 0;     // that are waiting, claimed or arriving
 
   // The Initiator's.
   bool deferring = false;           // operations wait behind a fence
@@ -45,7 +52,7 @@ struct Peer {
 
   bool failed() const { return failure != Status::kOk; }
 };
-static_assert(sizeof(Peer) <= 64);
+static_assert(sizeof(Peer) <= 80);
 
 class PeerTable {
  public:
@@ -65,6 +72,11 @@ class PeerTable {
       peer.carrier = &router_.carrier_for(id);
     }
     return *peer.carrier;
+  }
+
+  // For a wait that no record has begun.
+  void watch(link::PeerId id) {
+    if (!std::exchange((*this)[id].watched, true)) carrier(id).watch(id);
   }
 
   // Sends a record without a payload, unless the peer has failed.

@@ -24,15 +24,22 @@ Receive& ReceiveBuffers::create(const ReceiveRequest& request) {
   receive.multi = request.mode == ReceiveRequest::Mode::kMultiReceive;
   receive.min_free_bytes = request.min_free_bytes;
   receive.buffer.assign(request.iovs);
+  if (request.peer != link::kAnyPeer) ++commons_.peers[request.peer].directed_receives;
   return receive;
 }
 
 void ReceiveBuffers::post(Receive& receive) {
   if (const Status failure = hopeless(receive.selector.peer); failure != Status::kOk) [[unlikely]] {
-    retire(receive, failure);
-  } else {
-    posted_[receive.tagged].add(receive);
+    return retire(receive, failure);
   }
+  posted_[receive.tagged].add(receive);
+  const link::PeerId source = receive.selector.peer;
+  if (source != link::kAnyPeer && !commons_.peers[source].failed()) commons_.peers.watch(source);
+}
+
+void ReceiveBuffers::destroy(Receive& receive) {
+  if (receive.selector.peer != link::kAnyPeer) --commons_.peers[receive.selector.peer].directed_receives;
+  receives_.destroy(receive);
 }
 
 // Programs often keep a receive posted for a peer that finishes first, and cancel it at their own end.
@@ -87,7 +94,7 @@ void ReceiveBuffers::complete(const Placement& placement, link::PeerId sender, c
   commons_.completions.on_completion(completion);
   if (!last) return;
   if (receive.ending == Status::kOk) {
-    receives_.destroy(receive);
+    destroy(receive);
   } else {
     end_without_message(receive);
   }
@@ -132,7 +139,7 @@ void ReceiveBuffers::stop_accepting(Receive& receive) {
                                       .peer = receive.selector.peer,
                                       .buffer = receive.buffer.start(),
                                       .tag = receive.selector.tag & ~receive.selector.ignore});
-  receives_.destroy(receive);
+  destroy(receive);
 }
 
 }  // namespace spindrift::message

@@ -67,6 +67,7 @@ class ReceiveBuffers {
   Status hopeless(link::PeerId source);
 
  private:
+  void destroy(Receive& receive);
   void stop_accepting(Receive& receive);
   void retire(Receive& receive, Status ending);
   void end_without_message(Receive& receive);

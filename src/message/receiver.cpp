@@ -46,6 +46,10 @@ void Receiver::peek(const ReceiveRequest& request) {
   UnexpectedEntry* entry = queue.find(selector_of(request));
   if (entry == nullptr) {
     const Status failure = receives_.hopeless(request.peer);
+    if (request.peer != link::kAnyPeer && !commons_.peers[request.peer].failed()) {
+      commons_.peers[request.peer].peeked = true;
+      commons_.peers.watch(request.peer);
+    }
     commons_.completions.on_completion({.ticket = request.ticket,
                                         .operation = Operation::kReceive,
                                         .status = failure == Status::kOk ? Status::kNoMessage : failure,
@@ -101,6 +105,8 @@ PostResult Receiver::take_claimed(const ReceiveRequest& request) {
   inbound.envelope = envelope;
   inbound.first_missing_bytes = envelope.first_bytes;
   incomplete_.push_back(inbound);
+  ++commons_.peers[id].partial_arrivals;
+  ++commons_.peers[id].kept_messages;
   if (placement.receive != nullptr) {
     inbound.matched = true;
     inbound.placement = placement;
@@ -173,7 +179,7 @@ void Receiver::on_peer_failed(link::PeerId id) {
   for (Inbound* next = incomplete_.front(); next != nullptr;) {
     Inbound& inbound = *std::exchange(next, incomplete_.next(*next));
     if (inbound.peer != id) continue;
-    IntrusiveList<Inbound, Incomplete>::remove(inbound);
+    expect_no_more(inbound);
     inbound.failure = peer.failure;
     if (inbound.first_missing_bytes > 0) arriving_.erase(peer_key(id, inbound.envelope.number));
     if (inbound.granted_missing_bytes > 0) granted_.remove(inbound.receive_id);
@@ -220,7 +226,7 @@ void Receiver::advance(Inbound& inbound) {
     }
     if (inbound.granted_missing_bytes == 0) finish(inbound);
   } else if (envelope.whole()) {
-    IntrusiveList<Inbound, Incomplete>::remove(inbound);
+    expect_no_more(inbound);
     if (envelope.has(wire::Envelope::kAnswerWhenProcessed)) {
       commons_.peers.tell(inbound.peer, wire::Answer{.operation_id = envelope.operation_id});
       envelope.flags &= static_cast<std::uint8_t>(~wire::Envelope::kAnswerFlags);
@@ -235,7 +241,15 @@ void Receiver::finish(Inbound& inbound) {
   if (inbound.placement.receive != nullptr) {
     receives_.complete(inbound.placement, inbound.peer, inbound.envelope, inbound.failure);
   }
+  expect_no_more(inbound);
+  --commons_.peers[inbound.peer].kept_messages;
   inbounds_.destroy(inbound);
+}
+
+void Receiver::expect_no_more(Inbound& inbound) {
+  if (!IntrusiveList<Inbound, Incomplete>::linked(inbound)) return;
+  IntrusiveList<Inbound, Incomplete>::remove(inbound);
+  --commons_.peers[inbound.peer].partial_arrivals;
 }
 
 }  // namespace spindrift::message

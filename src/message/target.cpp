@@ -132,6 +132,7 @@ Target::Arriving& Target::begin_arriving(link::PeerId id, const wire::Access& ac
   arriving.access = access;
   arriving.missing_bytes = payload_bytes_of(access);
   arriving_.push_back(arriving);
+  ++commons_.peers[id].partial_arrivals;
   arriving_by_id_[peer_key(id, access.operation_id)] = &arriving;
   if (is_atomic(access)) {
     arriving.arguments = commons_.buffers.acquire(arriving.missing_bytes);
@@ -174,6 +175,7 @@ bool Target::gather(Arriving& arriving, const wire::Access& access, const link::
 void Target::destroy(Arriving& arriving) {
   arriving_by_id_.erase(peer_key(arriving.peer, arriving.access.operation_id));
   commons_.buffers.release(arriving.arguments);
+  --commons_.peers[arriving.peer].partial_arrivals;
   arriving_pool_.destroy(arriving);
 }
 

@@ -12,21 +12,25 @@
 namespace spindrift::provider {
 namespace {
 
-Result<Address> decode_peer(const void* bytes, const Ports& own_ports) {
+Result<Address> decode_peer(const void* bytes, Domain& domain) {
   Result<Address> address = decode_address(bytes, wire::kAddressBytes);
   if (!address) return address;
   if (address->incarnation == 0) {
     // An application may reach itself through its fi_info's src_addr.
-    for (const runtime::Endpoint* port : own_ports) {
+    for (const runtime::Endpoint* port : domain.ports()) {
       if (port->address().locators[0] == address->locators[0]) return port->address();
     }
     return fail(fmt::format("{} is only a host and port; pass the address that the peer's fi_getname gives",
                             to_string(address->locators[0])));
   }
-  if (address->key_fingerprint != 0) {
-    return fail(fmt::format("{} encrypts, and this build cannot", to_string(address->locators[0])));
-  }
-  return address;
+  const std::uint16_t own_key = domain.settings().key_fingerprint();
+  if (address->key_fingerprint == own_key) return address;
+  const char* difference = own_key == 0 ? "uses a key, and this process has none"
+                           : address->key_fingerprint == 0
+                               ? "has no key, and this process never sends clear text"
+                               : "uses a different key";
+  return fail(fmt::format("the peer at {} {}; FI_SPINDRIFT_KEY_FILE must hold the same key on every host",
+                          to_string(address->locators[0]), difference));
 }
 
 }  // namespace
@@ -97,8 +101,8 @@ int AddressVector::insert(const void* addresses, std::size_t count, fi_addr_t* i
   const std::lock_guard lock(domain_->engine());
   std::size_t inserted = 0;
   for (std::size_t position = 0; position < count; ++position) {
-    const auto address = decode_peer(
-        static_cast<const std::byte*>(addresses) + position * wire::kAddressBytes, domain_->ports());
+    const auto address =
+        decode_peer(static_cast<const std::byte*>(addresses) + position * wire::kAddressBytes, *domain_);
     const fi_addr_t index = address ? store(*address) : FI_ADDR_NOTAVAIL;
     if (indices != nullptr) indices[position] = index;
     if (errors != nullptr) errors[position] = address ? 0 : FI_EINVAL;
@@ -124,6 +128,7 @@ int AddressVector::remove(fi_addr_t* indices, std::size_t count, std::uint64_t f
       by_incarnation_.erase(slots_[index].address.incarnation);
       for (PeerCache* cache = caches_.front(); cache != nullptr; cache = caches_.next(*cache)) {
         if (index < cache->peers.size()) cache->peers[index] = link::kAnyPeer;
+        if (cache->port != nullptr) cache->port->remove_peer(slots_[index].address);
       }
       free_indices_.push(index);
     }

@@ -16,7 +16,8 @@ namespace spindrift::provider {
 
 // An endpoint's peers by fi_addr_t. It learns each at first use, and its address vector makes it forget.
 struct PeerCache : ListHook<> {
-  std::vector<link::PeerId> peers;  // kAnyPeer: not learnt
+  runtime::Endpoint* port = nullptr;  // once it is open
+  std::vector<link::PeerId> peers;    // kAnyPeer: not learnt
 };
 
 // Both types are a table: an fi_addr_t is the lowest index that was free.

@@ -43,19 +43,19 @@ int Domain::open(Fabric& fabric, fi_info* info, fid_domain** opened, void* conte
   }
   return hand_out(
       std::make_unique<Domain>(fabric, std::move(*engine), std::move(placement->settings),
-                               std::move(placement->interfaces.front()), hints.domain.mr_mode, context),
+                               std::move(placement->domains.front()), hints.domain.mr_mode, context),
       opened);
 }
 
 Domain::Domain(Fabric& fabric, std::unique_ptr<runtime::Engine> engine, runtime::Settings settings,
-               io::Interface interface, int mr_mode, void* context)
+               std::vector<io::Interface> interfaces, int mr_mode, void* context)
     : fid_domain{.fid = make_fid<Domain>(FI_CLASS_DOMAIN, context),
                  .ops = &domain_ops,
                  .mr = &registration_ops},
       fabric_(fabric),
       engine_(std::move(engine)),
       settings_(std::move(settings)),
-      interface_(std::move(interface)),
+      interfaces_(std::move(interfaces)),
       mr_mode_(mr_mode) {}
 
 // An event queue may be bound, though we have no event for it.

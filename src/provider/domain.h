@@ -20,21 +20,22 @@ class Counter;
 // The enabled endpoints that a call drives.
 using Ports = std::vector<runtime::Endpoint*>;
 
-// One interface. Its engine's lock guards all of its objects, whatever threading level was asked for.
+// One interface, or a bond of several. Its engine's lock guards all of its objects, whatever threading level
+// was asked for.
 class Domain : public fid_domain, public Resource {
  public:
   using Handle = fid_domain;
 
   static int open(Fabric& fabric, fi_info* info, fid_domain** opened, void* context);
   Domain(Fabric& fabric, std::unique_ptr<runtime::Engine> engine, runtime::Settings settings,
-         io::Interface interface, int mr_mode, void* context);
+         std::vector<io::Interface> interfaces, int mr_mode, void* context);
 
   int bind(struct fid& other, std::uint64_t flags);
 
   runtime::Engine& engine() { return *engine_; }
   std::uint32_t api_version() const { return fabric_->api_version; }
   const runtime::Settings& settings() const { return settings_; }
-  const io::Interface& interface() const { return interface_; }
+  const std::vector<io::Interface>& interfaces() const { return interfaces_; }
   bool chooses_keys() const { return mr_mode_ == FI_MR_BASIC || (mr_mode_ & FI_MR_PROV_KEY) != 0; }
   bool uses_virtual_addresses() const { return mr_mode_ == FI_MR_BASIC || (mr_mode_ & FI_MR_VIRT_ADDR) != 0; }
 
@@ -48,7 +49,7 @@ class Domain : public fid_domain, public Resource {
   Use<Fabric> fabric_;
   std::unique_ptr<runtime::Engine> engine_;
   runtime::Settings settings_;
-  io::Interface interface_;
+  std::vector<io::Interface> interfaces_;
   int mr_mode_;
   Ports ports_;
   message::RegionTable regions_;

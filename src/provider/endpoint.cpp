@@ -86,17 +86,18 @@ int Endpoint::open(Domain& owner, fi_info* info, fid_ep** opened, void* context)
   if (info == nullptr) return -FI_EINVAL;
   const Hints hints(info);
   if (const Result<> met = check_hints(hints); !met) return refuse(-FI_EINVAL, met.error().message);
-  io::Interface interface = owner.interface();
-  interface.locator.port = 0;
+  std::vector<io::Interface> interfaces = owner.interfaces();
+  std::uint16_t& port = interfaces.front().locator.port;
+  port = 0;
   if (info->src_addr != nullptr) {
     const Result<Address> source = decode_address(info->src_addr, info->src_addrlen);
     if (!source) return refuse(-FI_EINVAL, "fi_endpoint: src_addr: " + source.error().message);
-    interface.locator.port = source->locators[0].port;
+    port = source->locators[0].port;
   }
-  return hand_out(std::make_unique<Endpoint>(owner, hints, std::move(interface), context), opened);
+  return hand_out(std::make_unique<Endpoint>(owner, hints, std::move(interfaces), context), opened);
 }
 
-Endpoint::Endpoint(Domain& owner, const Hints& hints, io::Interface interface, void* context)
+Endpoint::Endpoint(Domain& owner, const Hints& hints, std::vector<io::Interface> interfaces, void* context)
     : fid_ep{.fid = make_fid<Endpoint>(FI_CLASS_EP, context),
              .msg = &untagged_calls,
              .rma = &rma_calls,
@@ -110,7 +111,7 @@ Endpoint::Endpoint(Domain& owner, const Hints& hints, io::Interface interface, v
       receive_defaults_(hints.rx.op_flags),
       reporter_(owner),
       settings_(owner.settings()),
-      interface_(std::move(interface)) {
+      interfaces_(std::move(interfaces)) {
   static fi_ops_ep calls = {.size = sizeof(fi_ops_ep),
                             .cancel = entry<&Endpoint::cancel>,
                             .getopt = entry<&Endpoint::get_option>,
@@ -215,7 +216,7 @@ int Endpoint::control_op_flags(int command, std::uint64_t& flags) {
 int Endpoint::open_port() {
   if (port_) return 0;
   if (is_shut_down_) return -FI_EOPBADSTATE;
-  auto port = runtime::Endpoint::open(engine_, settings_, interface_, domain_->regions(), reporter_);
+  auto port = runtime::Endpoint::open(engine_, settings_, interfaces_, domain_->regions(), reporter_);
   if (!port) {
     runtime::warn(port.error().message);
     return -FI_EADDRNOTAVAIL;
@@ -232,6 +233,9 @@ int Endpoint::enable() {
   if (messenger_ != nullptr) return 0;
   reporter_.start(*port_, (caps_ & FI_SOURCE) != 0 ? addresses_.get() : nullptr);
   messenger_ = &port_->messenger();
+  cache_.port = port_.get();
+  port_->set_address_book(
+      [this](const Address& peer) { return addresses_->index_of(peer) != FI_ADDR_NOTAVAIL; });
   return 0;
 }
 

@@ -28,7 +28,7 @@ class Endpoint : public fid_ep, public Resource, public ListHook<> {
   using Handle = fid_ep;
 
   static int open(Domain& owner, fi_info* info, fid_ep** opened, void* context);
-  Endpoint(Domain& owner, const Hints& hints, io::Interface interface, void* context);
+  Endpoint(Domain& owner, const Hints& hints, std::vector<io::Interface> interfaces, void* context);
   ~Endpoint();
 
   // At exit: endpoints that were left open still deliver what they completed, and write their counters.
@@ -86,7 +86,7 @@ class Endpoint : public fid_ep, public Resource, public ListHook<> {
   Reporter reporter_;
   Use<AddressVector> addresses_;
   runtime::Settings settings_;
-  io::Interface interface_;
+  std::vector<io::Interface> interfaces_;
   bool is_shut_down_ = false;
   bool warned_of_unreachable_peer_ = false;
 };

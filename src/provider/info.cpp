@@ -104,9 +104,10 @@ void describe_domain(std::uint32_t version, const fi_domain_attr& asked, fi_doma
 }
 
 // Open MPI spreads its ranks over the entries that share a fabric's name, so the name is the subnet.
-void describe_place(const Placement& placement, const io::Interface& interface, fi_info& info) {
-  info.fabric_attr->name = copy_to_heap(io::subnet_of(interface));
-  info.domain_attr->name = copy_to_heap(interface.name);
+void describe_place(const Placement& placement, const Rails& rails, fi_info& info) {
+  const io::Interface& interface = rails.front();
+  info.fabric_attr->name = copy_to_heap(fabric_name_of(rails));
+  info.domain_attr->name = copy_to_heap(io::names_of(rails));
   info.src_addr = copy_to_heap(encode_location(interface.locator).data(), wire::kAddressBytes);
   info.src_addrlen = wire::kAddressBytes;
   if (placement.destination) {
@@ -126,14 +127,14 @@ int get_info(std::uint32_t version, const char* node, const char* service, std::
   if (!placement) return refuse(-FI_ENODATA, placement.error().message);
 
   InfoList first(nullptr, fi_freeinfo);
-  for (std::size_t left = placement->interfaces.size(); left > 0; --left) {
+  for (std::size_t left = placement->domains.size(); left > 0; --left) {
     fi_info* info = fi_allocinfo();
     if (info == nullptr) return -FI_ENOMEM;
     info->next = first.release();
     first.reset(info);
     describe_endpoint(hints, placement->settings, *info);
     describe_domain(version, hints.domain, *info->domain_attr);
-    describe_place(*placement, placement->interfaces[left - 1], *info);
+    describe_place(*placement, placement->domains[left - 1], *info);
     info->fabric_attr->fabric = hints.fabric.fabric;
   }
   *list = first.release();

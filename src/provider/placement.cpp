@@ -60,6 +60,10 @@ Result<std::optional<wire::EncodedAddress>> wanted_destination(const Hints& hint
   return wire::encode_address(*destination);
 }
 
+bool names_no_host(const std::vector<Locator>& sources) {
+  return sources.empty() || sources.front().host == Locator().host;
+}
+
 Result<std::vector<io::Interface>> matching_interfaces(const std::string& setting, const Hints& hints,
                                                        const std::vector<Locator>& sources) {
   auto found = setting.empty() ? io::discover_interfaces() : io::usable_interfaces(setting);
@@ -67,7 +71,7 @@ Result<std::vector<io::Interface>> matching_interfaces(const std::string& settin
 
   const char* domain = hints.domain.name;
   const char* fabric = hints.fabric.name;
-  const bool any_host = sources.empty() || sources.front().host == Locator().host;
+  const bool any_host = names_no_host(sources);
   std::erase_if(*found, [&](const io::Interface& interface) {
     const auto is_its_host = [&](const Locator& source) {
       return source.type == interface.locator.type && source.host == interface.locator.host;
@@ -88,7 +92,24 @@ Result<std::vector<io::Interface>> matching_interfaces(const std::string& settin
   return io::choose_interfaces(*found, "").or_else(show_mistake_once);
 }
 
+// Empty unless there are several interfaces, and the application asks for nothing that sets one apart.
+Rails matching_bond(const std::string& setting, const Hints& hints, const std::vector<Locator>& sources) {
+  const auto usable = io::usable_interfaces(setting);
+  if (!usable) return {};
+  Rails bond = io::bond_interfaces(*usable, setting.empty());
+  const char* domain = hints.domain.name;
+  const char* fabric = hints.fabric.name;
+  const bool suits = domain != nullptr ? io::names_of(bond) == domain : names_no_host(sources);
+  return bond.size() > 1 && suits && (fabric == nullptr || fabric_name_of(bond) == fabric) ? bond : Rails();
+}
+
 }  // namespace
+
+std::string fabric_name_of(const Rails& rails) {
+  std::string name;
+  for (const io::Interface& interface : rails) name += (name.empty() ? "" : ",") + io::subnet_of(interface);
+  return name;
+}
 
 wire::EncodedAddress encode_location(const Locator& locator) {
   return wire::encode_address({.max_packet_bytes = wire::kMinPacketBytes, .locators = {locator}});
@@ -105,12 +126,17 @@ Result<Placement> place(const Hints& hints, const char* node, const char* servic
   if (!sources) return tl::unexpected(sources.error());
   const auto destination = wanted_destination(hints, node, service, flags);
   if (!destination) return tl::unexpected(destination.error());
-  auto interfaces = matching_interfaces(settings->iface, hints, *sources);
-  if (!interfaces) return tl::unexpected(interfaces.error());
+  Placement placement{.settings = *settings, .destination = *destination};
+  if (Rails bond = matching_bond(settings->iface, hints, *sources); !bond.empty())
+    placement.domains.push_back(std::move(bond));
+  const auto interfaces = matching_interfaces(settings->iface, hints, *sources);
+  if (!interfaces && placement.domains.empty()) return tl::unexpected(interfaces.error());
+  for (const io::Interface& interface : interfaces.value_or(Rails()))
+    placement.domains.push_back({interface});
 
-  for (io::Interface& interface : *interfaces)
-    interface.locator.port = sources->empty() ? 0 : sources->front().port;
-  return Placement{.settings = *settings, .interfaces = std::move(*interfaces), .destination = *destination};
+  for (Rails& rails : placement.domains)
+    rails.front().locator.port = sources->empty() ? 0 : sources->front().port;
+  return placement;
 }
 
 }  // namespace spindrift::provider

@@ -14,15 +14,21 @@
 
 namespace spindrift::provider {
 
+// The interfaces of one domain: a single one, or a bond.
+using Rails = std::vector<io::Interface>;
+
 struct Placement {
   runtime::Settings settings;
-  std::vector<io::Interface> interfaces;  // best first, at least one, with the port that was asked for
+  std::vector<Rails> domains;  // best first, at least one, with the port that was asked for
   std::optional<wire::EncodedAddress> destination;
 };
 
 // The last three are fi_getinfo's. A mistake in the settings is also shown to the user, once.
 Result<Placement> place(const Hints& hints, const char* node = nullptr, const char* service = nullptr,
                         std::uint64_t flags = 0);
+
+// Its subnets, with commas.
+std::string fabric_name_of(const Rails& rails);
 
 // An address that names a host and port, but no endpoint: its incarnation is zero.
 wire::EncodedAddress encode_location(const Locator& locator);

@@ -1,6 +1,7 @@
 spindrift_layer(runtime
   SOURCES
     client.cpp
+    departures.cpp
     endpoint.cpp
     engine.cpp
     huge_page_memory.cpp
@@ -11,5 +12,5 @@ spindrift_layer(runtime
     settings.cpp
     settings_table.cpp
     stats_file.cpp
-  USES io message shm transport
+  USES crypto io message shm transport
   LIBRARIES Threads::Threads)

@@ -30,16 +30,16 @@ Endpoint::Endpoint(Engine& engine, Settings settings, const Address& own,
       settings_(std::move(settings)),
       completions_(&completions),
       directory_(own),
-      router_(directory_,
+      router_(directory_, departures_,
               [this](link::PeerId peer, link::PeerFailure failure) { announce_failure(peer, failure); }) {}
 
 Result<std::unique_ptr<Endpoint>> Endpoint::open(Engine& engine, const Settings& settings,
-                                                 const io::Interface& interface,
+                                                 const std::vector<io::Interface>& interfaces,
                                                  message::RegionTable& regions,
                                                  message::CompletionSink& completions) {
   auto huge_pages = settings.huge_pages ? std::make_unique<HugePageMemory>() : nullptr;
   std::pmr::memory_resource* memory = huge_pages ? huge_pages.get() : std::pmr::new_delete_resource();
-  auto sockets = Network::open_sockets(settings, interface, memory);
+  auto sockets = Network::open_sockets(settings, interfaces, memory);
   if (!sockets) return tl::unexpected(sockets.error());
   const Result<std::uint64_t> incarnation = random_word();
   const Result<std::uint64_t> seed = random_word();
@@ -47,16 +47,18 @@ Result<std::unique_ptr<Endpoint>> Endpoint::open(Engine& engine, const Settings&
 
   const Address own{.incarnation = *incarnation,
                     .host_hash = host_hash(),
+                    .key_fingerprint = settings.key_fingerprint(),
                     .max_packet_bytes = sockets->max_packet_bytes,
-                    .locators = {sockets->receiver->locator()}};
+                    .locators = sockets->locators,
+                    .wants_checksums = settings.checksums};
   inform(fmt::format("listening on {} ({}): packets of {} bytes, {} paths, segmentation offload {}",
-                     to_string(own.locators[0]), interface.name, own.max_packet_bytes,
+                     to_string(own.locators[0]), io::names_of(interfaces), own.max_packet_bytes,
                      sockets->sender.paths(), sockets->sender.segments() ? "on" : "off"));
 
   std::unique_ptr<Endpoint> opened(new Endpoint(engine, settings, own, completions));
   Endpoint& self = *opened;
   const std::lock_guard lock(engine);
-  self.interface_name_ = interface.name;
+  self.interface_name_ = io::names_of(interfaces);
   self.huge_pages_ = std::move(huge_pages);
   const message::Config config{
       .eager_bytes = settings.eager_bytes, .unexpected_bytes = settings.unexpected_bytes, .memory = memory};
@@ -88,6 +90,7 @@ Endpoint::~Endpoint() {
   const std::lock_guard lock(engine_);
   engine_.detach(*this);
   completions_ = nullptr;
+  is_listed_ = nullptr;
   try {
     linger();
     if (!settings_.stats_dir.empty()) write_counters();
@@ -106,10 +109,7 @@ void Endpoint::release_layers() {
 
 Result<link::PeerId> Endpoint::add_peer(const Address& peer) {
   const Locator own = address().locators[0];
-  if (peer.key_fingerprint != address().key_fingerprint) {
-    return fail(
-        fmt::format("the peer at {} uses a key, and this endpoint has none", to_string(peer.locators[0])));
-  }
+
   if (peer.locators.type() != own.type) {
     return fail(
         fmt::format("cannot reach {} from {}: the address families differ (set FI_SPINDRIFT_IFACE alike on "
@@ -117,6 +117,21 @@ Result<link::PeerId> Endpoint::add_peer(const Address& peer) {
                     to_string(peer.locators[0]), to_string(own)));
   }
   return directory_.intern(peer);
+}
+
+void Endpoint::remove_peer(const Address& peer) {
+  const link::PeerId id = directory_.find(peer);
+  if (id == link::kAnyPeer || id == link::kSelf) return;
+  departures_.note_removal(id);
+  if (network_->transport().has_met(id)) network_->transport().watch(id);
+  note_work();
+}
+
+bool Endpoint::forget(link::PeerId peer) {
+  if (!messenger_->forget(peer)) return false;
+  router_.forget(peer);
+  directory_.release(peer);
+  return true;
 }
 
 void Endpoint::flush() {
@@ -173,6 +188,7 @@ void Endpoint::poll_kernel() {
     shm_->service();
     poll_local();
   }
+  departures_.poll(now);
 }
 
 void Endpoint::poll_everything() {
@@ -238,11 +254,12 @@ void Endpoint::write_counters() const {
   if (const Result<> written = stats.write_to(settings_.stats_dir); !written) warn(written.error().message);
 }
 
-void Endpoint::announce_failure(link::PeerId peer, link::PeerFailure failure) const {
+void Endpoint::announce_failure(link::PeerId peer, link::PeerFailure failure) {
   const std::string name = to_string(peer_address(peer).locators[0]);
   if (failure == link::PeerFailure::kTimedOut) {
-    warn(fmt::format("giving up on the peer at {}: no answer for {} s (FI_SPINDRIFT_PEER_TIMEOUT)", name,
-                     static_cast<double>(settings_.peer_timeout_ns) / kSecond));
+    (departures_.awaits_death_of(peer) ? inform : warn)(
+        fmt::format("giving up on the peer at {}: no answer for {} s (FI_SPINDRIFT_PEER_TIMEOUT)", name,
+                    static_cast<double>(settings_.peer_timeout_ns) / kSecond));
   } else {
     inform(fmt::format("the peer at {} has {}", name,
                        failure == link::PeerFailure::kClosed ? "closed" : "died"));

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <string>
 
@@ -16,11 +17,12 @@ namespace spindrift::runtime {
 
 // One receiving port with its carriers and its message layer.
 // open() and the destructor take the engine's lock; every other call needs it held.
-class Endpoint final : Client, message::CompletionSink {
+class Endpoint final : Client, message::CompletionSink, Departures::Layers {
  public:
-  // On the interface's address, and on its locator's port unless that is zero.
+  // On the interfaces' addresses, and on the first one's port unless that is zero.
   static Result<std::unique_ptr<Endpoint>> open(Engine& engine, const Settings& settings,
-                                                const io::Interface& interface, message::RegionTable& regions,
+                                                const std::vector<io::Interface>& interfaces,
+                                                message::RegionTable& regions,
                                                 message::CompletionSink& completions);
 
   // Lingers to deliver what was reported complete, then writes the counters. It reports no more completions.
@@ -31,6 +33,11 @@ class Endpoint final : Client, message::CompletionSink {
 
   // Fails for an address that this endpoint cannot reach.
   Result<link::PeerId> add_peer(const Address& address);
+
+  // Says which addresses the application has. Any other peer is forgotten when it fails.
+  void set_address_book(std::function<bool(const Address&)> is_listed) { is_listed_ = std::move(is_listed); }
+  // The application no longer has this address.
+  void remove_peer(const Address& address);
 
   message::Messenger& messenger() { return *messenger_; }
 
@@ -57,8 +64,11 @@ class Endpoint final : Client, message::CompletionSink {
   bool delivered_all() const;
   bool peers_have_left() const { return network_->transport().active_peers() == 0; }
   void write_counters() const;
-  void announce_failure(link::PeerId peer, link::PeerFailure failure) const;
+  void announce_failure(link::PeerId peer, link::PeerFailure failure);
 
+  bool is_listed(link::PeerId peer) override { return is_listed_ && is_listed_(peer_address(peer)); }
+  bool may_be_alive(link::PeerId peer) override { return router_.may_be_alive(peer); }
+  bool forget(link::PeerId peer) override;
   Nanos serve(std::vector<pollfd>& waits) override;
   void on_completion(const message::Completion& completion) override;
 
@@ -68,6 +78,8 @@ class Endpoint final : Client, message::CompletionSink {
   message::CompletionSink* completions_;  // null once closing
   std::unique_ptr<HugePageMemory> huge_pages_;
   link::PeerDirectory directory_;
+  std::function<bool(const Address&)> is_listed_;
+  Departures departures_{*this};
   Router router_;
   std::unique_ptr<message::Messenger> messenger_;
   std::unique_ptr<Network> network_;

@@ -13,41 +13,102 @@ constexpr int kMaxBurstsPerTurn = 8;  // then look for ACKs again
 // A packet that waited this long for us probably has others behind it.
 constexpr Nanos kBacklogAgeNs = 5 * kMicrosecond;
 
+constexpr std::size_t kLeastPathsPerRail = 16;
+
 transport::Config transport_config(const Network::Sockets& sockets, const Settings& settings,
                                    std::pmr::memory_resource* memory) {
-  return {.paths = sockets.sender.paths(),
+  return {.rails = sockets.rails,
+          .paths = sockets.sender.paths(),
           .receive_buffer_bytes = sockets.receiver->capacity_bytes(),
           .peer_timeout_ns = settings.peer_timeout_ns,
+          .keyring = settings.keyring.get(),
           .memory = memory};
+}
+
+std::size_t ip_and_udp_bytes(const Locator& locator) {
+  return locator.type == Locator::Type::kIpv4 ? 28 : 48;
+}
+
+// Of the widest rail that carries data, since a narrower one may lead nowhere. If it is used, the transport
+// finds its size.
+Result<std::uint16_t> largest_packet_of(const std::vector<io::Interface>& interfaces) {
+  const io::Interface& widest = *std::ranges::max_element(
+      interfaces, {}, [](const io::Interface& interface) { return interface.standby ? 0 : interface.mtu; });
+  const std::size_t header_bytes = ip_and_udp_bytes(widest.locator);
+  if (widest.mtu < wire::kMinPacketBytes + header_bytes) {
+    return fail(fmt::format("interface {} has an MTU of {}, and at least {} is needed", widest.name,
+                            widest.mtu, wire::kMinPacketBytes + header_bytes));
+  }
+  return static_cast<std::uint16_t>(std::min(widest.mtu - header_bytes, wire::kMaxPacketBytes));
+}
+
+Result<io::UdpSender> open_sender(const Settings& settings, const std::vector<io::Interface>& interfaces) {
+  const io::PortRange ports = io::sending_part(settings.ports);
+  std::size_t wanted =
+      std::min(settings.paths, std::max(settings.paths / interfaces.size(), kLeastPathsPerRail));
+  if (ports.size() > 0) wanted = std::min(wanted, ports.size());
+  const std::size_t count =
+      std::clamp<std::size_t>(io::PathSockets::affordable() / interfaces.size(), 1, wanted);
+
+  std::vector<std::shared_ptr<io::PathSockets>> rails;
+  for (const io::Interface& interface : interfaces) {
+    const bool shares_subnet = std::ranges::count(interfaces, io::subnet_of(interface), io::subnet_of) > 1;
+    auto sockets =
+        io::PathSockets::share(interface, {.count = count, .ports = ports, .pinned = shares_subnet});
+    if (!sockets) return tl::unexpected(sockets.error());
+    rails.push_back(*sockets);
+  }
+  io::UdpSender sender(std::move(rails), settings.offload);
+  if (sender.paths() < wanted) {
+    warn(
+        fmt::format("file descriptors are short, so only {} of {} paths are used; raise `ulimit -n`, or set "
+                    "FI_SPINDRIFT_PATHS={}",
+                    sender.paths(), wanted, sender.paths()));
+  }
+  return sender;
 }
 
 }  // namespace
 
-Result<Network::Sockets> Network::open_sockets(const Settings& settings, const io::Interface& interface,
+Result<Network::Sockets> Network::open_sockets(const Settings& settings,
+                                               const std::vector<io::Interface>& interfaces,
                                                std::pmr::memory_resource* memory) {
-  const std::size_t header_bytes = interface.locator.type == Locator::Type::kIpv4 ? 28 : 48;
-  if (interface.mtu < wire::kMinPacketBytes + header_bytes) {
-    return fail(fmt::format("interface {} has an MTU of {}, and at least {} is needed", interface.name,
-                            interface.mtu, wire::kMinPacketBytes + header_bytes));
-  }
-  auto receiver = io::UdpReceiver::open(interface, settings.offload, memory);
+  const Result<std::uint16_t> packet_bytes = largest_packet_of(interfaces);
+  if (!packet_bytes) return tl::unexpected(packet_bytes.error());
+  // One socket hears every rail, so that a poll stays one system call.
+  Locator local = interfaces.front().locator;
+  if (interfaces.size() > 1) local.host = {};
+  auto receiver = io::UdpReceiver::open(local,
+                                        {.ports = io::receiving_part(settings.ports),
+                                         .buffer_bytes = settings.socket_buffer_bytes,
+                                         .offload = settings.offload},
+                                        memory);
   if (!receiver) return tl::unexpected(receiver.error());
-  auto paths = io::PathSockets::share(interface, settings.paths);
-  if (!paths) return tl::unexpected(paths.error());
-  if ((*paths)->size() < settings.paths) {
-    warn(
-        fmt::format("file descriptors are short, so only {} of {} paths are used; raise `ulimit -n`, or set "
-                    "FI_SPINDRIFT_PATHS={}",
-                    (*paths)->size(), settings.paths, (*paths)->size()));
+  Result<io::UdpSender> sender = open_sender(settings, interfaces);
+  if (!sender) return tl::unexpected(sender.error());
+
+  Sockets sockets{
+      .receiver = std::move(*receiver), .sender = std::move(*sender), .max_packet_bytes = *packet_bytes};
+  for (const io::Interface& interface : interfaces) {
+    Locator locator = interface.locator;
+    locator.port = sockets.receiver->locator().port;
+    sockets.locators.add(locator);
+    sockets.rails.push_back({.prefix_bits = interface.prefix_bits, .standby = interface.standby});
   }
-  return Sockets{std::move(*receiver), io::UdpSender(*paths, settings.offload),
-                 static_cast<std::uint16_t>(std::min(interface.mtu - header_bytes, wire::kMaxPacketBytes))};
+  return sockets;
 }
 
 Network::Network(Sockets sockets, const Settings& settings, std::pmr::memory_resource* memory,
                  link::PeerDirectory& directory, link::Sink& sink, std::uint64_t seed)
     : sockets_(std::move(sockets)),
-      transport_(transport_config(sockets_, settings, memory), directory, sink, seed) {}
+      transport_(transport_config(sockets_, settings, memory), directory, sink, seed) {
+  transport_.set_size_notice([&directory, told = false](link::PeerId peer, std::size_t packet_bytes) mutable {
+    const Locator locator = directory.address(peer).locators[0];
+    (std::exchange(told, true) ? inform : warn)(fmt::format(
+        "the network drops large packets on the way to {}: using an MTU of {}, less than the interfaces have",
+        to_string(locator), packet_bytes + ip_and_udp_bytes(locator)));
+  });
+}
 
 void Network::poll() {
   for (int reads = 0; reads < kMaxReadsPerPoll; ++reads) {
@@ -70,14 +131,17 @@ void Network::send_bursts() {
     // A send can take as long as a round trip, so each burst gets its own reading of the clock.
     sent_at_ = io::now();
     if (!transport_.poll_transmit(sent_at_, burst_)) return;
-    const int error = sockets_.sender.send(burst_);
-    if (error != 0 && std::exchange(reported_error_, error) != error) {
-      warn(fmt::format(
-          "cannot send from {} to {}: {}; still trying (FI_SPINDRIFT_IFACE chooses the interface)",
-          to_string(sockets_.receiver->locator()), to_string(burst_.destination()),
-          io::describe_errno(error)));
-    }
+    if (const int error = sockets_.sender.send(burst_); error != 0) report_failed_send(error);
   }
+}
+
+// Among several rails, one that leads nowhere is no cause for alarm.
+void Network::report_failed_send(int error) {
+  if (std::exchange(reported_error_, error) == error) return;
+  (sockets_.rails.size() == 1 ? warn : inform)(
+      fmt::format("cannot send from {} to {}: {}; still trying (FI_SPINDRIFT_IFACE chooses the interface)",
+                  to_string(sockets_.locators[burst_.rail()]), to_string(burst_.destination()),
+                  io::describe_errno(error)));
 }
 
 void Network::report(StatsFile& stats) const {

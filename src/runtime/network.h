@@ -16,10 +16,13 @@ class Network {
   struct Sockets {
     std::unique_ptr<io::UdpReceiver> receiver;
     io::UdpSender sender;
+    Locators locators;
+    std::vector<transport::LocalRail> rails;
     std::uint16_t max_packet_bytes;
   };
 
-  static Result<Sockets> open_sockets(const Settings& settings, const io::Interface& interface,
+  // One interface for each rail. It receives on the first one's port, unless that is zero.
+  static Result<Sockets> open_sockets(const Settings& settings, const std::vector<io::Interface>& interfaces,
                                       std::pmr::memory_resource* memory);
 
   Network(Sockets sockets, const Settings& settings, std::pmr::memory_resource* memory,
@@ -45,6 +48,7 @@ class Network {
 
  private:
   void send_bursts();
+  void report_failed_send(int error);
 
   Sockets sockets_;
   transport::Transport transport_;

@@ -8,8 +8,8 @@ constexpr int kMaxPollsToEmptyARing = 1000;  // other peers may keep the carrier
 
 }  // namespace
 
-Router::Router(const link::PeerDirectory& directory, FailureNotice notice)
-    : directory_(directory), notice_(std::move(notice)) {}
+Router::Router(const link::PeerDirectory& directory, Departures& departures, FailureNotice notice)
+    : directory_(directory), departures_(departures), notice_(std::move(notice)) {}
 
 void Router::connect(link::Sink& messages, transport::Transport& network, shm::Carrier* shm) {
   messages_ = &messages;
@@ -35,6 +35,18 @@ link::Carrier& Router::carrier_for(link::PeerId peer) {
   return local ? static_cast<link::Carrier&>(*shm_) : *network_;
 }
 
+bool Router::may_be_alive(link::PeerId peer) {
+  if (shm_ != nullptr && shm_->is_in_contact(peer)) return true;
+  return route_of(peer) != Route::kFailed && (route_of(peer) != Route::kUndecided || network_->has_met(peer));
+}
+
+void Router::forget(link::PeerId peer) {
+  network_->abandon(peer);
+  network_->forget(peer);
+  if (shm_ != nullptr) shm_->forget(peer);
+  route_of(peer) = Route::kUndecided;
+}
+
 void Router::handle_failure(link::PeerId peer, link::PeerFailure failure, Route reporter) {
   if (reporter == Route::kNetwork) {
     // Shared memory knows for itself when a process has gone, and may hold its last messages.
@@ -46,6 +58,7 @@ void Router::handle_failure(link::PeerId peer, link::PeerFailure failure, Route 
   } else {
     network_->abandon(peer);
   }
+  departures_.note_failure(peer);
   if (std::exchange(route_of(peer), Route::kFailed) == Route::kFailed) return;
   notice_(peer, failure);
   messages_->on_peer_failed(peer, failure);

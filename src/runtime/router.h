@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "link/self_carrier.h"
+#include "runtime/departures.h"
 #include "shm/carrier.h"
 #include "transport/transport.h"
 
@@ -18,7 +19,7 @@ class Router final : public link::Router {
  public:
   using FailureNotice = std::function<void(link::PeerId, link::PeerFailure)>;
 
-  Router(const link::PeerDirectory& directory, FailureNotice notice);
+  Router(const link::PeerDirectory& directory, Departures& departures, FailureNotice notice);
 
   // For the carriers, which are made after the router and then named to it. `shm` may be null.
   link::Sink& network_sink() { return from_network_; }
@@ -26,6 +27,11 @@ class Router final : public link::Router {
   void connect(link::Sink& messages, transport::Transport& network, shm::Carrier* shm);
 
   link::Carrier& carrier_for(link::PeerId peer) override;
+
+  // True once it has been in contact, until it fails.
+  bool may_be_alive(link::PeerId peer);
+  // Has the carriers forget a peer that is not alive. The messenger must have done so.
+  void forget(link::PeerId peer);
 
   void poll_self() {
     if (self_.has_work()) self_.poll();
@@ -48,6 +54,9 @@ class Router final : public link::Router {
     void on_peer_failed(link::PeerId peer, link::PeerFailure failure) override {
       router_.handle_failure(peer, failure, route_);
     }
+    bool waits_for(link::PeerId peer) override {
+      return router_.messages_->waits_for(peer) || router_.departures_.awaits_death_of(peer);
+    }
 
    private:
     Router& router_;
@@ -59,6 +68,7 @@ class Router final : public link::Router {
   void handle_failure(link::PeerId peer, link::PeerFailure failure, Route reporter);
 
   const link::PeerDirectory& directory_;
+  Departures& departures_;
   FailureNotice notice_;
   Inlet from_network_{*this, Route::kNetwork};
   Inlet from_local_{*this, Route::kSharedMemory};

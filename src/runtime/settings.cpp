@@ -10,6 +10,7 @@
 #include <filesystem>
 #include <system_error>
 
+#include "crypto/key_file.h"
 #include "runtime/log.h"
 #include "runtime/settings_table.h"
 
@@ -34,6 +35,17 @@ Result<std::string> prepare_stats_dir(const std::string& given) {
                           given, error.message()));
 }
 
+Result<Settings> with_key(Settings settings) {
+  if (settings.key_file.empty()) return settings;
+  auto keyring = crypto::read_key_file(settings.key_file).and_then(crypto::make_keyring);
+  if (!keyring) {
+    return fail(fmt::format("FI_SPINDRIFT_KEY_FILE={}: {}; accepted: {}", settings.key_file,
+                            keyring.error().message, kAcceptedKeyFile));
+  }
+  settings.keyring = std::move(*keyring);
+  return settings;
+}
+
 }  // namespace
 
 Result<Settings> load_settings() {
@@ -47,7 +59,7 @@ Result<Settings> load_settings() {
     for (const std::string& warning : warnings) warn(warning);
   }
 
-  Result<Settings> settings = parse_settings(environment);
+  Result<Settings> settings = parse_settings(environment).and_then(with_key);
   if (!settings || settings->stats_dir.empty()) return settings;
   return prepare_stats_dir(settings->stats_dir).map([&](std::string folder) {
     settings->stats_dir = std::move(folder);

@@ -1,16 +1,19 @@
 #pragma once
 
 #include <cstddef>
+#include <memory>
 #include <string>
 
 #include "base/bytes.h"
+#include "base/cipher.h"
 #include "base/nanos.h"
 #include "base/result.h"
+#include "io/udp/socket.h"
 
 namespace spindrift::runtime {
 
 struct Settings {
-  std::string iface;      // empty: choose one
+  std::string iface;      // empty: choose
   std::string stats_dir;  // empty: write no counters
   std::size_t paths = 64;
   std::size_t eager_bytes = 64 * kKiB;
@@ -20,10 +23,18 @@ struct Settings {
   bool shared_memory = true;
   bool shm_single_copy = true;
   bool huge_pages = false;
+  bool checksums = false;
+  io::PortRange ports;
+  std::size_t socket_buffer_bytes = 8 * kMiB;
+  std::string key_file;                    // empty: clear text
+  std::shared_ptr<const Keyring> keyring;  // from that file
+
+  std::uint16_t key_fingerprint() const { return keyring ? keyring->fingerprint() : 0; }
 };
 
-// Reads the environment, and makes the folder for the counters. The caller shows the error: one line with the
-// setting, its value and the accepted values. Unknown names are warned about here, once in a process.
+// Reads the environment and the key, and makes the folder for the counters. The caller shows the error: one
+// line with the setting, its value and the accepted values. Unknown names are warned about here, once in a
+// process.
 Result<Settings> load_settings();
 
 }  // namespace spindrift::runtime

@@ -59,13 +59,22 @@ Result<> parse_switch(std::string_view value, bool& setting) {
   return fail("neither on nor off");
 }
 
+Result<> parse_ports(std::string_view value, io::PortRange& ports) {
+  const std::size_t dash = value.find('-');
+  if (dash == std::string_view::npos) return fail("not a range");
+  return parse_quantity<std::uint16_t>(value.substr(0, dash), kCountUnits, 1, UINT16_MAX - 1, ports.first)
+      .and_then([&] {
+        return parse_quantity<std::uint16_t>(value.substr(dash + 1), kCountUnits, ports.first + 1, UINT16_MAX,
+                                             ports.last);
+      });
+}
+
 constexpr std::string_view kSwitchValues = "1, on, yes, true, 0, off, no or false";
 
-constexpr std::array<SettingSpec, 13> kSettingSpecs = {{
-    {"FI_SPINDRIFT_IFACE", "", "one interface's name, address or subnet",
-     "The network interface to use. Unset, the best one is chosen.",
+constexpr std::array<SettingSpec, 16> kSettingSpecs = {{
+    {"FI_SPINDRIFT_IFACE", "", "interfaces' names, addresses or subnets, with commas",
+     "The network interfaces to use. Unset, the best are chosen.",
      [](std::string_view value, Settings& settings) -> Result<> {
-       if (value.find(',') != std::string_view::npos) return fail("this build cannot use several interfaces");
        settings.iface = value;
        return {};
      }},
@@ -114,10 +123,24 @@ constexpr std::array<SettingSpec, 13> kSettingSpecs = {{
        if (backend == "udp") return {};
        return fail(backend == "xdp" ? "this build has no AF_XDP backend" : "no such backend");
      }},
-    {"FI_SPINDRIFT_KEY_FILE", "", "nothing: leave it unset",
-     "Reserved for encryption, which this build lacks. Setting it is an error.",
-     [](std::string_view /*value*/, Settings& /*settings*/) -> Result<> {
-       return fail("this build cannot encrypt, and will not send clear text instead");
+    {"FI_SPINDRIFT_KEY_FILE", "", kAcceptedKeyFile, "Encrypt and authenticate every packet with this key.",
+     [](std::string_view value, Settings& settings) -> Result<> {
+       // Most likely a shell variable that was not set, which must not mean clear text.
+       if (value.empty()) return fail("no file is named");
+       settings.key_file = value;
+       return {};
+     }},
+    {"FI_SPINDRIFT_CHECKSUM", "off", kSwitchValues,
+     "Add a CRC32C to every packet, to and from this endpoint.",
+     [](std::string_view value, Settings& settings) { return parse_switch(value, settings.checksums); }},
+    {"FI_SPINDRIFT_PORTS", "", "FIRST-LAST, two or more ports from 1 to 65535",
+     "The UDP ports to receive on and send from. Unset, any are used.",
+     [](std::string_view value, Settings& settings) { return parse_ports(value, settings.ports); }},
+    {"FI_SPINDRIFT_SOCKET_BUFFER_BYTES", "8M", "64K to 512M, in bytes or with K, M or G",
+     "The receive buffer to ask for. The kernel grants at most net.core.rmem_max.",
+     [](std::string_view value, Settings& settings) {
+       return parse_quantity<std::size_t>(value, kByteUnits, 64 * kKiB, 512 * kMiB,
+                                          settings.socket_buffer_bytes);
      }},
     {"FI_EFA_USE_HUGE_PAGE", "off", kSwitchValues, "Put buffer pools in huge pages.",
      [](std::string_view value, Settings& settings) { return parse_switch(value, settings.huge_pages); }},

@@ -11,6 +11,7 @@
 namespace spindrift::runtime {
 
 inline constexpr std::string_view kSettingPrefix = "FI_SPINDRIFT_";
+inline constexpr std::string_view kAcceptedKeyFile = "a private file from `spindrift keygen`";
 
 struct SettingSpec {
   std::string_view name;           // of the environment variable

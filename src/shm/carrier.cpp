@@ -83,6 +83,11 @@ void Carrier::moved(link::PeerId peer, link::Loan& loan) {
   if (Outbound* out = outbound(peer)) out->moved(loan);
 }
 
+bool Carrier::is_in_contact(link::PeerId peer) const {
+  const auto known = peers_.find(peer);
+  return known != peers_.end() && !known->second.reported;
+}
+
 bool Carrier::has_room(link::PeerId peer) const {
   const Outbound* out = outbound(peer);
   return out == nullptr || !out->copies_wait();
@@ -221,7 +226,7 @@ void Carrier::report(CounterSink& counters) const {
   counters.count("single_copy_misses", own.single_copy_misses);
   counters.count("malformed_records", own.malformed_records);
   counters.count("doorbells_rung", own.doorbells_rung);
-  counters.count("peers", peers_.size());
+  counters.count("peers", peers_.size() + forgotten_peers_);
   counters.count("failed_peers", own.failed_peers);
   counters.count("refused_connections", own.refused_connections);
 }

@@ -53,7 +53,11 @@ class Carrier final : public link::Carrier, private Switchboard::Listener {
   bool prepare_to_sleep();
   void wake();
 
-  bool has_peers() const { return peers_.size() > context_.counters.failed_peers; }
+  bool has_peers() const { return peers_.size() + forgotten_peers_ > context_.counters.failed_peers; }
+  // Until its failure has been reported.
+  bool is_in_contact(link::PeerId peer) const;
+  // After that, so that its id can name another.
+  void forget(link::PeerId peer) { forgotten_peers_ += peers_.erase(peer); }
 
   // Whether all that send() copied would reach its peers if this process ended now.
   bool drained() const;
@@ -90,6 +94,7 @@ class Carrier final : public link::Carrier, private Switchboard::Listener {
   IntrusiveList<Outbound> busy_;
   tsl::robin_map<link::PeerId, Peer> peers_;
   Ring<link::PeerId> gone_;  // not yet reported
+  std::size_t forgotten_peers_ = 0;
   bool asleep_ = false;
 };
 

@@ -19,7 +19,8 @@ Result<Settings> parse_one(std::string_view entry) { return parse_settings({&ent
 auto fields_of(const Settings& settings) {
   return std::tuple(settings.iface, settings.stats_dir, settings.paths, settings.eager_bytes,
                     settings.unexpected_bytes, settings.peer_timeout_ns, settings.offload,
-                    settings.shared_memory, settings.shm_single_copy, settings.huge_pages);
+                    settings.shared_memory, settings.shm_single_copy, settings.huge_pages, settings.checksums,
+                    settings.ports, settings.socket_buffer_bytes, settings.key_file);
 }
 
 TEST(Settings, StatedDefaultsAreTheRealOnes) {
@@ -42,10 +43,25 @@ TEST(Settings, EachFillsItsField) {
                                                      "FI_SPINDRIFT_SHM=0",
                                                      "FI_SPINDRIFT_SHM_SINGLE_COPY=off",
                                                      "FI_EFA_USE_HUGE_PAGE=1",
+                                                     "FI_SPINDRIFT_CHECKSUM=on",
+                                                     "FI_SPINDRIFT_PORTS=4000-4100",
+                                                     "FI_SPINDRIFT_SOCKET_BUFFER_BYTES=208K",
+                                                     "FI_SPINDRIFT_KEY_FILE=/key",
                                                      "FI_EFA_FORK_SAFE=1"};
-  EXPECT_TRUE(
-      fields_of(parse_settings(environment).value()) ==
-      fields_of({"fd00::/64", "a=b", 1, kMiB, 4608 * kMiB, 120 * kSecond, false, false, false, true}));
+  EXPECT_TRUE(fields_of(parse_settings(environment).value()) == fields_of({"fd00::/64",
+                                                                           "a=b",
+                                                                           1,
+                                                                           kMiB,
+                                                                           4608 * kMiB,
+                                                                           120 * kSecond,
+                                                                           false,
+                                                                           false,
+                                                                           false,
+                                                                           true,
+                                                                           true,
+                                                                           {4000, 4100},
+                                                                           208 * kKiB,
+                                                                           "/key"}));
   EXPECT_EQ(parse_one("FI_SPINDRIFT_PEER_TIMEOUT=never").value().peer_timeout_ns, kNever);
   EXPECT_EQ(parse_one("FI_SPINDRIFT_PEER_TIMEOUT=0.1s").value().peer_timeout_ns, 100 * kMillisecond);
 }
@@ -64,11 +80,13 @@ TEST(Settings, AMalformedValueIsNamedWithTheAcceptedOnes) {
       {"FI_SPINDRIFT_PEER_TIMEOUT=30", "the unit is missing"},
       {"FI_SPINDRIFT_SHM=maybe", "neither on nor off"},
       {"FI_EFA_FORK_SAFE=2", "neither on nor off"},
-      {"FI_SPINDRIFT_IFACE=eth0,eth1", "this build cannot use several interfaces"},
+      {"FI_SPINDRIFT_PORTS=4000", "not a range"},
+      {"FI_SPINDRIFT_PORTS=4000-4000", "out of range"},
+      {"FI_SPINDRIFT_PORTS=0-9", "out of range"},
+      {"FI_SPINDRIFT_PORTS=9-65536", "out of range"},
       {"FI_SPINDRIFT_BACKEND=xdp", "this build has no AF_XDP backend; accepted: udp"},
       {"FI_SPINDRIFT_BACKEND=tcp", "no such backend"},
-      {"FI_SPINDRIFT_KEY_FILE=/key", "this build cannot encrypt"},
-      {"FI_SPINDRIFT_KEY_FILE=", "this build cannot encrypt"},
+      {"FI_SPINDRIFT_KEY_FILE=", "no file is named"},
   };
   for (const auto& [entry, reason] : cases) {
     const auto settings = parse_one(entry);

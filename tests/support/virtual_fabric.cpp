@@ -17,15 +17,24 @@ VirtualFabric::Host::Host(const Address& address, const Options& options, link::
       uplink(options.edge),
       downlink(options.edge) {
   uplink.buffer_bytes = uplink.mark_above_bytes = SIZE_MAX;
+  for (std::size_t rail = 1; rail < options.rails; ++rail)
+    further_links.insert(further_links.end(), {uplink, downlink});
 }
 
 VirtualFabric::VirtualFabric(const Options& options)
     : options_(options), random_(options.seed), spines_(2 * options.spines, options.spine) {}
 
 VirtualFabric::Host& VirtualFabric::add_host(link::Sink& sink) {
-  const Locator locator{.type = Locator::Type::kIpv4, .port = static_cast<std::uint16_t>(hosts_.size())};
-  const Address address{
-      .incarnation = random_.next(), .max_packet_bytes = options_.packet_bytes, .locators = {locator}};
+  const Keyring* keyring = options_.transport.keyring;
+  Address address{.incarnation = random_.next(),
+                  .key_fingerprint = keyring != nullptr ? keyring->fingerprint() : std::uint16_t{0},
+                  .max_packet_bytes = options_.packet_bytes,
+                  .wants_checksums = options_.checksums};
+  for (std::uint8_t rail = 0; rail < options_.rails; ++rail) {
+    address.locators.add({.type = Locator::Type::kIpv4,
+                          .port = static_cast<std::uint16_t>(hosts_.size()),
+                          .host = {10, rail}});
+  }
   inboxes_.emplace_back();
   return *hosts_.emplace_back(std::make_unique<Host>(address, options_, sink, random_.next()));
 }
@@ -50,20 +59,31 @@ void VirtualFabric::flush(std::size_t number) {
           .bytes = std::vector<std::byte>(index + 1 < burst_.packets() ? burst_.segment_bytes() : bytes),
           .from = number,
           .to = to,
-          .spine = flow % options_.spines};
+          .spine = flow % options_.spines,
+          .rail = burst_.destination().host[1]};
       packet.slice(0, bytes).copy_to(flight.bytes.data());
       const bool too_large = bytes > host(to).directory.address(link::kSelf).max_packet_bytes;
       if (too_large || (faults_.drops && faults_.drops(number, flight.bytes))) continue;
+      if (bytes > faults_.max_packet_bytes || (faults_.cut_rails >> flight.rail & 1) != 0) continue;
+      if (faults_.corruption > 0 && random_.chance(faults_.corruption)) {
+        flight.bytes[random_.next() % bytes] ^= std::byte{1} << random_.below(8);
+      }
       if (random_.chance(faults_.duplication)) forward(flight);
       forward(std::move(flight));
     }
   }
 }
 
+VirtualLink& VirtualFabric::next_link(const Flight& flight) {
+  if (flight.hops == 1) return spine(flight.spine, flight.to > flight.from);
+  const bool leaving = flight.hops == 0;
+  Host& end = host(leaving ? flight.from : flight.to);
+  if (flight.rail > 0) return end.further_links[2 * (flight.rail - 1) + (leaving ? 0 : 1)];
+  return leaving ? end.uplink : end.downlink;
+}
+
 void VirtualFabric::forward(Flight flight) {
-  VirtualLink& link = flight.hops == 0   ? host(flight.from).uplink
-                      : flight.hops == 1 ? spine(flight.spine, flight.to > flight.from)
-                                         : host(flight.to).downlink;
+  VirtualLink& link = next_link(flight);
   const std::size_t bytes = flight.bytes.size() + kFramingBytes;
   const Nanos starts_at = std::max(now_, link.busy_until);
   const auto queue_bytes = static_cast<std::size_t>(static_cast<double>(starts_at - now_) * link.gbps / 8);

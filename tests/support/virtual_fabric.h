@@ -35,6 +35,8 @@ class VirtualFabric {
     VirtualLink edge{.gbps = 100};
     VirtualLink spine;
     transport::Config transport;
+    std::size_t rails = 1;  // each host's interfaces, with edge links of their own
+    bool checksums = false;
   };
 
   // They can be changed at any time.
@@ -44,6 +46,9 @@ class VirtualFabric {
     Nanos reorder_ns = 200 * kMicrosecond;
     double pausing = 0;  // a host that gets a packet then stops for up to `pause_ns`
     Nanos pause_ns = 3 * kMillisecond;
+    double corruption = 0;                                         // of one bit
+    std::size_t max_packet_bytes = SIZE_MAX;                       // larger ones vanish
+    unsigned cut_rails = 0;                                        // a bit for each
     std::function<bool(std::size_t from, ByteView packet)> drops;  // sees every packet as it leaves
   };
 
@@ -54,6 +59,7 @@ class VirtualFabric {
     transport::Transport transport;
     VirtualLink uplink;
     VirtualLink downlink;
+    std::vector<VirtualLink> further_links;  // up and down, for each rail after the first
     Nanos paused_until = 0;
   };
 
@@ -83,11 +89,13 @@ class VirtualFabric {
     std::size_t from = 0;
     std::size_t to = 0;
     std::size_t spine = 0;
+    std::size_t rail = 0;
     int hops = 0;
     bool marked = false;
     Nanos arrived_at = 0;
   };
 
+  VirtualLink& next_link(const Flight& flight);
   void forward(Flight flight);
   void arrive(Flight flight);
   void poll(std::size_t number);

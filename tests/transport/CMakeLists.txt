@@ -2,6 +2,9 @@ spindrift_test(transport
   SOURCES
     congestion_test.cpp
     delivery_test.cpp
+    packet_size_test.cpp
     paths_test.cpp
     peers_test.cpp
-  LIBRARIES virtual_fabric)
+    protection_test.cpp
+    rails_test.cpp
+  LIBRARIES spindrift_crypto virtual_fabric)

@@ -15,10 +15,6 @@ std::vector<std::byte> capture_first_packet(RecordCluster& cluster) {
   return captured;
 }
 
-void inject(RecordCluster& cluster, std::size_t host, ByteView packet) {
-  cluster.transport(host).handle_datagram({packet, cluster.fabric.now()}, cluster.fabric.now());
-}
-
 TEST(Peers, BothSidesMakeFirstContactAtOnceUnderLoss) {
   for (std::uint64_t seed = 1; seed <= 10; ++seed) {
     RecordCluster cluster(6, {.seed = seed});
@@ -90,6 +86,96 @@ TEST(Peers, AGoodbyeRepeatsTheLastAck) {
   cluster.finish();
   EXPECT_EQ(cluster.loans_failed, 0U);
   EXPECT_EQ(cluster.failures, std::vector{link::PeerFailure::kClosed});
+}
+
+TEST(Peers, AGoodbyeReachesOneThatHasNotAnsweredYet) {
+  RecordCluster cluster(2);
+  cluster.send(0, 1, 100);
+  cluster.fabric.flush(0);
+  cluster.transport(0).say_goodbye();
+  cluster.fabric.run_for(kMillisecond);
+  EXPECT_EQ(cluster.failures, std::vector{link::PeerFailure::kClosed});
+}
+
+TEST(Keepalives, AnAwaitedPeerThatWasNeverMetTimesOut) {
+  RecordCluster cluster(2, {.transport = {.peer_timeout_ns = 8 * kSecond}});
+  cluster.fabric.set_loss(1);
+  cluster.waiting = true;
+  const Nanos start = cluster.fabric.now();
+  cluster.transport(0).watch(cluster.fabric.peer(0, 1));
+  ASSERT_TRUE(cluster.fabric.run_until([&] { return !cluster.failures.empty(); }));
+  EXPECT_NEAR(static_cast<double>(cluster.fabric.now() - start), 8.25 * kSecond, 0.25 * kSecond);
+}
+
+TEST(Keepalives, AQuietPeerSurvivesMinutesOfLossAStopAndACut) {
+  RecordCluster cluster(2);
+  cluster.transfer(0, 1, 100);
+  cluster.waiting = true;
+  cluster.fabric.set_loss(0.2);
+  cluster.fabric.run_for(600 * kSecond);
+  cluster.fabric.host(1).paused_until = cluster.fabric.now() + 5 * kSecond;
+  cluster.fabric.run_for(10 * kSecond);
+  cluster.fabric.set_loss(1);
+  cluster.send(1, 0, kMiB);
+  cluster.fabric.run_for(3 * kSecond);
+  cluster.fabric.set_loss(0);
+  cluster.finish();
+  EXPECT_TRUE(cluster.failures.empty());
+  EXPECT_GT(cluster.counters(0).keepalives + cluster.counters(1).keepalives, 60U);
+
+  cluster.waiting = false;
+  cluster.fabric.run_for(2 * kSecond);
+  EXPECT_EQ(cluster.transport(0).next_deadline(), kNever);
+}
+
+TEST(Keepalives, WithoutATimeoutNobodyFails) {
+  RecordCluster cluster(2, {.transport = {.peer_timeout_ns = kNever}});
+  cluster.waiting = true;
+  cluster.fabric.set_loss(1);
+  cluster.send(0, 1, 100);
+  cluster.fabric.run_for(3600 * kSecond);
+  cluster.fabric.set_loss(0);
+  cluster.finish();
+  EXPECT_TRUE(cluster.failures.empty());
+}
+
+// Host 0 meets the others one by one, and forgets each when it has closed.
+TEST(Forgetting, AReplayNeverLooksNewAndNewcomersGetInByAChallenge) {
+  constexpr std::size_t kVisitors = 8;
+  RecordCluster cluster(kVisitors + 1, {.transport = {.tombstones = 2}});
+  Packets recorded;
+  link::PeerDirectory& directory = cluster.fabric.host(0).directory;
+  for (std::size_t visitor = 1; visitor <= kVisitors; ++visitor) {
+    record_packets(cluster, visitor, recorded);
+    cluster.transfer(visitor, 0, 20'000);
+    cluster.transport(visitor).say_goodbye();
+    cluster.fabric.run_for(kMillisecond);
+    const link::PeerId id = cluster.fabric.peer(0, visitor);
+    cluster.transport(0).forget(id);
+    directory.release(id);
+  }
+  EXPECT_EQ(cluster.failures.size(), kVisitors);
+  EXPECT_GT(cluster.counters(0).challenges, 0U);
+
+  cluster.fabric.faults().drops = nullptr;
+  const std::uint64_t accepted = cluster.counters(0).packets_received;
+  for (const auto& packet : recorded) inject(cluster, 0, packet);
+  cluster.fabric.run_for(kSecond);
+  EXPECT_EQ(cluster.counters(0).packets_received, accepted);
+  EXPECT_EQ(directory.size(), 2U);
+}
+
+TEST(Forgetting, OneThatNeverHeardFromUsCannotDeliverTwice) {
+  RecordCluster cluster(2, {.transport = {.tombstones = 0}});
+  cluster.fabric.faults().drops = [](std::size_t from, ByteView) { return from == 1; };
+  cluster.transfer(0, 1, 100);
+  const link::PeerId id = cluster.fabric.peer(1, 0);
+  cluster.transport(1).abandon(id);
+  cluster.transport(1).forget(id);
+  cluster.fabric.faults().drops = nullptr;
+  cluster.fabric.run_for(kSecond);
+  EXPECT_GT(cluster.counters(1).stray_packets, 3U);
+  EXPECT_FALSE(cluster.transport(1).has_met(id));
 }
 
 TEST(Strangers, APacketForAnotherIncarnationIsCountedAndNotAnswered) {

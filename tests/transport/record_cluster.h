@@ -98,6 +98,8 @@ class RecordCluster {
       cluster_.failures.push_back(failure);
     }
 
+    bool waits_for(link::PeerId /*peer*/) override { return cluster_.waiting; }
+
    private:
     RecordCluster& cluster_;
   };
@@ -110,11 +112,26 @@ class RecordCluster {
   VirtualFabric fabric;
   std::size_t loans_out = 0;
   std::size_t loans_failed = 0;
+  bool waiting = false;  // every sink, for every peer
   std::vector<link::PeerFailure> failures;
 };
 
 inline double gbps(std::size_t bytes, Nanos duration_ns) {
   return static_cast<double>(bytes) * 8 / static_cast<double>(duration_ns);
+}
+
+using Packets = std::vector<std::vector<std::byte>>;
+
+// From now on, all that the host sends.
+inline void record_packets(RecordCluster& cluster, std::size_t host, Packets& recorded) {
+  cluster.fabric.faults().drops = [host, &recorded](std::size_t from, ByteView packet) {
+    if (from == host) recorded.emplace_back(packet.begin(), packet.end());
+    return false;
+  };
+}
+
+inline void inject(RecordCluster& cluster, std::size_t host, ByteView packet) {
+  cluster.transport(host).handle_datagram({packet, cluster.fabric.now()}, cluster.fabric.now());
 }
 
 inline wire::Header header_of(ByteView packet) { return ByteReader(packet).read<wire::Header>(); }

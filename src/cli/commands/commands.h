@@ -13,6 +13,7 @@ using Action = std::function<Result<int>()>;
 
 // Each adds its subcommands, and the one that is parsed sets `action`.
 void add_run_command(CLI::App& app, Action& action);
+void add_keygen_command(CLI::App& app, Action& action);
 void add_lab_commands(CLI::App& app, Action& action);
 
 // What this program does when it is called by the name `ssh`, through a lab's link.

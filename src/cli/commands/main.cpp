@@ -25,6 +25,7 @@ Result<int> dispatch(int argc, char** argv) {
   });
   Action action;
   add_run_command(app, action);
+  add_keygen_command(app, action);
   add_lab_commands(app, action);
   try {
     app.parse(argc, argv);

@@ -15,12 +15,6 @@
 namespace spindrift::io {
 namespace {
 
-// The application needs descriptors too, so we take at most an eighth of them.
-std::size_t affordable_sockets() {
-  rlimit limit{};
-  return getrlimit(RLIMIT_NOFILE, &limit) == 0 ? std::max<rlim_t>(limit.rlim_cur / 8, 1) : 1;
-}
-
 void configure_for_sending(const FileDescriptor& socket, Locator::Type family) {
   set_option(socket, SOL_SOCKET, SO_SNDBUF, 4 * kMiB);
   set_option(socket, SOL_SOCKET, SO_RCVBUF, 0);  // nothing is ever read here
@@ -52,34 +46,39 @@ bool PathSocket::vote_for(const Locator& destination) {
   return connected_;
 }
 
-Result<std::shared_ptr<PathSockets>> PathSockets::share(const Interface& interface, std::size_t wanted) {
+std::size_t PathSockets::affordable() {
+  rlimit limit{};
+  return getrlimit(RLIMIT_NOFILE, &limit) == 0 ? limit.rlim_cur / 8 : 0;
+}
+
+Result<std::shared_ptr<PathSockets>> PathSockets::share(const Interface& interface, const Options& options) {
   struct Registry {
     std::mutex mutex;
     std::map<std::string, std::weak_ptr<PathSockets>> by_name;
   };
   static Registry& registry = *new Registry;  // never destroyed: threads may outlive the static objects
 
-  Locator local = interface.locator;
-  local.port = 0;
-  struct stat network {
-  };  // threads can be in different namespaces, where equal addresses mean different things
+  // Threads can be in different namespaces, where equal addresses mean different things.
+  struct stat network {};
   stat("/proc/thread-self/ns/net", &network);
   const std::string name =
-      fmt::format("{} {} {} {}", network.st_ino, interface.index, to_string(local), wanted);
+      fmt::format("{} {} {} {} {} {}", network.st_ino, interface.index, host_text(interface.locator),
+                  options.count, options.ports.first, options.pinned);
 
   const std::lock_guard lock(registry.mutex);
   if (auto existing = registry.by_name[name].lock()) return existing;
   auto sockets = std::make_shared<PathSockets>();
-  if (auto opened = sockets->open(local, interface.index, wanted); !opened)
-    return tl::unexpected(opened.error());
+  if (auto opened = sockets->open(interface, options); !opened) return tl::unexpected(opened.error());
   registry.by_name[name] = sockets;
   return sockets;
 }
 
-Result<> PathSockets::open(const Locator& local, unsigned scope, std::size_t wanted) {
-  wanted = std::min(wanted, affordable_sockets());
-  while (sockets_.size() < wanted) {
-    Result<FileDescriptor> socket = open_udp_socket(local, scope);
+Result<> PathSockets::open(const Interface& interface, const Options& options) {
+  const bool in_range = options.ports.size() > 0;
+  Locator local = interface.locator;
+  while (sockets_.size() < options.count) {
+    local.port = static_cast<std::uint16_t>(in_range ? options.ports.first + sockets_.size() : 0);
+    Result<FileDescriptor> socket = open_udp_socket(local, interface.index, in_range);
     if (!socket) {
       if (sockets_.empty()) return tl::unexpected(socket.error());
       // Leave some for what is opened next.
@@ -87,7 +86,8 @@ Result<> PathSockets::open(const Locator& local, unsigned scope, std::size_t wan
       break;
     }
     configure_for_sending(*socket, local.type);
-    sockets_.emplace_back(std::move(*socket), scope);
+    if (options.pinned) set_option(*socket, SOL_SOCKET, SO_BINDTOIFINDEX, static_cast<int>(interface.index));
+    sockets_.emplace_back(std::move(*socket), interface.index);
   }
   return {};
 }

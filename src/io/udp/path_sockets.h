@@ -51,14 +51,23 @@ class PathSocket {
 // The send-only sockets of one local address. Each has its own source port, which switches hash to a path.
 class PathSockets {
  public:
-  // Endpoints of one process share them. There may be fewer than wanted when descriptors are short.
-  static Result<std::shared_ptr<PathSockets>> share(const Interface& interface, std::size_t wanted);
+  struct Options {
+    std::size_t count = 0;
+    PortRange ports;      // at least as many
+    bool pinned = false;  // to the interface, where the routing table would pick another on its subnet
+  };
+
+  // The application needs descriptors too, so an endpoint should take no more than this.
+  static std::size_t affordable();
+
+  // Endpoints of one process share them. There may be fewer than wanted when descriptors run out.
+  static Result<std::shared_ptr<PathSockets>> share(const Interface& interface, const Options& options);
 
   std::size_t size() const { return sockets_.size(); }
   PathSocket& operator[](std::size_t path) { return sockets_[path]; }
 
  private:
-  Result<> open(const Locator& local, unsigned scope, std::size_t wanted);
+  Result<> open(const Interface& interface, const Options& options);
 
   std::deque<PathSocket> sockets_;
 };

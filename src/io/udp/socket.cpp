@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <cerrno>
 #include <cstring>
 #include <system_error>
@@ -18,9 +19,21 @@ SocketAddress::SocketAddress(const Locator& locator, unsigned scope) {
   }
 }
 
-Result<FileDescriptor> open_udp_socket(const Locator& local, unsigned scope) {
+PortRange sending_part(PortRange range) {
+  constexpr std::size_t kMostPaths = 64;
+  if (range.size() == 0) return {};
+  return {static_cast<std::uint16_t>(range.last + 1 - std::min(range.size() / 2, kMostPaths)), range.last};
+}
+
+PortRange receiving_part(PortRange range) {
+  return {range.first, static_cast<std::uint16_t>(range.last - sending_part(range).size())};
+}
+
+Result<FileDescriptor> open_udp_socket(const Locator& local, unsigned scope, bool shared) {
   SocketAddress address(local, scope);
   FileDescriptor opened(socket(address.get()->sa_family, SOCK_DGRAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
+  if (opened.valid() && shared) set_option(opened, SOL_SOCKET, SO_REUSEADDR, 1);
+  if (opened.valid() && local.type == Locator::Type::kIpv6) set_option(opened, IPPROTO_IPV6, IPV6_V6ONLY, 1);
   if (!opened.valid() || bind(opened.get(), address.get(), address.size()) != 0) {
     const std::string cause = describe_errno(errno);
     return fail(fmt::format("cannot open a UDP socket on {}: {}", to_string(local), cause));

@@ -29,8 +29,23 @@ class SocketAddress {
   } storage_{.v6 = {}};
 };
 
-// Non-blocking, closed on exec, and bound; to any free port when the locator's is zero.
-Result<FileDescriptor> open_udp_socket(const Locator& local, unsigned scope);
+// From `first` to `last`. Zero stands for any port.
+struct PortRange {
+  std::uint16_t first = 0;
+  std::uint16_t last = 0;
+
+  std::size_t size() const { return first == 0 ? 0 : last - first + 1U; }
+  bool operator==(const PortRange&) const = default;
+};
+
+// A range that a firewall passes. Sockets that only send can share their ports among processes, so a few at
+// its end serve a whole host.
+PortRange sending_part(PortRange range);
+PortRange receiving_part(PortRange range);
+
+// Non-blocking, closed on exec, and bound; to any free port when the locator's is zero. A `shared` port can
+// be bound by other shared sockets too.
+Result<FileDescriptor> open_udp_socket(const Locator& local, unsigned scope, bool shared = false);
 
 bool set_option(const FileDescriptor& socket, int level, int name, int value);
 

@@ -1,5 +1,6 @@
 #include "io/udp/udp_receiver.h"
 
+#include <fmt/format.h>
 #include <linux/sock_diag.h>
 #include <netinet/ip.h>
 #include <netinet/udp.h>
@@ -27,23 +28,37 @@ bool is_option(const cmsghdr& option, int level, int type) {
   return option.cmsg_level == level && option.cmsg_type == type;
 }
 
+Result<FileDescriptor> open_within(Locator local, PortRange ports) {
+  if (local.port != 0 || ports.size() == 0) return open_udp_socket(local, 0);
+  // Ranks start together, so each begins its search elsewhere.
+  for (std::size_t step = 0, start = getpid();; ++step) {
+    local.port = static_cast<std::uint16_t>(ports.first + (start + step) % ports.size());
+    Result<FileDescriptor> socket = open_udp_socket(local, 0);
+    if (socket) return socket;
+    if (step + 1 < ports.size()) continue;
+    return fail(
+        fmt::format("FI_SPINDRIFT_PORTS leaves ports {} to {} for receiving, and none can be used: {}",
+                    ports.first, ports.last, socket.error().message));
+  }
+}
+
 }  // namespace
 
-Result<std::unique_ptr<UdpReceiver>> UdpReceiver::open(const Interface& interface, bool offload,
+Result<std::unique_ptr<UdpReceiver>> UdpReceiver::open(const Locator& local, const Options& options,
                                                        std::pmr::memory_resource* memory) {
-  Result<FileDescriptor> socket = open_udp_socket(interface.locator, interface.index);
+  Result<FileDescriptor> socket = open_within(local, options.ports);
   if (!socket) return tl::unexpected(socket.error());
   // Each of these is an improvement that we can do without.
-  set_option(*socket, SOL_SOCKET, SO_RCVBUF, 8 * kMiB);
+  set_option(*socket, SOL_SOCKET, SO_RCVBUF, static_cast<int>(options.buffer_bytes));
   set_option(*socket, SOL_SOCKET, SO_TIMESTAMPNS, 1);
-  if (offload) set_option(*socket, SOL_UDP, UDP_GRO, 1);
-  if (interface.locator.type == Locator::Type::kIpv4) {
+  if (options.offload) set_option(*socket, SOL_UDP, UDP_GRO, 1);
+  if (local.type == Locator::Type::kIpv4) {
     set_option(*socket, IPPROTO_IP, IP_RECVTOS, 1);
   } else {
     set_option(*socket, IPPROTO_IPV6, IPV6_RECVTCLASS, 1);
   }
 
-  SocketAddress bound(interface.locator, 0);
+  SocketAddress bound(local, 0);
   socklen_t length = bound.size();
   if (getsockname(socket->get(), bound.get(), &length) != 0) {
     return fail("cannot read the UDP socket's port: " + describe_errno(errno));

@@ -12,6 +12,7 @@
 #include "base/packets.h"
 #include "base/result.h"
 #include "io/interface.h"
+#include "io/udp/socket.h"
 
 namespace spindrift::io {
 
@@ -24,7 +25,14 @@ class UdpReceiver {
     bool drained = true;  // the socket is known to have been empty
   };
 
-  static Result<std::unique_ptr<UdpReceiver>> open(const Interface& interface, bool offload,
+  struct Options {
+    PortRange ports;                      // used when the locator names no port
+    std::size_t buffer_bytes = 8 * kMiB;  // the kernel may grant less
+    bool offload = true;
+  };
+
+  // A locator whose host is zero receives on every interface.
+  static Result<std::unique_ptr<UdpReceiver>> open(const Locator& local, const Options& options,
                                                    std::pmr::memory_resource* memory);
   UdpReceiver(FileDescriptor socket, const Locator& locator, std::pmr::memory_resource* memory);
   UdpReceiver(const UdpReceiver&) = delete;

@@ -3,6 +3,7 @@
 #include <netinet/udp.h>
 #include <sys/syscall.h>
 
+#include <algorithm>
 #include <array>
 #include <cerrno>
 
@@ -28,8 +29,10 @@ bool kernel_segments(int socket) {
 
 }  // namespace
 
-UdpSender::UdpSender(std::shared_ptr<PathSockets> sockets, bool offload)
-    : sockets_(std::move(sockets)), segments_(offload && kernel_segments((*sockets_)[0].fd())) {}
+UdpSender::UdpSender(std::vector<std::shared_ptr<PathSockets>> rails, bool offload)
+    : rails_(std::move(rails)), segments_(offload && kernel_segments((*rails_[0])[0].fd())) {}
+
+std::size_t UdpSender::paths() const { return std::ranges::min(rails_, {}, &PathSockets::size)->size(); }
 
 int UdpSender::send(const Burst& burst) {
   ++sends_;
@@ -47,7 +50,9 @@ int UdpSender::send(const Burst& burst) {
   }
   if (error == 0) return 0;
   ++failed_sends_;
-  return error == EAGAIN || error == ENOBUFS || error == ENOMEM || error == EINTR ? 0 : error;
+  return error == EAGAIN || error == ENOBUFS || error == ENOMEM || error == EINTR || error == EMSGSIZE
+             ? 0
+             : error;
 }
 
 // The system calls are made directly because libc's wrappers are cancellation points, which costs two atomic

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <memory>
+#include <vector>
 
 #include "base/counters.h"
 #include "base/packets.h"
@@ -12,12 +13,15 @@ namespace spindrift::io {
 // Puts bursts on the wire, each with one system call.
 class UdpSender {
  public:
-  UdpSender(std::shared_ptr<PathSockets> sockets, bool offload);
+  // One set of sockets for each rail.
+  UdpSender(std::vector<std::shared_ptr<PathSockets>> rails, bool offload);
 
-  std::size_t paths() const { return sockets_->size(); }
+  // That every rail has.
+  std::size_t paths() const;
   bool segments() const { return segments_; }
 
-  // Zero, or the errno of a failure that a resend is unlikely to cure. A full queue is only counted: to the
+  // Zero, or the errno of a failure that a resend is unlikely to cure. A full queue or an oversized packet is
+  // only counted: to the
   // transport it is loss like any other.
   int send(const Burst& burst);
 
@@ -29,10 +33,10 @@ class UdpSender {
   int send_each(const Burst& burst);
   template <typename Send>
   int send_on_path(const Burst& burst, Send&& send) {
-    return (*sockets_)[burst.path()].send_to(burst.destination(), send) < 0 ? errno : 0;
+    return (*rails_[burst.rail()])[burst.path()].send_to(burst.destination(), send) < 0 ? errno : 0;
   }
 
-  std::shared_ptr<PathSockets> sockets_;
+  std::vector<std::shared_ptr<PathSockets>> rails_;
   bool segments_;
   std::uint64_t sends_ = 0;
   std::uint64_t segmented_sends_ = 0;

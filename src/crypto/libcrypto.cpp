@@ -1,0 +1,71 @@
+#include "crypto/libcrypto.h"
+
+#include <dlfcn.h>
+#include <fmt/format.h>
+
+namespace spindrift::crypto {
+namespace {
+
+class Library {
+ public:
+  explicit Library(void* handle) : handle_(handle) {}
+
+  template <typename Function>
+  void bind(Function*& function, const char* name) {
+    function = reinterpret_cast<Function*>(dlsym(handle_, name));
+    if (function == nullptr) missing = name;
+  }
+
+  const char* missing = nullptr;
+
+ private:
+  void* handle_;
+};
+
+Result<Libcrypto> open_libcrypto() {
+  void* handle = dlopen("libcrypto.so.3", RTLD_NOW | RTLD_LOCAL | RTLD_NODELETE);
+  if (handle == nullptr) return fail(fmt::format("encryption needs OpenSSL 3: {}", dlerror()));
+  Library library(handle);
+  Libcrypto calls{};
+  library.bind(calls.new_cipher, "EVP_CIPHER_CTX_new");
+  library.bind(calls.free_cipher, "EVP_CIPHER_CTX_free");
+  library.bind(calls.control_cipher, "EVP_CIPHER_CTX_ctrl");
+  library.bind(calls.start_cipher, "EVP_CipherInit_ex2");
+  library.bind(calls.update_cipher, "EVP_CipherUpdate");
+  library.bind(calls.finish_cipher, "EVP_CipherFinal_ex");
+  library.bind(calls.new_mac, "EVP_MAC_CTX_new");
+  library.bind(calls.copy_mac, "EVP_MAC_CTX_dup");
+  library.bind(calls.free_mac, "EVP_MAC_CTX_free");
+  library.bind(calls.start_mac, "EVP_MAC_init");
+  library.bind(calls.update_mac, "EVP_MAC_update");
+  library.bind(calls.finish_mac, "EVP_MAC_final");
+  decltype(&OPENSSL_init_crypto) initialise = nullptr;
+  decltype(&OSSL_LIB_CTX_new) new_context = nullptr;
+  decltype(&EVP_CIPHER_fetch) fetch_cipher = nullptr;
+  decltype(&EVP_MAC_fetch) fetch_mac = nullptr;
+  library.bind(initialise, "OPENSSL_init_crypto");
+  library.bind(new_context, "OSSL_LIB_CTX_new");
+  library.bind(fetch_cipher, "EVP_CIPHER_fetch");
+  library.bind(fetch_mac, "EVP_MAC_fetch");
+  if (library.missing != nullptr) return fail(fmt::format("libcrypto.so.3 lacks {}", library.missing));
+
+  // Endpoints still send after the exit handlers have run. One that the application made OpenSSL register
+  // frees the default context, so we have our own.
+  initialise(OPENSSL_INIT_NO_ATEXIT, nullptr);
+  static OSSL_LIB_CTX* const context = new_context();
+  calls.aes_256_gcm = fetch_cipher(context, "AES-256-GCM", nullptr);
+  calls.hmac = fetch_mac(context, "HMAC", nullptr);
+  if (calls.aes_256_gcm == nullptr || calls.hmac == nullptr)
+    return fail("OpenSSL offers no AES-256-GCM or HMAC");
+  return calls;
+}
+
+}  // namespace
+
+Result<const Libcrypto*> Libcrypto::load() {
+  static const auto& loaded = *new Result<Libcrypto>(open_libcrypto());
+  if (!loaded) return tl::unexpected(loaded.error());
+  return &*loaded;
+}
+
+}  // namespace spindrift::crypto

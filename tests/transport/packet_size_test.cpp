@@ -1,0 +1,77 @@
+#include "transport/record_cluster.h"
+
+namespace spindrift::test {
+namespace {
+
+class NarrowLink : public testing::Test {
+ protected:
+  NarrowLink() {
+    cluster.transport(0).set_size_notice(
+        [this](link::PeerId, std::size_t bytes) { notices.push_back(bytes); });
+  }
+
+  // Copies of several sizes, which are packed before the limit is known, and a loan.
+  void send_all_kinds() {
+    for (std::size_t bytes = 1; bytes < 200'000; bytes = bytes * 3 / 2 + 1) cluster.send(0, 1, bytes);
+  }
+
+  RecordCluster cluster{2, {.packet_bytes = 8972}};
+  std::vector<std::size_t> notices;
+};
+
+TEST_F(NarrowLink, ItsExactSizeIsFoundAndToldOnce) {
+  cluster.fabric.faults().max_packet_bytes = 1422;
+  send_all_kinds();
+  EXPECT_LT(cluster.finish(), 20 * kMillisecond);
+  cluster.fabric.run_for(2 * kSecond);
+  const std::uint64_t lost = cluster.counters(0).repairs - cluster.counters(1).duplicates;
+  cluster.transfer(0, 1, kMiB);
+  cluster.fabric.run_for(kMillisecond);
+  EXPECT_EQ(notices, std::vector<std::size_t>{1422});
+  EXPECT_EQ(cluster.counters(0).repairs - cluster.counters(1).duplicates, lost);
+}
+
+TEST_F(NarrowLink, ItMayAppearInMidTransferAmongOtherFaults) {
+  cluster.fabric.set_loss(0.05);
+  cluster.fabric.faults() = {.duplication = 0.05, .reordering = 0.2};
+  send_all_kinds();
+  cluster.send(0, 1, 2 * kMiB);
+  cluster.send(1, 0, 2 * kMiB);
+  cluster.fabric.run_for(500 * kMicrosecond);
+  cluster.fabric.faults().max_packet_bytes = wire::kMinPacketBytes;
+  cluster.finish();
+  cluster.fabric.run_for(kSecond);
+  EXPECT_EQ(notices, std::vector{wire::kMinPacketBytes});
+}
+
+TEST_F(NarrowLink, LargePacketsReturnWhenItIsMended) {
+  cluster.fabric.faults().max_packet_bytes = 1472;
+  cluster.transfer(0, 1, kMiB);
+  cluster.fabric.run_for(kSecond / 4);
+  cluster.fabric.faults().max_packet_bytes = SIZE_MAX;
+  for (int step = 0; step < 160; ++step) {
+    cluster.transfer(0, 1, 100);
+    cluster.fabric.run_for(kSecond / 4);
+  }
+  const std::uint64_t packets = cluster.counters(0).packets_sent;
+  cluster.transfer(0, 1, kMiB);
+  EXPECT_LT(cluster.counters(0).packets_sent - packets, kMiB / 8000);
+}
+
+TEST_F(NarrowLink, NeitherHeavyLossNorAStoppedPeerIsTakenForOne) {
+  cluster.fabric.set_loss(0.3);
+  for (int round = 0; round < 20; ++round) {
+    cluster.fabric.host(1).paused_until = cluster.fabric.now() + kSecond / 2;
+    cluster.transfer(0, 1, 200'000);
+  }
+  EXPECT_TRUE(notices.empty());
+}
+
+TEST_F(NarrowLink, OneBelowTheLeastSizeFailsThePeer) {
+  cluster.fabric.faults().max_packet_bytes = 600;
+  cluster.send(0, 1, 100'000);
+  EXPECT_TRUE(cluster.fabric.run_until([&] { return !cluster.failures.empty(); }, 70 * kSecond));
+}
+
+}  // namespace
+}  // namespace spindrift::test

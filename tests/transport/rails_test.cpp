@@ -1,0 +1,92 @@
+#include "transport/record_cluster.h"
+
+namespace spindrift::test {
+namespace {
+
+TEST(Rails, TwoCarryTwiceAsMuchAndUnequalOnesAddUp) {
+  RecordCluster cluster(2, {.edge = {.gbps = 2}, .rails = 2});
+  EXPECT_GT(gbps(8 * kMiB, cluster.transfer(0, 1, 8 * kMiB)), 1.8 * 2);
+  cluster.fabric.host(1).downlink.gbps = 0.5;
+  EXPECT_GT(gbps(8 * kMiB, cluster.transfer(0, 1, 8 * kMiB)), 0.88 * 2.5);
+  EXPECT_EQ(cluster.counters(0).rail_failures, 0U);
+}
+
+TEST(Rails, EitherMayFailInMidTransferAndIsTakenBack) {
+  for (const unsigned cut : {0, 1}) {
+    RecordCluster cluster(2, {.edge = {.gbps = 2}, .rails = 2});
+    cluster.send(0, 1, 4 * kMiB);
+    cluster.send(1, 0, 4 * kMiB);
+    cluster.fabric.run_for(2 * kMillisecond);
+    cluster.fabric.faults().cut_rails = 1U << cut;
+    EXPECT_LT(cluster.finish(), 30 * kMillisecond);
+    EXPECT_EQ(cluster.counters(0).rail_failures, 1U);
+
+    cluster.fabric.faults().cut_rails = 0;
+    cluster.fabric.run_for(600 * kMillisecond);
+    const std::uint64_t bytes = cluster.counters(0).bytes_by_rail[cut];
+    cluster.transfer(0, 1, 4 * kMiB);
+    EXPECT_GT(cluster.counters(0).bytes_by_rail[cut] - bytes, kMiB);
+    EXPECT_TRUE(cluster.failures.empty());
+  }
+}
+
+TEST(Rails, FirstContactFindsTheOnlyOneThatLeadsAnywhereAndRemembersIt) {
+  for (unsigned real = 0; real < 4; ++real) {
+    RecordCluster cluster(
+        2, {.transport = {.rails = {{}, {}, {.standby = true}, {.standby = true}}}, .rails = 4});
+    cluster.fabric.faults().cut_rails = ~(1U << real);
+    EXPECT_LT(cluster.transfer(0, 1, 100'000), 5 * kMillisecond);
+    cluster.fabric.run_for(3 * kSecond);
+    ASSERT_EQ(cluster.transport(0).active_peers(), 0U);
+    EXPECT_LT(cluster.transfer(0, 1, 8), 20 * kMicrosecond);
+  }
+}
+
+TEST(Rails, AStandbyCarriesDataOnlyWhileItHasTo) {
+  RecordCluster cluster(2, {.transport = {.rails = {{}, {.standby = true}}}, .rails = 2});
+  const auto standby_bytes = [&] { return cluster.counters(0).bytes_by_rail[1]; };
+  cluster.transfer(0, 1, kMiB);
+  EXPECT_EQ(standby_bytes(), 0U);
+  cluster.fabric.faults().cut_rails = 1;
+  cluster.transfer(0, 1, kMiB);
+  cluster.fabric.faults().cut_rails = 0;
+  cluster.fabric.run_for(600 * kMillisecond);
+  cluster.transfer(0, 1, kMiB);
+  const std::uint64_t bytes = standby_bytes();
+  cluster.transfer(0, 1, kMiB);
+  EXPECT_EQ(standby_bytes(), bytes);
+}
+
+TEST(Rails, AStoppedPeerCostsNone) {
+  RecordCluster cluster(2, {.rails = 2});
+  cluster.send(0, 1, 8 * kMiB);
+  cluster.fabric.run_for(300 * kMicrosecond);
+  cluster.fabric.host(1).paused_until = cluster.fabric.now() + 5 * kSecond;
+  cluster.finish();
+  EXPECT_EQ(cluster.counters(0).rail_failures, 0U);
+}
+
+TEST(Rails, WithAllCutThePeerTimesOutNoSooner) {
+  RecordCluster cluster(2, {.transport = {.peer_timeout_ns = 4 * kSecond}, .rails = 3});
+  cluster.send(0, 1, 8 * kMiB);
+  cluster.fabric.run_for(300 * kMicrosecond);
+  cluster.fabric.faults().cut_rails = 7;
+  const Nanos start = cluster.fabric.now();
+  ASSERT_TRUE(cluster.fabric.run_until([&] { return cluster.loans_failed == 1; }));
+  EXPECT_NEAR(static_cast<double>(cluster.fabric.now() - start), 4.2 * kSecond, 0.3 * kSecond);
+}
+
+TEST(Rails, EachIsReachedFromOurNearestInterface) {
+  const auto at = [](std::uint8_t network, std::uint8_t host) {
+    return Locator{.type = Locator::Type::kIpv4, .host = {10, network, 0, host}};
+  };
+  const transport::Config config{.rails = {{24}, {24}, {24}}};
+  const Address own{.locators = {at(200, 1), at(7, 2), at(7, 3)}};
+  const Address peer{.locators = {at(201, 9), at(7, 3 + 8), at(7, 2 + 4)}};
+  for (std::size_t rail = 0; rail < 3; ++rail)
+    EXPECT_EQ(transport::plan_route(config, own, peer, rail).local, rail);
+  EXPECT_EQ(transport::plan_route(config, own, {.locators = {at(6, 1)}}, 0).local, 1);
+}
+
+}  // namespace
+}  // namespace spindrift::test
