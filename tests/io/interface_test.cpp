@@ -79,6 +79,28 @@ TEST(Interfaces, TheUserPicksByNameAddressOrSubnet) {
   EXPECT_EQ(chosen_from({nic("a", "10.0.0.1"), nic("b", "fd00:1::5")}, "fd00::/16"), "b=[fd00:1::5]:0 ");
 }
 
+TEST(Interfaces, AListKeepsItsOrderAndEachEntryMustBeRight) {
+  EXPECT_EQ(chosen_from(workstation(), "usb0,172.17.0.0/16"), "usb0=169.254.3.1:0 docker0=172.17.0.1:0 ");
+  for (const auto& [list, cause] :
+       {std::pair("usb0,eth9", "no interface 'eth9' is up"), std::pair("usb0,", "no interface '' is up"),
+        std::pair("lo,127.0.0.1", "lo is named twice"),
+        std::pair("usb0,::1", "their address families differ")}) {
+    EXPECT_NE(chosen_from(workstation(), list).find(cause), std::string::npos) << list;
+  }
+}
+
+TEST(Interfaces, ABondHasOneFamilyAndKeepsThePoorerOnStandby) {
+  const auto ranked =
+      choose_interfaces({nic("eth0", "10.0.0.1", "igb", 1), nic("eth1", "10.1.0.1", "ice", 100),
+                         nic("eth2", "10.2.0.1", "ice", 100), nic("eth3", "fd00::1", "ice", 100),
+                         nic("wg0", "10.6.0.1", "tun", 400)},
+                        "");
+  std::vector<Interface> bond = bond_interfaces(ranked.value(), true);
+  EXPECT_EQ(names_of(bond), "eth1,eth2,eth0,wg0");
+  std::erase_if(bond, [](const Interface& entry) { return entry.standby; });
+  EXPECT_EQ(names_of(bond), "eth1,eth2");
+}
+
 TEST(Interfaces, AWrongChoiceListsWhatExists) {
   for (const char* wanted :
        {"eth9", "eth1", "eth2", "10.9.0.0/16", "127.0.0.1/33", "127.0.0.1/", "fe80::1"}) {

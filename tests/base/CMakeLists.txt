@@ -1,0 +1,4 @@
+spindrift_test(base
+  SOURCES
+    base_test.cpp
+  LIBRARIES spindrift_base)

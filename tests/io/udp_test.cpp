@@ -1,0 +1,113 @@
+#include <gtest/gtest.h>
+#include <netinet/ip.h>
+#include <netinet/udp.h>
+#include <poll.h>
+
+#include "io/udp/udp_receiver.h"
+#include "io/udp/udp_sender.h"
+#include "support/pattern.h"
+
+namespace spindrift::io {
+namespace {
+
+// Over loopback's address of either family.
+class Udp : public testing::TestWithParam<const char*> {
+ protected:
+  static constexpr std::size_t kBurstBytes = 9 * 1300 + 500;
+
+  void SetUp() override {
+    const auto found = usable_interfaces(GetParam());
+    if (!found) GTEST_SKIP() << "this host has no " << GetParam();
+    loopback = found->front();
+    sockets = PathSockets::share(loopback, {.count = 4}).value();
+  }
+
+  std::unique_ptr<UdpReceiver> listen(const UdpReceiver::Options& options = {}) const {
+    return UdpReceiver::open(loopback.locator, options, std::pmr::new_delete_resource()).value();
+  }
+
+  // Returns the datagrams in which a burst of ten packets arrived, having checked their bytes.
+  static std::vector<Datagram> exchange(UdpSender& sender, UdpReceiver& receiver) {
+    const std::vector<std::byte> sent = test::make_pattern(kBurstBytes, 1);
+    const auto burst = std::make_unique<Burst>();
+    burst->reset(receiver.locator(), 0);
+    for (std::size_t at = 0; at < sent.size(); at += 1300) {
+      burst->add_whole_packet(ByteView(sent).subspan(at, 30));
+      burst->add_piece(ByteView(sent).subspan(at + 30, std::min<std::size_t>(1300, sent.size() - at) - 30));
+    }
+    EXPECT_EQ(sender.send(*burst), 0);
+    std::vector<Datagram> datagrams;
+    std::vector<std::byte> received;
+    for (pollfd wait{receiver.fd(), POLLIN}; received.size() < sent.size() && poll(&wait, 1, 10'000) == 1;) {
+      for (const Datagram& datagram : receiver.receive(true).datagrams) {
+        datagrams.push_back(datagram);
+        received.insert(received.end(), datagram.bytes.begin(), datagram.bytes.end());
+      }
+    }
+    EXPECT_TRUE(received == sent);
+    return datagrams;
+  }
+
+  void set_on_path(int level, int name, int value) const {
+    ASSERT_EQ(setsockopt((*sockets)[0].fd(), level, name, &value, sizeof(value)), 0);
+  }
+
+  Interface loopback;
+  std::shared_ptr<PathSockets> sockets;
+};
+
+TEST_P(Udp, ABurstStaysJoinedOnlyWithOffloadAtBothEnds) {
+  for (const bool sending : {true, false}) {
+    for (const bool receiving : {true, false}) {
+      UdpSender sender({sockets}, sending);
+      EXPECT_EQ(exchange(sender, *listen({.offload = receiving})).size(),
+                sender.segments() && receiving ? 1U : 10U);
+    }
+  }
+}
+
+TEST_P(Udp, ARefusedSegmentedSendIsRepeatedPacketByPacketAndRemembered) {
+  // The kernel segments only what it checksums.
+  set_on_path(SOL_SOCKET, SO_NO_CHECK, 1);
+  set_on_path(SOL_UDP, UDP_NO_CHECK6_TX, 1);
+  const auto receiver = listen();
+  const int on = 1;
+  setsockopt(receiver->fd(), SOL_UDP, UDP_NO_CHECK6_RX, &on, sizeof(on));
+  UdpSender sender({sockets}, true);
+  EXPECT_EQ(exchange(sender, *receiver).size(), 10U);
+  EXPECT_FALSE(sender.segments());
+}
+
+TEST_P(Udp, ACongestionMarkIsReported) {
+  UdpSender sender({sockets}, true);
+  EXPECT_FALSE(exchange(sender, *listen()).at(0).marked);
+  const bool ipv4 = loopback.locator.type == Locator::Type::kIpv4;
+  set_on_path(ipv4 ? IPPROTO_IP : IPPROTO_IPV6, ipv4 ? IP_TOS : IPV6_TCLASS, IPTOS_ECN_CE);
+  EXPECT_TRUE(exchange(sender, *listen()).at(0).marked);
+}
+
+TEST_P(Udp, AClosedFavouriteDoesNotCostAnotherPeerAPacket) {
+  UdpSender sender({sockets}, true);
+  const auto other = listen();
+  auto favourite = listen();
+  for (int round = 0; round < 10; ++round) exchange(sender, *favourite);
+  const auto burst = std::make_unique<Burst>();
+  burst->reset(favourite->locator(), 0);
+  burst->add_packet(30);
+  favourite.reset();
+  sender.send(*burst);
+  EXPECT_FALSE(exchange(sender, *other).empty());
+}
+
+INSTANTIATE_TEST_SUITE_P(Families, Udp, testing::Values("127.0.0.1", "::1"),
+                         [](const auto& family) { return family.index == 0 ? "Ipv4" : "Ipv6"; });
+
+TEST(PortRanges, AreDividedWithoutOverlap) {
+  EXPECT_TRUE(receiving_part({100, 101}) == (PortRange{100, 100}) &&
+              sending_part({100, 101}) == (PortRange{101, 101}));
+  EXPECT_TRUE(receiving_part({1, 65535}) == (PortRange{1, 65471}) && sending_part({1, 65535}).size() == 64);
+  EXPECT_EQ(receiving_part({}).size() + sending_part({}).size(), 0U);
+}
+
+}  // namespace
+}  // namespace spindrift::io
