@@ -113,7 +113,9 @@ bool Transport::write_burst(ActivePeer& active, Nanos now, Burst& burst) {
   if (!ack_first && active.sender.plan_burst(now, active.peer.shape(), plan)) {
     writer_.write_data(active, plan, now, burst);
     active.ack_missed_ride = active.receiver.owes_ack() || active.ack_copies_owed > 0;
-    if (plan.packets[0]->attempts >= kAttemptsToDoubtSize && burst.segment_bytes() > wire::kMinPacketBytes) {
+    // Probes take the packets in flight in turn, so with many of those no one of them is tried often.
+    const auto tries = std::max<std::uint32_t>(plan.packets[0]->attempts, plan.rail->probes_in_a_row());
+    if (tries >= kAttemptsToDoubtSize && burst.segment_bytes() > wire::kMinPacketBytes) {
       active.size_search.suspect(plan.rail->route().remote, plan.rail->delay().median_ns(), now);
     }
   } else if (active.must_ack(now)) {

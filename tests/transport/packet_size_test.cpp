@@ -44,6 +44,12 @@ TEST_F(NarrowLink, ItMayAppearInMidTransferAmongOtherFaults) {
   EXPECT_EQ(notices, std::vector{wire::kMinPacketBytes});
 }
 
+TEST(NarrowLinks, OneIsFoundSoonWithAWholeWindowOfPacketsLostInIt) {
+  RecordCluster cluster(2, {.packet_bytes = 1472});
+  cluster.fabric.faults().max_packet_bytes = 1422;
+  EXPECT_LT(cluster.transfer(0, 1, kMiB), 20 * kMillisecond);
+}
+
 TEST_F(NarrowLink, LargePacketsReturnWhenItIsMended) {
   cluster.fabric.faults().max_packet_bytes = 1472;
   cluster.transfer(0, 1, kMiB);
