@@ -153,6 +153,12 @@ bool Messenger::waits_for(link::PeerId peer) {
   return state.watched;
 }
 
+void Messenger::end_receives_from(link::PeerId peer) {
+  Peer& state = parts_->commons.peers[peer];
+  if (std::exchange(state.closed, false) && state.directed_receives > 0)
+    parts_->receiver.on_peer_failed(peer);
+}
+
 bool Messenger::forget(link::PeerId peer) {
   Peer& state = parts_->commons.peers[peer];
   if (state.directed_receives > 0 || state.kept_messages > 0 || state.starved) return false;

@@ -29,6 +29,9 @@ class Messenger final : public link::Sink {
   // True while an operation that was reported complete still waits here, and not in a carrier.
   bool owes_data() const;
 
+  // A peer that closed in good order now counts as any other that has failed.
+  void end_receives_from(link::PeerId peer);
+
   // Of a peer that has failed or was never met, so that its id can name another. False while a message or a
   // receive refers to it.
   bool forget(link::PeerId peer);

@@ -10,6 +10,17 @@ bool Departures::awaits_death_of(link::PeerId peer) {
   return removed_.contains(peer);
 }
 
+void Departures::note_closing(link::PeerId peer, Nanos grace_ends_at) {
+  grace_of_[peer] = graces_.insert(graces_.end(), {peer, grace_ends_at});
+}
+
+void Departures::end_graces(Nanos now) {
+  for (; deadline() <= now; graces_.pop_front()) {
+    grace_of_.erase(graces_.front().peer);
+    layers_.end_receives_from(graces_.front().peer);
+  }
+}
+
 void Departures::review(Nanos now) {
   constexpr Nanos kRetryIntervalNs = 100 * kMillisecond;
   std::vector<link::PeerId> peers = std::exchange(fresh_, {});
@@ -22,10 +33,14 @@ void Departures::review(Nanos now) {
   for (const link::PeerId peer : peers) {
     held_.erase(peer);
     if (layers_.is_listed(peer) || layers_.may_be_alive(peer)) continue;
-    if (layers_.forget(peer)) {
-      removed_.erase(peer);
-    } else {
+    if (!layers_.forget(peer)) {
       held_.insert(peer);
+      continue;
+    }
+    removed_.erase(peer);
+    if (const auto grace = grace_of_.find(peer); grace != grace_of_.end()) {
+      graces_.erase(grace->second);
+      grace_of_.erase(grace);
     }
   }
 }

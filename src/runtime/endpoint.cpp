@@ -123,6 +123,7 @@ void Endpoint::remove_peer(const Address& peer) {
   const link::PeerId id = directory_.find(peer);
   if (id == link::kAnyPeer || id == link::kSelf) return;
   departures_.note_removal(id);
+  departures_.poll(io::now());  // before the address can be inserted again
   if (network_->transport().has_met(id)) network_->transport().watch(id);
   note_work();
 }
@@ -164,6 +165,7 @@ void Endpoint::poll(bool caller_has_work) {
     const bool quiet = now - std::max(network_->heard_at(), network_->sent_at()) > kQuietNetworkNs;
     if (quiet && now - network_->polled_at() < kQuietPollIntervalNs && !transport.wants_to_transmit()) {
       polls_skipped_ = 0;
+      note_work();  // the helper may sleep, and its doorbells are off now
       return;
     }
   }
@@ -207,7 +209,8 @@ Nanos Endpoint::serve(std::vector<pollfd>& waits) {
     shm_asleep_ = shm_->prepare_to_sleep();
     if (!shm_asleep_) return 0;
   }
-  return transport.holds_messages() || router_.self().has_work() ? 0 : network_->next_due_at();
+  if (transport.holds_messages() || router_.self().has_work()) return 0;
+  return std::min(network_->next_due_at(), departures_.deadline());
 }
 
 bool Endpoint::delivered_all() const {
@@ -220,7 +223,7 @@ void Endpoint::linger() {
     warn(fmt::format("closing {} with messages that their receivers have not taken in {} s",
                      to_string(address().locators[0]), static_cast<double>(limit_ns) / kSecond));
   }
-  network_->transport().say_goodbye();
+  network_->transport().say_goodbye(delivered_all());
   while (network_->transport().wants_to_transmit()) network_->transmit();
   serve_until(io::now() + kGoodbyeLingerNs, &Endpoint::peers_have_left);
 }
@@ -255,6 +258,9 @@ void Endpoint::write_counters() const {
 }
 
 void Endpoint::announce_failure(link::PeerId peer, link::PeerFailure failure) {
+  if (failure == link::PeerFailure::kClosed && settings_.peer_timeout_ns != kNever) {
+    departures_.note_closing(peer, io::now() + settings_.peer_timeout_ns);
+  }
   const std::string name = to_string(peer_address(peer).locators[0]);
   if (failure == link::PeerFailure::kTimedOut) {
     (departures_.awaits_death_of(peer) ? inform : warn)(

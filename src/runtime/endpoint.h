@@ -68,6 +68,7 @@ class Endpoint final : Client, message::CompletionSink, Departures::Layers {
 
   bool is_listed(link::PeerId peer) override { return is_listed_ && is_listed_(peer_address(peer)); }
   bool may_be_alive(link::PeerId peer) override { return router_.may_be_alive(peer); }
+  void end_receives_from(link::PeerId peer) override { messenger_->end_receives_from(peer); }
   bool forget(link::PeerId peer) override;
   Nanos serve(std::vector<pollfd>& waits) override;
   void on_completion(const message::Completion& completion) override;

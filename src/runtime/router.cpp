@@ -55,9 +55,8 @@ void Router::handle_failure(link::PeerId peer, link::PeerFailure failure, Route 
       shm_->service();
       for (int polls = 0; polls < kMaxPollsToEmptyARing && shm_->poll();) ++polls;
     }
-  } else {
-    network_->abandon(peer);
   }
+  network_->abandon(peer);  // also returns what those last messages made us lend
   departures_.note_failure(peer);
   if (std::exchange(route_of(peer), Route::kFailed) == Route::kFailed) return;
   notice_(peer, failure);

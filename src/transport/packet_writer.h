@@ -18,8 +18,8 @@ class PacketWriter {
   // `stranger` holds our count of forgotten pairings, in the place of its own.
   void write_challenge(Peer& stranger, const Route& route, Path path, Burst& burst);
 
-  // From now on each ACK says that this endpoint is closing.
-  void announce_closing() { ack_flags_ |= wire::kClosing; }
+  // From now on, to say that this endpoint is closing.
+  void add_to_acks(std::uint16_t flags) { ack_flags_ |= flags; }
 
  private:
   void write_packets(ActivePeer& active, const BurstPlan& plan, Nanos now, Burst& burst);

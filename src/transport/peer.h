@@ -23,6 +23,7 @@ struct Peer {
   bool knows_us = false;         // until it does, our packets carry a hello
   bool failed = false;
   std::uint8_t working_rails = 1;
+  std::uint8_t narrowest_rail = 0;
   std::uint32_t its_forgotten = 0;  // from its challenge
   std::uint64_t incarnation = 0;
   std::uint64_t our_pairing = 0;
@@ -65,7 +66,8 @@ struct ActivePeer : ListHook<>, Timer {
   // Whether it is still needed, and still alive, is reviewed at intervals.
   Nanos review_at = 0;
   Nanos silent_ns = 0;
-  bool heard = false;  // since the last review
+  bool heard = false;    // since the last review
+  bool doubted = false;  // something has waited for it since it was last heard
 
   // A run is small sends that follow each other closely, with no poll between them.
   std::uint32_t run_epoch = 0;

@@ -58,9 +58,10 @@ void Transport::abandon(link::PeerId id) {
   Peer* peer = peers_.find(id);
   if (peer == nullptr) return;
   peer->failed = true;
-  if (peer->active == nullptr) return;
-  peer->active->sender.abandon();
-  deactivate(*peer->active);
+  if (peer->active != nullptr) {
+    peer->active->sender.abandon();
+    deactivate(*peer->active);
+  }
   return_loans(id, false);
 }
 
@@ -78,8 +79,9 @@ void Transport::return_loans(link::PeerId id, bool delivered) {
   loans.clear();
 }
 
-void Transport::say_goodbye() {
-  writer_.announce_closing();
+void Transport::say_goodbye(bool delivered_all) {
+  const std::uint16_t flags = wire::kClosing | (delivered_all ? 0 : wire::kBacklog);
+  writer_.add_to_acks(flags);
   for (link::PeerId id = 0; id < peers_.id_limit(); ++id) {
     Peer* peer = peers_.find(id);
     if (peer == nullptr || peer->failed) continue;
@@ -87,7 +89,7 @@ void Transport::say_goodbye() {
     if (peer->its_pairing != 0) active.ack_copies_owed = kGoodbyeCopies;
     // Without its hello there is nothing that we could acknowledge.
     for (int copy = active.ack_copies_owed; copy < kGoodbyeCopies; ++copy) {
-      active.signals.add({.flags = wire::kClosing, .rail = active.ack_rail, .path = active.signals.any_path()});
+      active.signals.add({.flags = flags, .rail = active.ack_rail, .path = active.signals.any_path()});
     }
     make_ready(active);
   }
@@ -107,15 +109,11 @@ void Transport::handle_timeout(ActivePeer& active, Nanos read_up_to, Nanos now) 
   }
   if (active.review_at <= read_up_to) {
     active.review_at = 0;
-    if (active.receiver.has_gaps() || sink_.waits_for(active.peer.id)) {
-      if (!still_answers(active)) return fail_peer(active.peer, link::PeerFailure::kTimedOut);
-    } else if (active.idle() && now - active.used_at >= resources_.config.idle_release_ns) {
+    if (!still_answers(active)) return fail_peer(active.peer, link::PeerFailure::kTimedOut);
+    if (!active.doubted && active.idle() && now - active.used_at >= resources_.config.idle_release_ns)
       return deactivate(active);
-    } else {
-      active.silent_ns = 0;
-    }
     if (now - active.used_at < review_interval_ns()) {
-      const Rail& rail = active.rails.first_in_use();
+      const Rail& rail = active.rails.working_like(active.peer.narrowest_rail);
       search.reconsider(rail.route().remote, rail.delay().median_ns(), now);
     }
   }
@@ -125,7 +123,11 @@ void Transport::handle_timeout(ActivePeer& active, Nanos read_up_to, Nanos now) 
 // Silence is counted in reviews, not by the clock, which also runs while we ourselves are stopped.
 bool Transport::still_answers(ActivePeer& active) {
   const Nanos timeout_ns = resources_.config.peer_timeout_ns;
-  active.silent_ns = std::exchange(active.heard, false) ? 0 : active.silent_ns + review_interval_ns();
+  const bool heard = std::exchange(active.heard, false);
+  // A doubt outlasts its wait, or short waits with pauses between them would never find a dead peer.
+  active.doubted = active.receiver.has_gaps() || sink_.waits_for(active.peer.id) ||
+                   (active.doubted && !heard && timeout_ns != kNever);
+  active.silent_ns = heard || !active.doubted ? 0 : active.silent_ns + review_interval_ns();
   if (active.silent_ns >= timeout_ns / kSilencesPerTimeout) {
     active.rails.ping_all();
     ++resources_.counters.keepalives;

@@ -49,8 +49,9 @@ class Transport final : public link::Carrier {
 
   // True when all that was sent by copy has been acknowledged.
   bool drained() const { return resources_.parcels.in_use() == 0; }
-  // Tells every peer that we are closing, with a last ACK.
-  void say_goodbye();
+  // Tells every peer that we are closing, with a last ACK. Unless we `delivered_all` that was reported
+  // complete, it has to take that for a failure.
+  void say_goodbye(bool delivered_all = true);
   // For a peer that is known by other means to be gone. Its loans come back, and the sink hears no more of
   // it.
   void abandon(link::PeerId id);

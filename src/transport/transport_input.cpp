@@ -117,7 +117,7 @@ void Transport::handle_packet(ActivePeer& active, const wire::Packet& packet, co
   if (!resources_.finished_loans.empty()) return_loans(peer.id, true);
   if (!header.has(wire::kClosing)) return schedule(active, now);
   peer.knows_us = true;  // or never will, and so answers no challenge
-  fail_peer(peer, link::PeerFailure::kClosed);
+  fail_peer(peer, header.has(wire::kBacklog) ? link::PeerFailure::kDied : link::PeerFailure::kClosed);
 }
 
 void Transport::handle_signal(ActivePeer& active, const wire::Header& header, Nanos now) {
@@ -134,6 +134,7 @@ void Transport::handle_signal(ActivePeer& active, const wire::Header& header, Na
     active.rails.handle_pong(token, now);
   } else if (active.size_search.handle_pong(token, header.has(wire::kPadded), now)) {
     ++resources_.counters.packet_size_reductions;
+    active.peer.narrowest_rail = active.size_search.rail();
     if (size_notice_) size_notice_(active.peer.id, active.peer.packet_bytes);
   }
 }

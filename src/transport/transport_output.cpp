@@ -12,6 +12,7 @@ constexpr std::size_t kMaxParcels = 4096;
 constexpr std::uint32_t kUnheldSendsPerRun = 3;
 constexpr Nanos kRunGapNs = 25 * kMicrosecond;
 constexpr std::uint32_t kAttemptsToDoubtSize = 4;
+constexpr int kProbesToDoubtSize = 2;  // before its rail is given up
 
 }  // namespace
 
@@ -113,9 +114,9 @@ bool Transport::write_burst(ActivePeer& active, Nanos now, Burst& burst) {
   if (!ack_first && active.sender.plan_burst(now, active.peer.shape(), plan)) {
     writer_.write_data(active, plan, now, burst);
     active.ack_missed_ride = active.receiver.owes_ack() || active.ack_copies_owed > 0;
-    // Probes take the packets in flight in turn, so with many of those no one of them is tried often.
-    const auto tries = std::max<std::uint32_t>(plan.packets[0]->attempts, plan.rail->probes_in_a_row());
-    if (tries >= kAttemptsToDoubtSize && burst.segment_bytes() > wire::kMinPacketBytes) {
+    const bool struggles = plan.packets[0]->attempts >= kAttemptsToDoubtSize ||
+                           plan.rail->probes_in_a_row() >= kProbesToDoubtSize;
+    if (struggles && burst.segment_bytes() > wire::kMinPacketBytes) {
       active.size_search.suspect(plan.rail->route().remote, plan.rail->delay().median_ns(), now);
     }
   } else if (active.must_ack(now)) {

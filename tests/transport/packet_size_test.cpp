@@ -31,6 +31,28 @@ TEST_F(NarrowLink, ItsExactSizeIsFoundAndToldOnce) {
   EXPECT_EQ(cluster.counters(0).repairs - cluster.counters(1).duplicates, lost);
 }
 
+TEST(NarrowLinks, AWholeWindowThatVanishesIsNoticedSoon) {
+  RecordCluster cluster(2, {.packet_bytes = 1472});
+  cluster.transfer(0, 1, 2 * kMiB);
+  cluster.fabric.faults().max_packet_bytes = 1372;
+  EXPECT_LT(cluster.transfer(0, 1, kMiB), 10 * kMillisecond);
+}
+
+TEST(NarrowLinks, OneOnTheSecondRailIsFoundAndThatRailStaysInUse) {
+  RecordCluster cluster(2, {.packet_bytes = 8972, .edge = {.gbps = 2}, .rails = 2});
+  cluster.fabric.faults().drops = [](std::size_t, ByteView packet) {
+    return header_of(packet).rail == 1 && packet.size() > 1472;
+  };
+  cluster.transfer(0, 1, 4 * kMiB);
+  const std::uint64_t failures = cluster.counters(0).rail_failures;
+  for (int step = 0; step < 160; ++step) {
+    cluster.transfer(0, 1, 20'000);
+    cluster.fabric.run_for(kSecond / 4);
+  }
+  EXPECT_GT(gbps(4 * kMiB, cluster.transfer(0, 1, 4 * kMiB)), 3);
+  EXPECT_EQ(cluster.counters(0).rail_failures, failures);
+}
+
 TEST_F(NarrowLink, ItMayAppearInMidTransferAmongOtherFaults) {
   cluster.fabric.set_loss(0.05);
   cluster.fabric.faults() = {.duplication = 0.05, .reordering = 0.2};

@@ -88,6 +88,23 @@ TEST(Peers, AGoodbyeRepeatsTheLastAck) {
   EXPECT_EQ(cluster.failures, std::vector{link::PeerFailure::kClosed});
 }
 
+TEST(Peers, AGoodbyeThatLeavesMessagesBehindIsAFailure) {
+  RecordCluster cluster(2);
+  cluster.transfer(0, 1, 100);
+  cluster.transport(0).say_goodbye(false);
+  cluster.fabric.run_for(kMillisecond);
+  EXPECT_EQ(cluster.failures, std::vector{link::PeerFailure::kDied});
+}
+
+TEST(Peers, ALoanToOneThatHasFailedComesBackWhenItIsAbandonedAgain) {
+  RecordCluster cluster(2);
+  cluster.transfer(0, 1, 100);
+  cluster.transport(0).abandon(cluster.fabric.peer(0, 1));
+  cluster.send(0, 1, 100'000);
+  cluster.transport(0).abandon(cluster.fabric.peer(0, 1));
+  EXPECT_EQ(cluster.loans_failed, 1U);
+}
+
 TEST(Peers, AGoodbyeReachesOneThatHasNotAnsweredYet) {
   RecordCluster cluster(2);
   cluster.send(0, 1, 100);
@@ -124,8 +141,19 @@ TEST(Keepalives, AQuietPeerSurvivesMinutesOfLossAStopAndACut) {
   EXPECT_GT(cluster.counters(0).keepalives + cluster.counters(1).keepalives, 60U);
 
   cluster.waiting = false;
-  cluster.fabric.run_for(2 * kSecond);
+  cluster.fabric.run_for(20 * kSecond);
   EXPECT_EQ(cluster.transport(0).next_deadline(), kNever);
+}
+
+TEST(Keepalives, ShortWaitsWithPausesStillFindADeadPeer) {
+  RecordCluster cluster(2);
+  cluster.fabric.set_loss(1);
+  for (int half_second = 0; half_second < 130; ++half_second) {
+    cluster.waiting = half_second % 8 == 0;
+    if (cluster.waiting) cluster.transport(0).watch(cluster.fabric.peer(0, 1));
+    cluster.fabric.run_for(kSecond / 2);
+  }
+  EXPECT_EQ(cluster.failures, std::vector{link::PeerFailure::kTimedOut});
 }
 
 TEST(Keepalives, WithoutATimeoutNobodyFails) {

@@ -134,7 +134,9 @@ Datagram UdpReceiver::describe(mmsghdr& received, Nanos now) {
                     .arrived_at = now};
   for (cmsghdr* option = CMSG_FIRSTHDR(&message); option != nullptr; option = CMSG_NXTHDR(&message, option)) {
     if (is_option(*option, SOL_SOCKET, SCM_TIMESTAMPNS)) {
-      datagram.arrived_at = to_monotonic(value_of<timespec>(*option), now);
+      const std::optional<Nanos> arrived_at = to_monotonic(value_of<timespec>(*option), now);
+      datagram.arrived_at = arrived_at.value_or(empty_at_);
+      datagram.timed = arrived_at.has_value();
     } else if (is_option(*option, IPPROTO_IP, IP_TOS)) {
       datagram.marked = IPTOS_ECN(value_of<std::uint8_t>(*option)) == IPTOS_ECN_CE;
     } else if (is_option(*option, IPPROTO_IPV6, IPV6_TCLASS)) {
@@ -148,15 +150,14 @@ Datagram UdpReceiver::describe(mmsghdr& received, Nanos now) {
 }
 
 // The kernel stamps packets with the wall clock, which runs in step with ours except when it is set.
-Nanos UdpReceiver::to_monotonic(const timespec& wall_time, Nanos now) {
+std::optional<Nanos> UdpReceiver::to_monotonic(const timespec& wall_time, Nanos now) {
   if (now >= wall_offset_expires_at_) {
     const Nanos before = io::now();
     const Nanos wall_now = read_clock(CLOCK_REALTIME);
-    const Nanos after = io::now();
+    const Nanos doubt_ns = io::now() - before;
+    if (doubt_ns > 10 * kMicrosecond) return std::nullopt;  // we were interrupted
     wall_offset_ns_ = wall_now - before;
-    const bool interrupted = after - before > kMicrosecond;
-    wall_offset_expires_at_ = interrupted ? 0 : now + 10 * kMillisecond;
-    if (interrupted) return now;
+    wall_offset_expires_at_ = doubt_ns > kMicrosecond ? 0 : now + 10 * kMillisecond;
   }
   return std::min(now, to_nanos(wall_time) - wall_offset_ns_);
 }

@@ -5,6 +5,7 @@
 #include <array>
 #include <memory>
 #include <memory_resource>
+#include <optional>
 #include <vector>
 
 #include "base/counters.h"
@@ -60,7 +61,7 @@ class UdpReceiver {
   Batch receive_bare();
   Batch note_empty(Nanos now);
   Datagram describe(mmsghdr& received, Nanos now);
-  Nanos to_monotonic(const timespec& wall_time, Nanos now);
+  std::optional<Nanos> to_monotonic(const timespec& wall_time, Nanos now);
 
   FileDescriptor socket_;
   Locator locator_;
