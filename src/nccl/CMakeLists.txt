@@ -1,0 +1,41 @@
+include(GNUInstallDirs)
+
+spindrift_layer(nccl
+  SOURCES
+    buffer_pool.cpp
+    connection.cpp
+    devices.cpp
+    domain.cpp
+    endpoint.cpp
+    keeper.cpp
+    log.cpp
+    pci.cpp
+    plugin.cpp
+    rail.cpp
+    rdma.cpp
+    sendrecv.cpp
+    settings.cpp
+    staging.cpp
+    switchboard.cpp
+  USES base
+  LIBRARIES PkgConfig::libfabric Threads::Threads)
+
+add_library(nccl-net-spindrift MODULE entry_points.cpp)
+target_link_libraries(nccl-net-spindrift PRIVATE spindrift_nccl)
+set_target_properties(nccl-net-spindrift PROPERTIES LINK_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
+# nodelete: NCCL unloads us after each last communicator, and libfabric must not be unloaded with us.
+target_link_options(nccl-net-spindrift PRIVATE
+  LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map LINKER:-z,nodelete LINKER:--gc-sections)
+if(NOT SPINDRIFT_SANITIZERS)
+  # The host process may have loaded an older libstdc++.
+  target_link_options(nccl-net-spindrift PRIVATE LINKER:-z,defs -static-libstdc++)
+endif()
+
+# A folder for LD_LIBRARY_PATH. NCCL loads libnccl-net.so unasked, so it stays out of the default folders.
+set(link_folder ${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/spindrift-nccl)
+file(MAKE_DIRECTORY ${link_folder})
+foreach(link libnccl-net.so libnccl-net-spindrift.so)
+  file(CREATE_LINK ../libnccl-net-spindrift.so ${link_folder}/${link} SYMBOLIC)
+endforeach()
+install(TARGETS nccl-net-spindrift LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR})
+install(DIRECTORY ${link_folder} DESTINATION ${CMAKE_INSTALL_LIBDIR})

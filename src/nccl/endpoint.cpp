@@ -1,0 +1,249 @@
+#include "nccl/endpoint.h"
+
+#include <algorithm>
+#include <bit>
+#include <ctime>
+#include <mutex>
+
+namespace spindrift::nccl {
+namespace {
+
+constexpr Nanos kWatchIntervalNs = 100 * kMillisecond;
+constexpr int kMaxBatchesPerPoll = 64;
+
+Nanos coarse_now() {
+  timespec now{};
+  clock_gettime(CLOCK_MONOTONIC_COARSE, &now);
+  return now.tv_sec * kSecond + now.tv_nsec;
+}
+
+// What goes wrong with one peer's message fails that connection alone.
+template <typename Deliver>
+void deliver_to(Connection* connection, Deliver deliver) {
+  if (connection == nullptr || connection->has_failed()) return;
+  try {
+    deliver(*connection);
+  } catch (const Failure& failure) {
+    connection->fail(failure);
+  }
+}
+
+}  // namespace
+
+Endpoint::Endpoint(std::shared_ptr<Domain> domain, std::shared_ptr<Keeper> keeper)
+    : domain_(std::move(domain)),
+      keeper_(std::move(keeper)),
+      mutex_(settings().checked_mutexes),
+      buffers_(domain_),
+      entries_(settings().queue_batch),
+      switchboard_(*this),
+      watched_at_(coarse_now()) {
+  rails_.reserve(rail_count());
+  for (std::size_t index = 0; index < rail_count(); ++index) rails_.emplace_back(*domain_, index);
+  add_stock(Inbox::kNotices, sizeof(Notice), {settings().notice_buffers, settings().notice_buffers});
+  if (domain_->setup().protocol == Protocol::kRdma) {
+    add_stock(Inbox::kControl, sizeof(ConnectionId) + kMaxGroup * Offer::bytes_for(rail_count()),
+              settings().control_buffers);
+    if (settings().eager_bytes >= 0)
+      add_stock(Inbox::kEager, sizeof(EagerHeader) + settings().eager_bytes, settings().eager_buffers);
+  }
+  for (Stock& stock : stocks_) refill(stock);
+  keeper_->add(*this);
+}
+
+Endpoint::~Endpoint() {
+  keeper_->remove(*this);
+  try {
+    close_rails();
+  } catch (const std::exception& error) {
+    warn(error.what());
+  }
+}
+
+// The settings count the buffers of all rails together.
+void Endpoint::add_stock(Inbox inbox, std::size_t buffer_bytes, PostedRange range) {
+  const auto share = [&](std::int64_t all) { return std::max<std::int64_t>(all / std::ssize(rails_), 1); };
+  Work receive{.verb = inbox == Inbox::kControl ? Work::Verb::kReceive : Work::Verb::kTaggedReceive,
+               .tag = inbox == Inbox::kEager ? kEagerTag : kNoticeTag,
+               .inbox = inbox};
+  for (; receive.rail < rails_.size(); ++receive.rail)
+    stocks_.push_back({receive, buffer_bytes, {share(range.least), share(range.most)}});
+}
+
+void Endpoint::refill(Stock& stock) {
+  ++stock.refills;
+  while (stock.posted < stock.range.most) {
+    stock.receive.buffer = buffers_.acquire(stock.buffer_bytes);
+    Operation& operation = create_operation(stock.receive);
+    if (const ssize_t result = rails_[operation.rail].post(operation); result != 0) {
+      destroy_operation(operation);
+      if (result != -FI_EAGAIN) check_call(result, "posting a receive buffer");
+      return;
+    }
+    stock.most_posted = std::max(stock.most_posted, ++stock.posted);
+  }
+}
+
+void Endpoint::destroy_operation(Operation& operation) {
+  if (!operation.borrowed) buffers_.release(operation.buffer);
+  operations_.destroy(operation);
+}
+
+void Endpoint::adopt(Operation& operation) {
+  operation.connection = nullptr;
+  orphans_.push_back(operation);
+}
+
+void Endpoint::cancel_receives(const IntrusiveList<Operation>& posted) {
+  for (Operation* operation = posted.front(); operation != nullptr; operation = posted.next(*operation)) {
+    if (operation->is_receive()) rails_[operation->rail].cancel(*operation);
+  }
+}
+
+void Endpoint::throw_if_shut() const {
+  if (shut_because_) throw Failure(*shut_because_);
+}
+
+void Endpoint::poll() try {
+  if (!open_) return;
+  polled_ = true;
+  bool drained = true;
+  for (std::size_t index = 0; index < rails_.size(); ++index) drained &= read_rail(index);
+  // A connection that is refused again goes to the back, behind `last`.
+  for (Connection *last = backlogged_.back(), *next = nullptr; next != last;) {
+    next = backlogged_.front();
+    next->retry_backlog();
+  }
+  for (Stock& stock : stocks_) {
+    if (stock.posted < stock.range.least) refill(stock);
+  }
+  if (drained) watch_peers();
+} catch (const Failure& failure) {
+  shut(failure);
+} catch (const std::exception& error) {
+  shut(Failure(abi::Status::kSystemError, "{}", error.what()));
+}
+
+// Returns whether the queue is empty.
+bool Endpoint::read_rail(std::size_t index) {
+  for (int batches = 0; batches < kMaxBatchesPerPoll; ++batches) {
+    const ssize_t count = rails_[index].read(entries_);
+    if (count < 0) {
+      on_error(rails_[index].read_error());
+      continue;
+    }
+    for (const fi_cq_data_entry& entry : std::span(entries_).first(count)) on_entry(entry);
+    if (count < std::ssize(entries_)) return true;
+  }
+  return false;
+}
+
+void Endpoint::on_entry(const fi_cq_data_entry& entry) {
+  if ((entry.flags & FI_REMOTE_WRITE) != 0) {
+    const auto stripe = std::bit_cast<Stripe>(entry.data);
+    return deliver_to(switchboard_.find(stripe.to), [&](Connection& to) { to.on_stripe(stripe); });
+  }
+  auto& operation = *static_cast<Operation*>(static_cast<fi_context2*>(entry.op_context));
+  if (operation.inbox != Inbox::kNone) {
+    --stock_of(operation).posted;
+    on_arrival(operation, operation.buffer.bytes.first(entry.len));
+  } else if (operation.connection != nullptr) {
+    operation.connection->on_completion(operation, entry.len);
+  }
+  destroy_operation(operation);
+}
+
+void Endpoint::on_error(const Rail::Error& error) {
+  Operation* operation = error.operation;
+  if (operation == nullptr) return;  // a peer's write that broke off, which that peer or a probe will show
+  if (operation->inbox != Inbox::kNone) --stock_of(*operation).posted;
+  if (operation->connection != nullptr) operation->connection->on_error(*operation, error.code, error.text);
+  destroy_operation(*operation);
+}
+
+void Endpoint::on_arrival(const Operation& operation, ByteView bytes) {
+  ByteReader reader(bytes);
+  if (operation.inbox == Inbox::kNotices) {
+    switchboard_.on_notice(bytes, operation.rail);
+  } else if (operation.inbox == Inbox::kControl) {
+    deliver_to(switchboard_.find(reader.read<ConnectionId>()),
+               [&](Connection& to) { to.on_offers(reader.rest()); });
+  } else if (const auto header = reader.read<EagerHeader>(); reader.ok()) {
+    deliver_to(switchboard_.find(header.to),
+               [&](Connection& to) { to.on_eager(header.message, reader.rest()); });
+  }
+}
+
+// Time in which this process was stopped is not held against a peer.
+void Endpoint::watch_peers() {
+  const Nanos elapsed_ns = coarse_now() - watched_at_;
+  if (elapsed_ns < kWatchIntervalNs) return;
+  watched_at_ += elapsed_ns;
+  switchboard_.for_each(
+      [&](Connection& connection) { connection.watch_peer(std::min(elapsed_ns, 2 * kWatchIntervalNs)); });
+}
+
+void Endpoint::add_unattended(int change) {
+  if (unattended_.fetch_add(change) == 0) keeper_->wake();
+}
+
+Nanos Endpoint::tend() {
+  Nanos pause_ns = 20 * kMillisecond;
+  if (const std::unique_lock lock(mutex_, std::try_to_lock); lock) {
+    if (!polled_) poll();
+    polled_ = false;
+    if (switchboard_.has_listeners()) pause_ns = 2 * kMillisecond;
+  }
+  return unattended_ > 0 && open_ ? 20 * kMicrosecond : pause_ns;
+}
+
+void Endpoint::shut(const Failure& why) {
+  if (!open_.exchange(false)) return;
+  shut_because_ = why;
+  stop_lingering();
+  switchboard_.for_each([&](Connection& connection) {
+    connection.fail(why);
+    connection.detach();
+  });
+  close_rails();
+}
+
+// Returns whether all that had begun have ended, in the little time that it gives them.
+bool Endpoint::finish_receives() {
+  cancel_receives(orphans_);
+  for (const Nanos deadline = coarse_now() + 200 * kMillisecond; any_of(orphans_, &Work::is_receive);) {
+    if (coarse_now() > deadline) return false;
+    try {
+      for (std::size_t index = 0; index < rails_.size(); ++index) read_rail(index);
+    } catch (...) {
+      return false;
+    }
+  }
+  return true;
+}
+
+void Endpoint::close_rails() {
+  if (rails_.empty()) return;
+  const bool closable = !domain_->setup().is_fragile || finish_receives();
+  if (!closable) warn("leaving an endpoint open: this provider cannot be closed in the middle of a receive");
+  const std::string& name = domain_->device().name;
+  inform(
+      fmt::format("closed an endpoint of {}: staged_receives={} direct_receives={} early_completions={} "
+                  "probes={} close_messages={}",
+                  name, counters_.staged_receives, counters_.direct_receives, counters_.early_completions,
+                  counters_.probes, counters_.close_messages));
+  for (std::size_t index = 0; index < rails_.size(); ++index) {
+    constexpr std::array kInboxNames = {"notice", "control", "eager"};
+    std::string line = fmt::format("rail {} of {}: {}", index, name, rails_[index].describe_counters());
+    for (std::size_t at = index; at < stocks_.size(); at += rails_.size()) {
+      line += fmt::format(" {0}_buffers={1} {0}_refills={2}", kInboxNames[at / rails_.size()],
+                          stocks_[at].most_posted, stocks_[at].refills);
+    }
+    inform(line);
+    if (!lingers_) rails_[index].give_up();
+    if (!closable) rails_[index].abandon();
+  }
+  rails_.clear();
+}
+
+}  // namespace spindrift::nccl

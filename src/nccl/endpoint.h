@@ -1,0 +1,111 @@
+#pragma once
+
+#include <array>
+#include <atomic>
+#include <memory>
+#include <optional>
+#include <vector>
+
+#include "base/pool.h"
+#include "nccl/keeper.h"
+#include "nccl/rail.h"
+#include "nccl/switchboard.h"
+
+namespace spindrift::nccl {
+
+// The rails that a set of connections share: reads their completions, and hands each to its connection.
+// Lock it before any other call.
+class Endpoint final : Keeper::Charge {
+ public:
+  struct Counters {
+    std::uint64_t staged_receives = 0;
+    std::uint64_t direct_receives = 0;
+    std::uint64_t early_completions = 0;
+    std::uint64_t probes = 0;
+    std::uint64_t close_messages = 0;
+  };
+
+  Endpoint(std::shared_ptr<Domain> domain, std::shared_ptr<Keeper> keeper);
+  Endpoint(const Endpoint&) = delete;
+  Endpoint& operator=(const Endpoint&) = delete;
+  ~Endpoint();
+
+  void lock() { mutex_.lock(); }
+  void unlock() { mutex_.unlock(); }
+  // Needs no lock.
+  bool is_open() const { return open_; }
+  void throw_if_shut() const;
+
+  void poll();
+  // Closes the rails at once, and fails every connection.
+  void shut(const Failure& why);
+  // Something has failed, so its close is not to wait for peers.
+  void stop_lingering() { lingers_ = false; }
+  // Counts the things that must progress though NCCL may not call: receives that were reported early.
+  void add_unattended(int change);
+  void retry_later(Connection& connection) { backlogged_.push_back(connection); }
+
+  Operation& create_operation(const Work& work) { return operations_.create(work); }
+  void destroy_operation(Operation& operation);
+  // Takes over a posted operation from its connection.
+  void adopt(Operation& operation);
+  void cancel_receives(const IntrusiveList<Operation>& posted);
+
+  Domain& domain() const { return *domain_; }
+  const Settings& settings() const { return domain_->setup().settings; }
+  Rail& rail(std::size_t index) { return rails_[index]; }
+  std::size_t rail_count() const { return domain_->device().rails.size(); }
+  const char* rail_name(std::size_t index) const { return domain_->device().rails[index]->domain_attr->name; }
+  BufferPool& buffers() { return buffers_; }
+  Pool<Request>& requests() { return requests_; }
+  Switchboard& switchboard() { return switchboard_; }
+  Counters& counters() { return counters_; }
+
+ private:
+  // The buffers that one rail keeps posted for one inbox.
+  struct Stock {
+    Work receive;
+    std::size_t buffer_bytes;
+    PostedRange range;
+    std::int64_t posted = 0;
+    std::int64_t most_posted = 0;
+    std::uint64_t refills = 0;
+  };
+
+  Nanos tend() override;
+  void add_stock(Inbox inbox, std::size_t buffer_bytes, PostedRange range);
+  Stock& stock_of(const Operation& operation) {
+    return stocks_[static_cast<std::size_t>(operation.inbox) * rail_count() + operation.rail];
+  }
+  void refill(Stock& stock);
+  bool read_rail(std::size_t index);
+  void on_entry(const fi_cq_data_entry& entry);
+  void on_error(const Rail::Error& error);
+  void on_arrival(const Operation& operation, ByteView bytes);
+  void watch_peers();
+  bool finish_receives();
+  void close_rails();
+
+  std::shared_ptr<Domain> domain_;
+  std::shared_ptr<Keeper> keeper_;
+  Mutex mutex_;
+  BufferPool buffers_;
+  Pool<Operation> operations_;
+  Pool<Request> requests_;
+  std::vector<Rail> rails_;    // after the memory that the provider uses, so that they close before it goes
+  std::vector<Stock> stocks_;  // by inbox, then by rail
+  std::vector<fi_cq_data_entry> entries_;
+  IntrusiveList<Operation> orphans_;
+  IntrusiveList<Connection, InBacklog> backlogged_;
+  Switchboard switchboard_;
+
+  std::atomic<bool> open_ = true;
+  std::optional<Failure> shut_because_;
+  bool lingers_ = true;
+  bool polled_ = false;  // since the keeper last came
+  std::atomic<int> unattended_ = 0;
+  Nanos watched_at_;
+  Counters counters_;
+};
+
+}  // namespace spindrift::nccl
