@@ -15,6 +15,7 @@ spindrift_layer(cli
     run/forwarding.cpp
     run/job.cpp
     run/launcher.cpp
+    run/nccl.cpp
     run/preflight.cpp
     run/rank_watch.cpp
     run/run.cpp

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <iterator>
 
+#include "cli/run/nccl.h"
 #include "cli/run/selection.h"
 
 namespace spindrift::cli {
@@ -13,7 +14,9 @@ constexpr const char* kEnvListVariable = "OMPI_MCA_mca_base_env_list";
 Words forwarded_names(const Job& job) {
   Words names;
   for (const auto& [name, value] : job.environment) {
-    if (name.starts_with("FI_") || name == kRunVariable || is_selection_variable(name)) names.push_back(name);
+    if (name.starts_with("FI_") || name == kRunVariable || is_selection_variable(name) ||
+        is_nccl_plugin_variable(job, name))
+      names.push_back(name);
   }
   return names;
 }

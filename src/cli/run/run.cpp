@@ -8,6 +8,7 @@
 
 #include "cli/run/counters.h"
 #include "cli/run/forwarding.h"
+#include "cli/run/nccl.h"
 #include "cli/run/preflight.h"
 #include "cli/run/selection.h"
 #include "cli/run/supervisor.h"
@@ -58,6 +59,8 @@ Result<> prepare_job(Job& job, bool skip_checks) {
   if (!provider) return fail(provider.error().message);
   const auto notes = select_spindrift(job, provider->parent_path());
   if (!notes) return fail(notes.error().message);
+  const auto nccl_notes = select_nccl_plugin(job, provider->parent_path().parent_path());
+  if (!nccl_notes) return fail(nccl_notes.error().message);
   if (auto valid = check_settings(rank_environment(job)); !valid) return valid;
   const Launcher launcher = identify_launcher(job);
   if (!skip_checks) {
@@ -65,6 +68,7 @@ Result<> prepare_job(Job& job, bool skip_checks) {
     if (auto loads = check_provider(*provider); !loads) return loads;
   }
   for (const std::string& note : *notes) tell(note);
+  for (const std::string& note : *nccl_notes) tell(note);
   forward_settings(job, launcher);
   return {};
 }
