@@ -1,0 +1,58 @@
+"""Ring all-reduce and all-to-all through the plugin, on four hosts that lose 1% of their packets.
+
+Ordinals, connection ids and keys start within 16 of their wrap, so each run passes them all.
+"""
+import json
+import re
+from pathlib import Path
+
+import pytest
+
+from support.command import BUILD, PROVIDER, finish, run, start
+from support.lab import new_lab
+
+DRIVER = BUILD / "tests/bin/nccl_driver"
+VERSIONS = [str(version) for version in range(6, 13)]
+HOSTS = 4
+
+
+def figures(log: str, name: str) -> list[int]:
+    return [int(value) for value in re.findall(rf" {name}=(\d+)", log)]
+
+
+@pytest.mark.parametrize("provider", ["spindrift", "tcp"])
+def test_every_version_protocol_and_number_of_rails(provider: str, tmp_path: Path) -> None:
+    with new_lab("--hosts", str(HOSTS), "--rails", "2", "--leaves", str(HOSTS)) as lab:
+        lab.do("loss", "1%")
+        jobs = {}
+        # All at once, since they mostly wait for repairs.
+        for protocol in ("SENDRECV", "RDMA"):
+            for rails in (1, 2):
+                folder = tmp_path / f"{protocol}-{rails}"
+                folder.mkdir()
+                settings = {"FI_PROVIDER": provider, "FI_PROVIDER_PATH": str(PROVIDER.parent),
+                            "FI_SPINDRIFT_STATS_DIR": str(folder), "OFI_NCCL_PROTOCOL": protocol,
+                            "OFI_NCCL_FORCE_NUM_RAILS": str(rails)}
+                if rails == 1:
+                    settings |= {"FI_SPINDRIFT_IFACE": "eth0", "OFI_NCCL_EXCLUDE_TCP_IF": "lo,eth1"}
+                jobs[protocol, rails, folder] = [
+                    start([*lab.on(f"h{rank + 1}"), DRIVER, folder, str(rank), str(HOSTS), *VERSIONS], settings)
+                    for rank in range(HOSTS)]
+
+        for (protocol, rails, folder), ranks in jobs.items():
+            for rank in ranks:
+                log = finish(rank).ok().out
+                assert re.findall(r"version (\d+) passed", log) == VERSIONS and "WARN" not in log
+                assert re.search(f"provider {provider}.*, protocol {protocol}", log)
+                used = ["tagged_sends"] if protocol == "SENDRECV" else ["eager_sends", "writes", "control_sends"]
+                for name in used:
+                    assert len(figures(log, name)) == rails * len(VERSIONS) and min(figures(log, name)) > 0
+            endpoints = [json.loads(file.read_text()) for file in folder.glob("*.json")]
+            assert len(endpoints) == (HOSTS * rails * len(VERSIONS) if provider == "spindrift" else 0)
+            assert all(endpoint["messages"]["messages_sent"] > 0 for endpoint in endpoints)
+        assert sum(lab.spines("dropped_packets")) > 100 and min(lab.rails("bytes")) > 10_000_000
+
+
+def test_transfers_and_failures_over_tcp() -> None:
+    """The cases that otherwise run over Spindrift, on loopback."""
+    run([BUILD / "tests/bin/nccl_test", "--gtest_filter=-Settings.*"], {"FI_PROVIDER": "tcp"}).ok()
