@@ -16,6 +16,7 @@ namespace spindrift::test {
 namespace {
 
 // Reads the peer's name from a pipe, sends, and exits without closing anything.
+// NOLINTNEXTLINE(bugprone-exception-escape): a failure must end the child, and not run the parent's tests
 [[noreturn]] void inject_and_exit(int names, std::uint64_t count) noexcept {
   const Node sender;
   Name peer{};
