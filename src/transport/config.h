@@ -22,6 +22,8 @@ struct LocalRail {
 struct Config {
   std::vector<LocalRail> rails;  // those that are left out have the defaults
   std::size_t paths = 64;        // on each rail
+  // Each path takes an entry in every connection tracker on the way, so a peer earns the others with traffic.
+  std::size_t first_paths = 4;
   std::size_t max_burst_bytes = Burst::kMaxBytes;
 
   // Receiving.

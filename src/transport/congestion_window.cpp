@@ -73,9 +73,14 @@ double CongestionWindow::next_window_bytes(Nanos now, const DelayEstimator& dela
   }
   queue_scale_ = std::min(1.0, queue_scale_ + 1.0 / 128);
 
+  // Short of loss, all senders together keep what one may send unasked. Below a packet a sender hears so
+  // seldom that it would otherwise starve, or swing with the others.
+  const double least_bytes = std::min(
+      {window, real(packet_bytes_), queue_scale_ * real(config_.initial_window_bytes) / real(senders_)});
+
   // Marks on a few paths only steer traffic away from them.
   if (2 * round_.marked_samples > round_.samples) {
-    return window * (1 - 0.25 * real(round_.marked_samples) / real(round_.samples));
+    return std::max(window * (1 - 0.25 * real(round_.marked_samples) / real(round_.samples)), least_bytes);
   }
 
   const double bytes_per_ns = std::max(delivered, 1.0) / real(std::max(now - round_.started_at, rtt_ns) + 1);
@@ -87,7 +92,8 @@ double CongestionWindow::next_window_bytes(Nanos now, const DelayEstimator& dela
   if (change > 0 && (!round_.limited || window > real(credit_bytes_) * kBurstsPerWindow / 2)) return window;
   if (queue_ns < least_target_ns / 2 && round_.marked_samples == 0) change = std::max(change, window / 2);
   if (change >= 0) return window + std::min(change, window);
-  return std::max(std::min(window, delivered) + change, window / 2);  // an unused part would absorb the cut
+  return std::max({std::min(window, delivered) + change, window / 2,
+                   least_bytes});  // an unused part would absorb the cut
 }
 
 }  // namespace spindrift::transport

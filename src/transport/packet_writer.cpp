@@ -96,7 +96,8 @@ void PacketWriter::write_pieces(ActivePeer& active, const BurstPlan& plan, Burst
 void PacketWriter::write_ack(ActivePeer& active, Nanos now, Burst& burst) {
   const bool is_copy = active.ack_copies_owed == 1;
   Rail& rail = is_copy ? active.rails.working_like(active.ack_rail) : active.rails[active.ack_rail];
-  const Path path = is_copy ? rail.paths().for_ack_copy(now) : rail.paths().for_ack(now);
+  const Path path =
+      is_copy ? rail.paths().for_ack_copy(now) : rail.paths().for_ack(now, active.claim.linked());
   aim(burst, rail.route(), path);
   ByteWriter writer(burst.header_room());
   write_sections(active, rail, {.flags = ack_flags_, .path = path}, now, writer);

@@ -10,21 +10,21 @@ namespace spindrift::transport {
 namespace {
 
 constexpr int kNoPath = -1;
-// Each path takes an entry in every connection tracker on the way, so a peer earns them with traffic.
-constexpr std::size_t kFirstPaths = 4;
 constexpr std::size_t kBytesPerNewPath = 32 * kKiB;
 constexpr std::size_t kLeastBytesPerSend = 2 * kKiB;
 // Exploring in spite of a token finds paths that have become better. Small messages are timed by their
 // slowest, so they explore least: one send in 256, against one in 8 for full bursts.
 constexpr std::uint32_t kBytesPerExploration = 512 * kKiB;
 constexpr std::uint32_t kAcksPerExploration = 8;
+constexpr int kDraws = 16;
+constexpr int kWaryDraws = 64;  // come first, and take only a proven path
 constexpr Nanos kShortestRestNs = kMillisecond;
 constexpr Nanos kLongestRestNs = kSecond;
 
 }  // namespace
 
-PathSelector::PathSelector(std::size_t max_paths, Random& random)
-    : max_paths_(max_paths), random_(random), paths_(std::min(max_paths, kFirstPaths)) {
+PathSelector::PathSelector(const Config& config, Random& random)
+    : max_paths_(config.paths), random_(random), paths_(std::min(config.paths, config.first_paths)) {
   ack_path_ = last_ack_path_ = explore(0, kNoPath);
 }
 
@@ -46,20 +46,22 @@ Path PathSelector::for_repair(Nanos now, Path failed) {
 
 Path PathSelector::for_probe(Nanos now, Path failed) {
   tokens_taken_ = tokens_given_;
+  if (paths_[failed].proven) wary_until_ = 0;  // and so may all that were proven
   open_path();  // the few that a quiet peer has may all cross the same dead link
   return explore(now, failed);
 }
 
-Path PathSelector::for_ack(Nanos now) {
+Path PathSelector::for_ack(Nanos now, bool more_follow) {
   note_traffic(kLeastBytesPerSend);
   if (std::exchange(ack_path_in_doubt_, false) || resting(ack_path_, now))
     ack_path_ = explore(now, ack_path_);
-  last_ack_path_ = random_.below(kAcksPerExploration) == 0 ? explore(now, ack_path_) : ack_path_;
+  const bool explores = more_follow && (!ack_path_echoed_ || random_.below(kAcksPerExploration) == 0);
+  last_ack_path_ = explores ? explore(now, ack_path_) : ack_path_;
   return last_ack_path_;
 }
 
 void PathSelector::reward(Path path) {
-  paths_[path] = State();
+  paths_[path] = {.proven = true};
   if (tokens_given_ - tokens_taken_ == kMaxTokens) ++tokens_taken_;
   tokens_[tokens_given_++ % kMaxTokens] = path;
 }
@@ -69,12 +71,17 @@ bool PathSelector::blame(Path path, Nanos now, Nanos rtt_ns) {
   State& state = paths_[path];
   const Nanos first_rest_ns = std::max(kShortestRestNs, 4 * rtt_ns);
   state.rests_until = now + std::min(kLongestRestNs, first_rest_ns << (3 * state.strikes));
+  if (state.strikes > 0) state.proven = false;
+  // Others like it may cross the same dead link, and we need not find each of them now.
+  if (!state.proven) wary_until_ = now + first_rest_ns;
   state.strikes = std::min<std::uint8_t>(state.strikes + 1, 5);
   return true;
 }
 
 void PathSelector::prefer_for_acks(Path path, Nanos now) {
-  if (path < paths_.size() && !resting(path, now)) ack_path_ = path;
+  if (path >= paths_.size() || resting(path, now)) return;
+  ack_path_ = path;
+  ack_path_echoed_ = true;
 }
 
 void PathSelector::doubt_ack_path() {
@@ -93,9 +100,9 @@ bool PathSelector::take_token(Nanos now, int unwanted, Path& path) {
 Path PathSelector::explore(Nanos now, int unwanted) {
   const auto count = static_cast<std::uint32_t>(paths_.size());
   Path fallback = 0;  // when nearly all rest, one of them has to do
-  for (int draw = 0; draw < 16; ++draw) {
+  for (int draw = now < wary_until_ ? -kWaryDraws : 0; draw < kDraws; ++draw) {
     const auto path = static_cast<Path>(random_.below(count));
-    if (path == unwanted) continue;
+    if (path == unwanted || (draw < 0 && !paths_[path].proven)) continue;
     if (!resting(path, now)) return path;
     fallback = path;
   }

@@ -6,6 +6,7 @@
 
 #include "base/nanos.h"
 #include "base/random.h"
+#include "transport/config.h"
 
 namespace spindrift::transport {
 
@@ -16,16 +17,18 @@ using Path = std::uint8_t;
 // knowing which links they share.
 class PathSelector {
  public:
-  PathSelector(std::size_t max_paths, Random& random);
+  PathSelector(const Config& config, Random& random);
 
   Path for_data(Nanos now);
   Path for_repair(Nanos now, Path failed);
   // After silence, in which the tokens may all have died together.
   Path for_probe(Nanos now, Path failed);
-  Path for_ack(Nanos now);
+  // `more_follow`: else nothing would soon make up for its loss.
+  Path for_ack(Nanos now, bool more_follow);
   Path for_ack_copy(Nanos now) { return explore(now, last_ack_path_); }
 
   void note_burst(std::size_t bytes);
+  void note_delivered(Path path) { paths_[path].proven = true; }
   void reward(Path path);
   // Rests the path, for longer each time. False when it rests already.
   bool blame(Path path, Nanos now, Nanos rtt_ns);
@@ -45,6 +48,7 @@ class PathSelector {
   struct State {
     Nanos rests_until = 0;
     std::uint8_t strikes = 0;
+    bool proven = false;  // it has delivered, and has not failed twice since
   };
 
   bool take_token(Nanos now, int unwanted, Path& path);
@@ -60,9 +64,11 @@ class PathSelector {
   std::array<Path, kMaxTokens> tokens_{};
   std::uint32_t tokens_taken_ = 0;
   std::uint32_t tokens_given_ = 0;
+  Nanos wary_until_ = 0;  // of paths that have not proven themselves
   Path ack_path_ = 0;
   Path last_ack_path_ = 0;
   bool ack_path_in_doubt_ = false;
+  bool ack_path_echoed_ = false;
 };
 
 // Finds the path on which the peer's ACKs come soonest. We echo it, since nothing acknowledges an ACK.

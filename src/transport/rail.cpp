@@ -16,7 +16,7 @@ Rail::Rail(SenderResources& resources, const Route& route, std::size_t packet_by
       delay_(resources.config.initial_rtt_ns),
       window_(resources.config, packet_bytes),
       loss_(resources.config, delay_),
-      paths_(resources.config.paths, resources.random) {}
+      paths_(resources.config, resources.random) {}
 
 void Rail::resume(Nanos now, Nanos pause_ns) {
   bytes_since_ack_request_ = 0;
@@ -70,8 +70,11 @@ void Rail::launch(Nanos now, BurstPlan& plan) {
   paths_.note_burst(bytes);
 
   const std::size_t limit = window_.limit_bytes();
-  if (limit < packet_bytes_)
-    paced_until_ = now + static_cast<Nanos>(delay_.median_of_latest_ns(1) * bytes / limit);
+  if (limit < packet_bytes_) {
+    // The latest round trip alone would make all senders of an incast swing together.
+    const Nanos rtt_ns = (delay_.median_of_latest_ns(1) + delay_.median_ns()) / 2;
+    paced_until_ = now + static_cast<Nanos>(rtt_ns * bytes / limit);
+  }
 
   // An ACK costs the receiver as much as a burst, so ask only where one opens the window.
   bytes_since_ack_request_ += bytes;
@@ -111,14 +114,17 @@ void Rail::judge_path(const SentPacket& packet, Nanos rtt_ns, bool marked, Nanos
   const Nanos jitter_ns = resources_.config.jitter_ns;
   if (rtt_ns > 3 * median_ns + 2 * jitter_ns) {
     blame(packet.path, now);
-  } else if (packet.ends_burst && !marked && rtt_ns <= median_ns + std::max(median_ns / 8, jitter_ns / 2)) {
+  } else if (packet.ends_burst && !marked && rtt_ns <= median_ns + std::max(median_ns / 5, jitter_ns / 2)) {
     paths_.reward(packet.path);
   }
 }
 
 void Rail::note_acknowledged(SentPacket& packet, Nanos now) {
   // Of a repeated packet, only a receipt can say which transmission arrived.
-  if (packet.attempts == 1) loss_.note_delivered(packet);
+  if (packet.attempts == 1) {
+    loss_.note_delivered(packet);
+    paths_.note_delivered(packet.path);
+  }
   loss_.note_progress(now);
   answered_at_ = now;
   probes_in_a_row_ = 0;
