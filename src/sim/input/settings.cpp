@@ -1,0 +1,86 @@
+#include "sim/input/settings.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cassert>
+#include <numeric>
+
+namespace spindrift::sim {
+namespace {
+
+std::size_t edit_distance(std::string_view one, std::string_view other) {
+  std::vector<std::size_t> row(other.size() + 1);
+  std::iota(row.begin(), row.end(), 0);
+  for (const char letter : one) {
+    std::size_t diagonal = row[0]++;
+    for (std::size_t index = 1; index < row.size(); ++index) {
+      const std::size_t replaced = diagonal + (letter == other[index - 1] ? 0 : 1);
+      diagonal = std::exchange(row[index], std::min({replaced, row[index] + 1, row[index - 1] + 1}));
+    }
+  }
+  return row.back();
+}
+
+std::string_view last_part(std::string_view key) { return key.substr(key.rfind('.') + 1); }
+
+std::string suggestion_for(std::string_view key) {
+  std::string_view best;
+  std::size_t least = 4;
+  for (const SettingInfo& info : setting_table()) {
+    const std::size_t distance = last_part(info.key) == last_part(key) ? 2 : edit_distance(key, info.key);
+    if (distance >= least) continue;
+    least = distance;
+    best = info.key;
+  }
+  return best.empty() ? "" : fmt::format("; did you mean '{}'?", best);
+}
+
+}  // namespace
+
+const SettingInfo& find_setting(std::string_view key, std::string_view origin) {
+  std::string name = lower_case(key);
+  std::ranges::replace(name, '-', '_');
+  const auto table = setting_table();
+  const auto found = std::ranges::find(table, name, &SettingInfo::key);
+  if (found == table.end())
+    throw InputError(origin, fmt::format("unknown key {}{}", shown(key), suggestion_for(name)));
+  return *found;
+}
+
+void Settings::set(std::string_view key, Value value) {
+  const std::string name(find_setting(key, value.origin).key);
+  if (values_.contains(name)) throw InputError(value.origin, fmt::format("{} is given twice", shown(key)));
+  values_.emplace(name, std::move(value));
+}
+
+void Settings::override_with(const Settings& other) {
+  for (const auto& [key, value] : other.values_) values_[key] = value;
+}
+
+const Value* Settings::find(std::string_view key) const {
+  assert(std::ranges::count(setting_table(), key, &SettingInfo::key) == 1);
+  const auto found = values_.find(key);
+  return found == values_.end() ? nullptr : &found->second;
+}
+
+std::string_view Settings::form_of(std::string_view key) { return find_setting(key, "").form; }
+
+const Value& Entry::get(std::string_view key) const {
+  if (const Value* value = settings.find(key)) return *value;
+  throw InputError(origin, fmt::format("the {} has no '{}'", key.substr(0, key.find('.')), last_part(key)));
+}
+
+Entry parse_fault(std::string_view text, const std::string& origin) {
+  Entry fault{origin};
+  for (const std::string_view pair : split_at(text, ",")) {
+    const std::vector<std::string_view> parts = split_at(pair, "=");
+    if (parts.size() != 2)
+      throw InputError(origin, fmt::format("{}: expected KEY=VALUE, as in kind=dead,share=1%", shown(pair)));
+    fault.settings.set(fmt::format("fault.{}", parts[0]),
+                       {std::string(parts[0]), std::string(parts[1]), origin});
+  }
+  return fault;
+}
+
+}  // namespace spindrift::sim

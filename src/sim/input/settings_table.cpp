@@ -1,0 +1,99 @@
+#include <array>
+
+#include "sim/input/settings.h"
+
+namespace spindrift::sim {
+namespace {
+
+// Choices are in the order of their enumerators in sim/scenario.h.
+constexpr auto kSettings = std::to_array<SettingInfo>({
+    {"name", "--name", "TEXT", "A title for the report; in a case, the name of its column"},
+    {"transport", "--transport", "LIST", "Any of srd, roce, infiniband and tcp (default: all)"},
+    {"seed", "--seed", "N", "For traffic, placement, hashing and faults (1)"},
+    {"time_limit", "--time-limit", "TIME", "Stop at this simulated time"},
+    {"sweep", "--sweep", "LIST", "Run the job with each of these numbers of hosts"},
+
+    {"fabric.topology", "--topology", "FILE", "An htsim .topo file, in place of the next seven"},
+    {"fabric.hosts", "--hosts", "N", "Hosts in the fabric (as many as the job has, or 128)"},
+    {"fabric.tiers", "--tiers", "N", "2 for leaves and spines, 3 for a fat tree (3)"},
+    {"fabric.hosts_per_leaf", "--hosts-per-leaf", "N",
+     "(half the ports of the smallest switch that will do)"},
+    {"fabric.leaves_per_pod", "--leaves-per-pod", "N", "With three tiers (as many as hosts per leaf)"},
+    {"fabric.leaf_uplinks", "--leaf-uplinks", "N", "In place of the next"},
+    {"fabric.oversubscription", "--oversubscription", "X", "A leaf's capacity downward over that upward (1)"},
+    {"fabric.core_oversubscription", "--core-oversubscription", "X",
+     "The same for a spine of three tiers (1)"},
+    {"fabric.link_speed", "--link-speed", "SPEED", "Of every link (100Gbps)"},
+    {"fabric.uplink_speed", "--uplink-speed", "SPEED", "Of the links between switches, if it differs"},
+    {"fabric.link_delay", "--link-delay", "TIME", "Of every link (1us)"},
+    {"fabric.switch_delay", "--switch-delay", "TIME", "Of every switch (0)"},
+    {"fabric.buffer", "--buffer", "SIZE", "Of every switch port (350KB)"},
+    {"fabric.edge_buffer", "--edge-buffer", "SIZE", "Of the ports that face hosts, if it differs"},
+    {"fabric.payload", "--payload", "SIZE", "Of a full packet, without headers (4096)"},
+    {"fabric.ecn", "--ecn", "on|off", "Whether switches mark (on)"},
+    {"fabric.ecn_min", "--ecn-min", "SIZE",
+     "The queue at which marking begins (srd 35KB, roce 5KB, tcp 100KB)"},
+    {"fabric.ecn_max", "--ecn-max", "SIZE", "From here, all is marked (srd 140KB, roce 200KB, tcp 100KB)"},
+    {"fabric.ecn_probability", "--ecn-probability", "SHARE",
+     "Of a mark just below that (roce 1%, else 100%)"},
+
+    {"host.alpha", "--alpha", "TIME", "What the two hosts together add to a message's one-way time (0)"},
+    {"host.beta", "--beta", "COST", "A host's time per byte, as in 0.3ns/B, or its top speed (0)"},
+
+    {"workload.kind", "--workload", "permutation|incast|all-to-all|ring|recursive-doubling|halo|poisson",
+     "(permutation)"},
+    {"workload.traffic", "--traffic", "FILE", "An htsim .cm file, in place of a kind"},
+    {"workload.start_unit", "--start-unit", "us|ps", "Of `start` in that file (us)"},
+    {"workload.ranks", "--ranks", "N", "Hosts in the job (all)"},
+    {"workload.placement", "--placement", "packed|scattered", "On the first hosts, or at random (packed)"},
+    {"workload.size", "--size", "SIZE", "Of a message, or of the vector of an all-reduce (2MB)"},
+    {"workload.steps", "--steps", "N", "Times that the job computes and then communicates (1)"},
+    {"workload.parallel", "--parallel", "N", "Peers that a rank sends to at once in an all-to-all (8)"},
+    {"workload.compute", "--compute", "TIME", "Of one step, on a single host (0)"},
+    {"workload.jitter", "--jitter", "SHARE", "The mean of an exponential delay, as a share of compute (0)"},
+    {"workload.serial", "--serial", "SHARE", "Of compute, that more hosts do not shorten (0)"},
+    {"workload.scaling", "--scaling", "weak|strong", "Whether the problem grows with the hosts (weak)"},
+    {"workload.sizes", "--sizes", "FILE", "The flow-size distribution of Poisson arrivals (all of one size)"},
+    {"workload.load", "--load", "SHARE", "Of the hosts' links, that Poisson arrivals offer (30%)"},
+    {"workload.duration", "--duration", "TIME", "For which they arrive (1ms)"},
+
+    {"srd.mode", "--srd-mode", "nic|sockets", "A path for each packet, or for each burst (nic)"},
+    {"srd.paths", "--srd-paths", "N", "Source ports (nic 256, sockets 64)"},
+
+    {"roce.cc", "--roce-cc", "none|dcqcn|hpcc", "Congestion control (dcqcn)"},
+    {"roce.window", "--roce-window", "on|off", "Limit DCQCN to its rate times the base round trip (off)"},
+    {"roce.pfc", "--roce-pfc", "on|off", "Priority flow control (on)"},
+    {"roce.pause_at", "--roce-pause-at", "SIZE",
+     "PFC's threshold (the buffer less headroom; 15 packets without cc)"},
+    {"roce.recovery", "--roce-recovery", "go-back-n|go-back-0", "After a loss (go-back-n)"},
+    {"roce.timeout", "--roce-timeout", "TIME", "For an acknowledgement (67ms)"},
+
+    {"infiniband.adaptive_routing", "--infiniband-adaptive-routing", "on|off",
+     "Each packet takes the least loaded port (off)"},
+    {"infiniband.timeout", "--infiniband-timeout", "TIME", "For an acknowledgement (67ms)"},
+
+    {"tcp.cc", "--tcp-cc", "cubic|dctcp", "Congestion control (cubic)"},
+    {"tcp.min_rto", "--tcp-min-rto", "TIME", "The least retransmission timeout (200ms)"},
+    {"tcp.kernel_delay", "--tcp-kernel-delay", "TIME", "On the way out, and again on the way in (5us)"},
+
+    {"fault.kind", "", "dead|down|slow|lossy|stall", ""},
+    {"fault.links", "", "LIST", ""},
+    {"fault.share", "", "SHARE", ""},
+    {"fault.at", "", "TIME", ""},
+    {"fault.until", "", "TIME", ""},
+    {"fault.speed", "", "SPEED", ""},
+    {"fault.loss", "", "SHARE", ""},
+    {"fault.every", "", "N", ""},
+
+    {"flow.name", "", "TEXT", ""},
+    {"flow.from", "", "LIST", ""},
+    {"flow.to", "", "N", ""},
+    {"flow.size", "", "SIZE", ""},
+    {"flow.start", "", "TIME", ""},
+});
+
+}  // namespace
+
+std::span<const SettingInfo> setting_table() { return kSettings; }
+
+}  // namespace spindrift::sim

@@ -1,0 +1,74 @@
+#pragma once
+
+#include <cstdint>
+#include <stdexcept>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "base/nanos.h"
+
+namespace spindrift::sim {
+
+// Thrown while a study is read and planned, and never while it runs.
+class InputError : public std::runtime_error {
+ public:
+  // `origin` is "FILE:LINE", a file or a flag.
+  InputError(std::string_view origin, std::string_view cause);
+};
+
+// The text of a file in UTF-8 with plain line ends, however it was saved.
+std::string read_text(const std::string& path);
+
+std::string lower_case(std::string_view text);
+std::string_view trimmed(std::string_view text);
+// Leaves out empty pieces, and trims the others.
+std::vector<std::string_view> split_at(std::string_view text, std::string_view separators);
+// Within quotes, cut short, and without control characters.
+std::string shown(std::string_view text);
+
+// Goes through the lines that have words, in lower case and without `#` comments.
+class LineReader {
+ public:
+  explicit LineReader(const std::string& path, std::string_view separators = " \t");
+
+  bool next();
+  const std::vector<std::string_view>& words() const { return words_; }
+  std::size_t line() const { return line_; }
+  std::string origin() const { return origin_of(line_); }
+  std::string origin_of(std::size_t line) const;
+
+ private:
+  std::string path_;
+  std::string_view separators_;
+  std::string text_;
+  std::size_t position_ = 0;
+  std::size_t line_ = 0;
+  std::vector<std::string_view> words_;
+};
+
+// A value as the user wrote it. Each reading throws unless it is well formed and in range.
+struct Value {
+  std::string name;
+  std::string text;
+  std::string origin;
+
+  [[noreturn]] void refuse(std::string_view cause) const;
+
+  double number(double least, double most) const;
+  std::uint64_t whole(std::uint64_t least, std::uint64_t most) const;
+  std::uint32_t count(std::uint32_t least, std::uint32_t most) const {
+    return static_cast<std::uint32_t>(whole(least, most));
+  }
+  bool boolean() const;
+  // The index of one of `names`, which are separated by '|'.
+  std::size_t choice(std::string_view names) const;
+
+  std::uint64_t bytes(std::uint64_t least, std::uint64_t most) const;  // 4096, 35KB, 2MiB
+  Nanos time_ns(Nanos least, Nanos most) const;                        // 500ns, 1.5ms
+  double gbps() const;                                                 // 100Gbps, 500Mb/s
+  double ns_per_byte() const;                                          // 0.3ns/B, or a speed
+  double share(double most = 1) const;                                 // 0.01, 1%
+};
+
+}  // namespace spindrift::sim
