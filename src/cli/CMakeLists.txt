@@ -1,6 +1,8 @@
 include(GNUInstallDirs)
 find_package(CLI11 REQUIRED)
 find_package(nlohmann_json REQUIRED)
+# Its CMake package would link a shared library, which the command can do without.
+find_path(TOMLPLUSPLUS_INCLUDE_DIR toml++/toml.h REQUIRED)
 
 spindrift_layer(cli
   SOURCES
@@ -11,6 +13,10 @@ spindrift_layer(cli
     lab/quantities.cpp
     lab/status.cpp
     lab/topology.cpp
+    report/page.cpp
+    report/plot.cpp
+    report/progress_bar.cpp
+    report/table.cpp
     run/counters.cpp
     run/forwarding.cpp
     run/job.cpp
@@ -21,15 +27,23 @@ spindrift_layer(cli
     run/run.cpp
     run/selection.cpp
     run/supervisor.cpp
+    sim/data_files.cpp
+    sim/report.cpp
+    sim/runs.cpp
+    sim/scenario_file.cpp
+    sim/sim.cpp
+    sim/tables.cpp
     system/environment.cpp
     system/files.cpp
     system/process.cpp
     system/text.cpp
-  USES runtime
+  USES runtime sim_input
   LIBRARIES nlohmann_json::nlohmann_json ${CMAKE_DL_LIBS})
+target_include_directories(spindrift_cli SYSTEM PRIVATE ${TOMLPLUSPLUS_INCLUDE_DIR})
 target_compile_definitions(spindrift_cli PRIVATE SPINDRIFT_INSTALL_LIBDIR="${CMAKE_INSTALL_LIBDIR}")
 
-add_executable(spindrift commands/keygen_command.cpp commands/lab_commands.cpp commands/main.cpp commands/run_command.cpp)
+add_executable(spindrift commands/keygen_command.cpp commands/lab_commands.cpp commands/main.cpp commands/run_command.cpp
+  commands/sim_command.cpp)
 target_link_libraries(spindrift PRIVATE spindrift_cli CLI11::CLI11)
 install(TARGETS spindrift)
 

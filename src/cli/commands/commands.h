@@ -15,6 +15,7 @@ using Action = std::function<Result<int>()>;
 void add_run_command(CLI::App& app, Action& action);
 void add_keygen_command(CLI::App& app, Action& action);
 void add_lab_commands(CLI::App& app, Action& action);
+void add_sim_command(CLI::App& app, Action& action);
 
 // What this program does when it is called by the name `ssh`, through a lab's link.
 Result<int> act_as_lab_ssh(const Words& command);

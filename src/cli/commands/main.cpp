@@ -27,6 +27,7 @@ Result<int> dispatch(int argc, char** argv) {
   add_run_command(app, action);
   add_keygen_command(app, action);
   add_lab_commands(app, action);
+  add_sim_command(app, action);
   try {
     app.parse(argc, argv);
   } catch (const CLI::ParseError& error) {

@@ -1,0 +1,57 @@
+#include <CLI/App.hpp>
+#include <memory>
+
+#include "cli/commands/commands.h"
+#include "cli/sim/sim.h"
+#include "sim/input/settings.h"
+
+namespace spindrift::cli {
+namespace {
+
+void add_setting_flags(CLI::App& command, SimOptions& options) {
+  for (const sim::SettingInfo& info : sim::setting_table()) {
+    if (info.flag.empty()) continue;
+    const std::size_t dot = info.key.find('.');
+    const bool has_choices = mentions(info.form, "|");
+    std::optional<std::string>& text = options.settings[std::string(info.key)];
+    command
+        .add_option_function<std::string>(
+            std::string(info.flag), [&text](const std::string& given) { text = given; },
+            (has_choices ? join(split(info.form, '|'), ", ") + ". " : "") + std::string(info.help))
+        ->type_name(has_choices ? "WORD" : std::string(info.form))
+        ->group(dot == std::string_view::npos ? "Study" : "[" + std::string(info.key.substr(0, dot)) + "]");
+  }
+}
+
+}  // namespace
+
+void add_sim_command(CLI::App& app, Action& action) {
+  const auto options = std::make_shared<SimOptions>();
+  CLI::App& command =
+      *app.add_subcommand("sim", "Simulate SRD, RoCEv2, InfiniBand and TCP, packet by packet");
+  command.get_formatter()->column_width(38);
+  command.add_option("scenario", options->scenario_path, "A TOML file, whose settings the flags override")
+      ->type_name("FILE");
+  command.add_flag("--json", options->json, "Print JSON in place of the table");
+  command.add_option("--csv", options->csv_path, "Write a line for each flow")->type_name("FILE");
+  command.add_option("--report", options->report_path, "Write an HTML page with plots")->type_name("FILE");
+  command
+      .add_option("--fault", options->faults, "As in kind=dead,share=1% or kind=stall,links=host3,at=50us")
+      ->type_name("KEY=VALUE,...")
+      ->allow_extra_args(false);
+  command.add_flag("--list-points", options->list_points, "List the runs (number, hosts, name), and do none");
+  command.add_option("--point", options->point, "Do only this run, as one task of a job array")
+      ->type_name("N");
+  command.add_option("-j,--jobs", options->threads, "Runs at a time (one on each core)")->type_name("N");
+  add_setting_flags(command, *options);
+  command.footer(
+      "Defaults are in parentheses. Values take units, as in 2MB, 64KiB, 1.5us and 400Gbps.\n\n"
+      "Examples:\n"
+      "  spindrift sim --workload incast --hosts 128 --ranks 49 --report incast.html\n"
+      "  spindrift sim --topology tree.topo --traffic flows.cm --transport srd,roce --json\n"
+      "  spindrift sim --workload ring --size 8MB --compute 2ms --sweep 4,16,64");
+  command.callback(
+      [options, &action] { action = [options] { return run_simulations(*options).map([] { return 0; }); }; });
+}
+
+}  // namespace spindrift::cli

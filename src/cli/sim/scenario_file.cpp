@@ -1,0 +1,101 @@
+#include "cli/sim/scenario_file.h"
+
+#include <fmt/format.h>
+
+#define TOML_ENABLE_FORMATTERS 0
+#include <toml++/toml.h>
+
+#include "cli/system/files.h"
+
+namespace spindrift::cli {
+namespace {
+
+class ScenarioReader {
+ public:
+  explicit ScenarioReader(std::string path) : path_(std::move(path)) {}
+
+  std::string origin_of(const toml::source_region& source) const {
+    return fmt::format("{}:{}", path_, source.begin.line);
+  }
+
+  // `cases` is null within a case.
+  void read_description(const toml::table& table, sim::Description& description,
+                        std::vector<sim::Description>* cases) const {
+    for (const auto& [key, node] : table) {
+      const std::string name = sim::lower_case(key.str());
+      if (name == "fault" || name == "flow") {
+        for (const toml::table* item : tables_in(name, node)) {
+          auto& entries = name == "fault" ? description.faults : description.flows;
+          entries.push_back({origin_of(item->source())});
+          read_settings(name, *item, item->source(), entries.back().settings);
+        }
+      } else if (name == "case" && cases != nullptr) {
+        for (const toml::table* item : tables_in(name, node))
+          read_description(*item, cases->emplace_back(), nullptr);
+      } else {
+        read_settings(std::string(key.str()), node, key.source(), description.settings);
+      }
+    }
+  }
+
+ private:
+  std::vector<const toml::table*> tables_in(const std::string& name, const toml::node& node) const {
+    if (node.is_table()) return {node.as_table()};
+    if (!node.is_array_of_tables())
+      throw sim::InputError(origin_of(node.source()),
+                            fmt::format("expected tables, each headed [[{}]]", name));
+    std::vector<const toml::table*> tables;
+    for (const toml::node& item : *node.as_array()) tables.push_back(item.as_table());
+    return tables;
+  }
+
+  void read_settings(const std::string& name, const toml::node& node, const toml::source_region& source,
+                     sim::Settings& settings) const {
+    if (const toml::table* table = node.as_table(); table != nullptr) {
+      for (const auto& [key, item] : *table)
+        read_settings(name + "." + std::string(key.str()), item, key.source(), settings);
+      return;
+    }
+    sim::Value value{name, "", origin_of(source)};
+    const sim::SettingInfo& info = sim::find_setting(name, value.origin);
+    if (node.is_array() && info.form != "LIST")
+      throw sim::InputError(value.origin, name + " takes one value, not a list");
+    value.text = text_of(node, value);
+    if (info.form == "FILE") value.text = (Path(path_).parent_path() / value.text).string();
+    settings.set(name, value);
+  }
+
+  static std::string text_of(const toml::node& node, const sim::Value& value) {
+    if (const auto* text = node.as_string()) return text->get();
+    if (const auto* whole = node.as_integer()) return std::to_string(whole->get());
+    if (const auto* number = node.as_floating_point()) return fmt::format("{}", number->get());
+    if (const auto* flag = node.as_boolean()) return flag->get() ? "true" : "false";
+    if (!node.is_array())
+      throw sim::InputError(value.origin, value.name + " takes a string, a number or a boolean");
+    Words items;
+    for (const toml::node& item : *node.as_array()) items.push_back(text_of(item, value));
+    return join(items, ",");
+  }
+
+  std::string path_;
+};
+
+}  // namespace
+
+void read_scenario_file(const std::string& path, sim::Request& request) {
+  const std::string extension = sim::lower_case(Path(path).extension().string());
+  if (extension == ".cm" || extension == ".topo")
+    throw sim::InputError(path, fmt::format("this is not a scenario: give it with --{}",
+                                            extension == ".cm" ? "traffic" : "topology"));
+  const ScenarioReader reader(path);
+  try {
+    const toml::table table = toml::parse(sim::read_text(path));
+    if (table.empty()) throw sim::InputError(path, "the file has no settings");
+    reader.read_description(table, request.scenario, &request.cases);
+  } catch (const toml::parse_error& error) {
+    throw sim::InputError(reader.origin_of(error.source()),
+                          fmt::format("not TOML (values with units need quotes): {}", error.description()));
+  }
+}
+
+}  // namespace spindrift::cli
