@@ -1,0 +1,9 @@
+spindrift_test(sim
+  SOURCES
+    input_test.cpp
+    parts_test.cpp
+    simulation_test.cpp
+  LIBRARIES spindrift_sim_input)
+
+include(../support/pytest.cmake)
+spindrift_pytest(sim command examples)
