@@ -13,6 +13,8 @@ constexpr Nanos kLongestRoundNs = 250 * kMillisecond;
 }  // namespace
 
 void SizeSearch::suspect(std::uint8_t rail, Nanos rtt_ns, Nanos now) {
+  // A search can be waiting on a dead rail, which nobody gives up while it carries no data.
+  if (running() && patience_ns_ >= std::min(2 * first_patience_ns(), kLongestRoundNs)) rail_ = rail;
   if (running() || packet_bytes_ <= wire::kMinPacketBytes) return;
   if (settled_at_ == 0 || now - settled_at_ > kTrustNs) start(packet_bytes_, rail, rtt_ns, now);
 }
@@ -47,7 +49,7 @@ void SizeSearch::send_round(Nanos now) {
                 .rail = rail_,
                 .path = path});
   signals_.add({.flags = wire::kPing, .token = token(), .rail = rail_, .path = path});
-  patience_ns_ = std::min(std::max(2 * patience_ns_, 4 * rtt_ns_ + 200 * kMicrosecond), kLongestRoundNs);
+  patience_ns_ = std::min(std::max(2 * patience_ns_, first_patience_ns()), kLongestRoundNs);
   due_at_ = now + patience_ns_;
 }
 

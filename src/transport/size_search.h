@@ -39,6 +39,7 @@ class SizeSearch {
   void try_size(std::uint16_t bytes, Nanos now);
   void send_round(Nanos now);
   void stop(Nanos now);
+  Nanos first_patience_ns() const { return 4 * rtt_ns_ + 200 * kMicrosecond; }
   std::uint32_t token() const { return std::uint32_t{candidate_bytes_} << 16 | trial_ << 8 | round_; }
 
   SignalQueue& signals_;

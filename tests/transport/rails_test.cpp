@@ -57,6 +57,20 @@ TEST(Rails, AStandbyCarriesDataOnlyWhileItHasTo) {
   EXPECT_EQ(standby_bytes(), bytes);
 }
 
+TEST(Rails, ASearchForTheSizeMovesFromASilentOneToWhereDataIsLost) {
+  Random random(1);
+  transport::SignalQueue signals(4, random);
+  std::uint16_t packet_bytes = 8972;
+  transport::SizeSearch search(signals, packet_bytes, packet_bytes);
+  search.suspect(0, kMicrosecond, kSecond);
+  search.suspect(1, kMicrosecond, kSecond);
+  EXPECT_EQ(search.rail(), 0);
+  const Nanos unanswered_at = search.deadline();
+  search.handle_timeout(search.rail(), true, unanswered_at);
+  search.suspect(1, kMicrosecond, unanswered_at);
+  EXPECT_EQ(search.rail(), 1);
+}
+
 TEST(Rails, AStoppedPeerCostsNone) {
   RecordCluster cluster(2, {.rails = 2});
   cluster.send(0, 1, 8 * kMiB);
