@@ -56,7 +56,8 @@ LossDetector::Verdict LossDetector::judge(const SentPacket& packet) const {
 
 Nanos LossDetector::probe_interval_ns() const {
   if (backoff_ns_ > 0) return backoff_ns_;
-  return allowance_ns() + delay_.median_ns() / 2 + config_.ack_delay_ns + patience_ns_;
+  return std::min(allowance_ns() + delay_.median_ns() / 2 + config_.ack_delay_ns + patience_ns_,
+                  kMaxProbeIntervalNs);
 }
 
 Nanos LossDetector::probe_at(const SentPacket& oldest) const {

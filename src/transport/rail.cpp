@@ -6,6 +6,8 @@ namespace spindrift::transport {
 namespace {
 
 constexpr std::size_t kAcksPerWindow = 4;
+// An ACK that sat out an outage in some queue says nothing of the path, and must not set the pace.
+constexpr Nanos kLongestRttNs = 250 * kMillisecond;
 
 }  // namespace
 
@@ -104,7 +106,7 @@ void Rail::handle_receipt(SentPacket& packet, const wire::Receipt& receipt, cons
     resources_.counters.spurious_repairs += packet.attempts - 1;
     loss_.note_needless_probe(arrived_at - packet.first_sent_at);
   }
-  delay_.add(rtt_ns, arrived_at);
+  delay_.add(std::min(rtt_ns, kLongestRttNs), arrived_at);
   window_.note_sample(receipt.marked != 0);
   resources_.counters.rtt_ns.add(rtt_ns);
 }

@@ -179,5 +179,21 @@ TEST(Lanes, ASmallMessageOvertakesQueuedBulk) {
   EXPECT_LT(10 * (cluster.delivered_at(small) - sent_at), cluster.delivered_at(bulk) - sent_at);
 }
 
+TEST(LateAcks, OneThatSatOutAnOutageDoesNotPutOffRepairs) {
+  RecordCluster cluster(2);
+  Packets held;
+  cluster.fabric.faults().drops = [&](std::size_t from, ByteView packet) {
+    if (from == 1) held.emplace_back(packet.begin(), packet.end());
+    return from == 1 || !held.empty();
+  };
+  cluster.send(0, 1, 100);
+  cluster.fabric.run_for(kMillisecond);
+  cluster.send(0, 1, 100);
+  cluster.fabric.run_for(20 * kSecond);
+  cluster.fabric.faults().drops = nullptr;
+  inject(cluster, 0, held.at(0));
+  EXPECT_LT(cluster.finish(), 300 * kMillisecond);
+}
+
 }  // namespace
 }  // namespace spindrift::test
