@@ -1,4 +1,8 @@
 spindrift_test(stack
   SOURCES
-    messages_test.cpp
-  LIBRARIES spindrift_message virtual_fabric)
+    model.cpp
+    model_access.cpp
+    simulation.cpp
+    simulation_test.cpp
+    virtual_endpoint.cpp
+  LIBRARIES spindrift_runtime virtual_fabric)

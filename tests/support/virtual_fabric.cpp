@@ -22,21 +22,30 @@ VirtualFabric::Host::Host(const Address& address, const Options& options, link::
 }
 
 VirtualFabric::VirtualFabric(const Options& options)
-    : options_(options), random_(options.seed), spines_(2 * options.spines, options.spine) {}
+    : options_(options),
+      random_(options.seed),
+      now_(options.start_at),
+      spines_(2 * options.spines, options.spine) {}
 
 VirtualFabric::Host& VirtualFabric::add_host(link::Sink& sink) {
+  inboxes_.emplace_back();
+  hosts_.emplace_back();
+  return restart_host(hosts_.size() - 1, sink);
+}
+
+VirtualFabric::Host& VirtualFabric::restart_host(std::size_t number, link::Sink& sink) {
   const Keyring* keyring = options_.transport.keyring;
   Address address{.incarnation = random_.next(),
                   .key_fingerprint = keyring != nullptr ? keyring->fingerprint() : std::uint16_t{0},
                   .max_packet_bytes = options_.packet_bytes,
                   .wants_checksums = options_.checksums};
   for (std::uint8_t rail = 0; rail < options_.rails; ++rail) {
-    address.locators.add({.type = Locator::Type::kIpv4,
-                          .port = static_cast<std::uint16_t>(hosts_.size()),
-                          .host = {10, rail}});
+    address.locators.add(
+        {.type = Locator::Type::kIpv4, .port = static_cast<std::uint16_t>(number), .host = {10, rail}});
   }
-  inboxes_.emplace_back();
-  return *hosts_.emplace_back(std::make_unique<Host>(address, options_, sink, random_.next()));
+  inboxes_[number].clear();
+  hosts_[number] = std::make_unique<Host>(address, options_, sink, random_.next());
+  return *hosts_[number];
 }
 
 link::PeerId VirtualFabric::peer(std::size_t from, std::size_t to) {
@@ -87,7 +96,7 @@ void VirtualFabric::forward(Flight flight) {
   const std::size_t bytes = flight.bytes.size() + kFramingBytes;
   const Nanos starts_at = std::max(now_, link.busy_until);
   const auto queue_bytes = static_cast<std::size_t>(static_cast<double>(starts_at - now_) * link.gbps / 8);
-  if (random_.chance(link.loss)) return;
+  if (random_.chance(link.loss) || flight.bytes.size() > link.max_packet_bytes) return;
   if (queue_bytes + bytes > link.buffer_bytes) {
     ++link.overflows;
     return;

@@ -15,6 +15,7 @@ struct VirtualLink {
   std::size_t buffer_bytes = 4 * kMiB;
   std::size_t mark_above_bytes = SIZE_MAX;  // ECN
   double loss = 0;
+  std::size_t max_packet_bytes = SIZE_MAX;  // larger ones vanish
 
   Nanos busy_until = 0;
   std::uint64_t carried_bytes = 0;
@@ -37,6 +38,7 @@ class VirtualFabric {
     transport::Config transport;
     std::size_t rails = 1;  // each host's interfaces, with edge links of their own
     bool checksums = false;
+    Nanos start_at = kSecond;
   };
 
   // They can be changed at any time.
@@ -67,6 +69,8 @@ class VirtualFabric {
 
   // Hosts are numbered from 0 as they are added.
   Host& add_host(link::Sink& sink);
+  // A new endpoint on the same port, which gets the packets that were on their way to the old one.
+  Host& restart_host(std::size_t number, link::Sink& sink);
   Host& host(std::size_t number) { return *hosts_[number]; }
   // What host `from` calls host `to`.
   link::PeerId peer(std::size_t from, std::size_t to);
@@ -104,7 +108,7 @@ class VirtualFabric {
   Options options_;
   Faults faults_;
   Random random_;
-  Nanos now_ = kSecond;
+  Nanos now_;
   std::vector<std::unique_ptr<Host>> hosts_;
   std::vector<std::vector<Flight>> inboxes_;
   std::vector<VirtualLink> spines_;

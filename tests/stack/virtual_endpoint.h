@@ -1,0 +1,73 @@
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <set>
+
+#include "message/messenger.h"
+#include "runtime/router.h"
+#include "support/virtual_fabric.h"
+
+namespace spindrift::test {
+
+// What runtime::Endpoint puts together, on a virtual fabric in the place of sockets and a clock.
+class VirtualEndpoint final : public link::Sink, message::CompletionSink, runtime::Departures::Layers {
+ public:
+  // Peers are named by their incarnations, since an id is used again.
+  struct Observer {
+    std::function<void(const message::Completion&, std::uint64_t peer)> on_completion;
+    std::function<void(std::uint64_t peer, link::PeerFailure)> on_failure;
+    std::function<void(std::uint64_t peer)> on_forgotten;
+  };
+
+  explicit VirtualEndpoint(VirtualFabric& fabric) : fabric_(fabric) {}
+
+  // `host` must have been made with this endpoint as its sink.
+  void open(VirtualFabric::Host& host, const message::Config& config, Observer observer);
+
+  // As in an address vector.
+  link::PeerId insert(const Address& peer);
+  void remove(const Address& peer);
+  bool remembers(const Address& peer) const { return host_->directory.find(peer) != link::kAnyPeer; }
+
+  void poll_departures() { departures_.poll(fabric_.now()); }
+  Nanos departures_due_at() const { return departures_.deadline(); }
+  bool delivered_all() const { return host_->transport.drained() && !messenger_->owes_data(); }
+
+  message::Messenger& messenger() { return *messenger_; }
+  message::RegionTable& regions() { return regions_; }
+
+ private:
+  std::uint64_t incarnation_of(link::PeerId peer) const;
+
+  bool on_fragment(link::PeerId peer, const link::Fragment& fragment) override {
+    return router_->network_sink().on_fragment(peer, fragment);
+  }
+  void on_loan_returned(link::PeerId peer, link::Loan& loan, bool delivered) override {
+    router_->network_sink().on_loan_returned(peer, loan, delivered);
+  }
+  void on_peer_failed(link::PeerId peer, link::PeerFailure failure) override {
+    router_->network_sink().on_peer_failed(peer, failure);
+  }
+  bool waits_for(link::PeerId peer) override { return router_->network_sink().waits_for(peer); }
+
+  void on_completion(const message::Completion& completion) override {
+    observer_.on_completion(completion, incarnation_of(completion.peer));
+  }
+
+  bool is_listed(link::PeerId peer) override { return listed_.contains(incarnation_of(peer)); }
+  bool may_be_alive(link::PeerId peer) override { return router_->may_be_alive(peer); }
+  void end_receives_from(link::PeerId peer) override { messenger_->end_receives_from(peer); }
+  bool forget(link::PeerId peer) override;
+
+  VirtualFabric& fabric_;
+  VirtualFabric::Host* host_ = nullptr;
+  Observer observer_;
+  std::set<std::uint64_t> listed_;
+  runtime::Departures departures_{*this};
+  message::RegionTable regions_;
+  std::optional<runtime::Router> router_;
+  std::optional<message::Messenger> messenger_;
+};
+
+}  // namespace spindrift::test
