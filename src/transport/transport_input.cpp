@@ -55,6 +55,11 @@ ActivePeer* Transport::authenticate(ByteView bytes, wire::Packet& packet, Nanos 
   // A goodbye is sent more than once.
   if (peer->failed) return header.has(wire::kClosing) ? nullptr : refuse(counters.stray_packets);
   if ((header.flags & wire::kProtections) != peer->protection) return refuse(counters.corrupt_packets);
+  if (header.has(wire::kHasHello)) [[unlikely]] {
+    // It may answer a pairing that we forgot before anything had come, and so without a tombstone.
+    const std::uint64_t answered = ByteReader(packet.hello).read<wire::Hello>().your_pairing;
+    if (answered != 0 && answered != peer->our_pairing) return refuse(counters.stray_packets);
+  }
   ActivePeer& active = activate(*peer);
   if (opened && !PacketGuard::commit(*opened, *active.session)) {
     set_timer(active, now);

@@ -193,6 +193,27 @@ TEST(Forgetting, AReplayNeverLooksNewAndNewcomersGetInByAChallenge) {
   EXPECT_EQ(directory.size(), 2U);
 }
 
+TEST(Forgetting, AnAckForAForgottenPairingIsNotTakenForTheNextOne) {
+  RecordCluster cluster(2, {.transport = {.first_sequence = 7}});
+  Packets held;
+  cluster.fabric.faults().drops = [&](std::size_t from, ByteView packet) {
+    if (from == 1) held.emplace_back(packet.begin(), packet.end());
+    return from == 1;
+  };
+  cluster.send(1, 0, 100);
+  cluster.fabric.flush(1);
+  cluster.send(0, 1, 20'000);
+  cluster.fabric.run_for(kMillisecond);
+  const link::PeerId id = cluster.fabric.peer(0, 1);
+  cluster.transport(0).abandon(id);
+  cluster.transport(0).forget(id);
+
+  cluster.send(0, 1, 20'000);
+  cluster.fabric.flush(0);
+  for (const auto& packet : held) inject(cluster, 0, packet);
+  EXPECT_EQ(cluster.loans_out, 1U);
+}
+
 TEST(Forgetting, OneThatNeverHeardFromUsCannotDeliverTwice) {
   RecordCluster cluster(2, {.transport = {.tombstones = 0}});
   cluster.fabric.faults().drops = [](std::size_t from, ByteView) { return from == 1; };
