@@ -46,7 +46,7 @@ PeerTable::Admission PeerTable::admit(const wire::Header& header, const wire::He
   }
   Peer* known = find(directory_.find(address));
   const bool answers_us = known != nullptr && hello.your_pairing == known->our_pairing;
-  if ((known != nullptr && (known->its_pairing != 0 || known->failed)) ||
+  if ((known != nullptr && (known->its_pairing != 0 || known->failed || closing_)) ||
       (hello.your_pairing != 0 && !answers_us)) {
     return {};
   }

@@ -47,6 +47,9 @@ class PeerTable {
   Peer describe(const Address& address);
   std::uint32_t forgotten() const { return forgotten_; }
 
+  // Whoever hears our goodbye may forget us, tombstone and all, so we must not pair with it afresh.
+  void note_closing() { closing_ = true; }
+
   // It must not be active.
   void forget(link::PeerId id);
 
@@ -61,6 +64,7 @@ class PeerTable {
   tsl::robin_set<std::uint64_t> tombstones_;
   Ring<std::uint64_t> evictable_;  // oldest first
   std::uint32_t forgotten_ = 0;    // all that were ever evictable
+  bool closing_ = false;
 };
 
 }  // namespace spindrift::transport

@@ -82,6 +82,7 @@ void Transport::return_loans(link::PeerId id, bool delivered) {
 void Transport::say_goodbye(bool delivered_all) {
   const std::uint16_t flags = wire::kClosing | (delivered_all ? 0 : wire::kBacklog);
   writer_.add_to_acks(flags);
+  peers_.note_closing();
   for (link::PeerId id = 0; id < peers_.id_limit(); ++id) {
     Peer* peer = peers_.find(id);
     if (peer == nullptr || peer->failed) continue;

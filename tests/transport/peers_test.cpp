@@ -214,6 +214,20 @@ TEST(Forgetting, AnAckForAForgottenPairingIsNotTakenForTheNextOne) {
   EXPECT_EQ(cluster.loans_out, 1U);
 }
 
+TEST(Forgetting, OneThatSaidGoodbyeAnswersNoChallengeWhileItLingers) {
+  RecordCluster cluster(2, {.transport = {.tombstones = 0}});
+  cluster.fabric.faults().drops = [](std::size_t from, ByteView) { return from == 1; };
+  cluster.transfer(0, 1, 100);
+  cluster.transport(0).say_goodbye(false);
+  ASSERT_TRUE(cluster.fabric.run_until([&] { return !cluster.failures.empty(); }));
+  const link::PeerId id = cluster.fabric.peer(1, 0);
+  cluster.transport(1).forget(id);
+  cluster.fabric.faults().drops = nullptr;
+  cluster.fabric.run_for(3 * kMillisecond);
+  EXPECT_GT(cluster.counters(1).challenges, 1U);
+  EXPECT_FALSE(cluster.transport(1).has_met(id));
+}
+
 TEST(Forgetting, OneThatNeverHeardFromUsCannotDeliverTwice) {
   RecordCluster cluster(2, {.transport = {.tombstones = 0}});
   cluster.fabric.faults().drops = [](std::size_t from, ByteView) { return from == 1; };
