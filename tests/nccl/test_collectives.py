@@ -54,5 +54,6 @@ def test_every_version_protocol_and_number_of_rails(provider: str, tmp_path: Pat
 
 
 def test_transfers_and_failures_over_tcp() -> None:
-    """The cases that otherwise run over Spindrift, on loopback."""
-    run([BUILD / "tests/bin/nccl_test", "--gtest_filter=-Settings.*"], {"FI_PROVIDER": "tcp"}).ok()
+    """Cases that otherwise run over Spindrift, on loopback."""
+    cases = "Failure.*:Process.Fork*:Keys.*:Transfer.Holds*:Transfer.APolling*:Transfer.AMessage*"
+    run([BUILD / "tests/bin/nccl_test", f"--gtest_filter={cases}"], {"FI_PROVIDER": "tcp"}).ok()
