@@ -8,7 +8,7 @@ PeerId PeerDirectory::intern(const Address& address) {
   if (const PeerId known = find(address); known != kAnyPeer) return known;
   if (free_ids_.empty()) {
     free_ids_.push_back(static_cast<PeerId>(size()));
-    addresses_.emplace_back();
+    grow_to(addresses_, size() + 1);
   }
   const PeerId peer = free_ids_.back();
   free_ids_.pop_back();

@@ -1,11 +1,10 @@
 #pragma once
 
-#include <tsl/robin_map.h>
-
 #include <cstdint>
 #include <vector>
 
 #include "base/address.h"
+#include "base/per_peer.h"
 
 namespace spindrift::link {
 
@@ -35,7 +34,7 @@ class PeerDirectory {
  private:
   std::vector<Address> addresses_;
   std::vector<PeerId> free_ids_;
-  tsl::robin_map<std::uint64_t, PeerId> by_incarnation_;
+  RandomIdMap<PeerId> by_incarnation_;
 };
 
 }  // namespace spindrift::link

@@ -4,6 +4,7 @@
 #include <utility>
 #include <vector>
 
+#include "base/per_peer.h"
 #include "link/carrier.h"
 #include "message/completion.h"
 #include "wire/record.h"
@@ -61,7 +62,7 @@ class PeerTable {
   // The reference lasts until a higher id is first used.
   Peer& operator[](link::PeerId id) {
     if (id >= peers_.size()) [[unlikely]] {
-      peers_.resize(std::size_t{id} + 1);
+      grow_to(peers_, std::size_t{id} + 1);
     }
     return peers_[id];
   }

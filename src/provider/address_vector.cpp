@@ -79,13 +79,13 @@ fi_addr_t AddressVector::store(const Address& address) {
   if (index == FI_ADDR_NOTAVAIL) {
     if (free_indices_.empty()) {
       index = slots_.size();
-      slots_.emplace_back();
+      grow_to(slots_, index + 1);
     } else {
       index = free_indices_.top();
       free_indices_.pop();
     }
     slots_[index].address = address;
-    by_incarnation_[address.incarnation] = index;
+    by_incarnation_[address.incarnation] = static_cast<std::uint32_t>(index);
   }
   ++slots_[index].insertions;
   return index;

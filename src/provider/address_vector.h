@@ -1,7 +1,6 @@
 #pragma once
 
 #include <rdma/fi_domain.h>
-#include <tsl/robin_map.h>
 
 #include <functional>
 #include <queue>
@@ -9,6 +8,7 @@
 
 #include "base/address.h"
 #include "base/intrusive_list.h"
+#include "base/per_peer.h"
 #include "link/peer_directory.h"
 #include "provider/domain.h"
 
@@ -51,7 +51,7 @@ class AddressVector : public fid_av, public Resource {
   Use<Domain> domain_;
   std::vector<Slot> slots_;
   std::priority_queue<fi_addr_t, std::vector<fi_addr_t>, std::greater<>> free_indices_;
-  tsl::robin_map<std::uint64_t, fi_addr_t> by_incarnation_;
+  RandomIdMap<std::uint32_t> by_incarnation_;
   IntrusiveList<PeerCache> caches_;
 };
 

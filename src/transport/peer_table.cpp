@@ -29,7 +29,7 @@ Peer PeerTable::describe(const Address& address) {
 }
 
 Peer& PeerTable::add(link::PeerId id) {
-  if (id >= peers_.size()) peers_.resize(id + 1);
+  if (id >= peers_.size()) grow_to(peers_, id + 1);
   peers_[id] = std::make_unique<Peer>(describe(directory_.address(id)));
   peers_[id]->id = id;
   ++resources_.counters.peers;

@@ -1,11 +1,11 @@
 #pragma once
 
-#include <tsl/robin_map.h>
 #include <tsl/robin_set.h>
 
 #include <memory>
 #include <vector>
 
+#include "base/per_peer.h"
 #include "base/ring.h"
 #include "transport/peer.h"
 
@@ -60,7 +60,7 @@ class PeerTable {
   link::PeerDirectory& directory_;
   Address own_;
   std::vector<std::unique_ptr<Peer>> peers_;
-  tsl::robin_map<std::uint64_t, Peer*> by_pairing_;
+  RandomIdMap<Peer*> by_pairing_;
   tsl::robin_set<std::uint64_t> tombstones_;
   Ring<std::uint64_t> evictable_;  // oldest first
   std::uint32_t forgotten_ = 0;    // all that were ever evictable

@@ -32,7 +32,9 @@ Transport::~Transport() {
 }
 
 ActivePeer& Transport::wake(Peer& peer) {
-  peer.active = &active_peers_.create(peer, resources_, peers_.own(), directory_.address(peer.id));
+  // Not from a pool, which would keep for ever what one round of all to all has needed.
+  peer.active = new ActivePeer(peer, resources_, peers_.own(), directory_.address(peer.id));
+  ++active_peers_;
   peer.active->ack_rail = peer.active->rails.first_in_use().route().remote;
   return *peer.active;
 }
@@ -46,7 +48,8 @@ void Transport::deactivate(ActivePeer& active) {
   peer.active = nullptr;
   timers_.cancel(active);
   ledger_.withdraw(active.claim);
-  active_peers_.destroy(active);
+  delete &active;
+  --active_peers_;
 }
 
 void Transport::watch(link::PeerId id) {

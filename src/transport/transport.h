@@ -59,7 +59,7 @@ class Transport final : public link::Carrier {
   void forget(link::PeerId id) { peers_.forget(id); }
 
   bool has_met(link::PeerId id) const { return peers_.find(id) != nullptr; }
-  std::size_t active_peers() const { return active_peers_.in_use(); }
+  std::size_t active_peers() const { return active_peers_; }
   const Counters& counters() const { return resources_.counters; }
 
  private:
@@ -101,7 +101,7 @@ class Transport final : public link::Carrier {
   CreditLedger ledger_;
   PacketGuard guard_;
   PacketWriter writer_;
-  Pool<ActivePeer> active_peers_;
+  std::size_t active_peers_ = 0;
   IntrusiveList<ActivePeer> ready_;
   IntrusiveList<ActivePeer> held_;
   TimerHeap<ActivePeer> timers_;
