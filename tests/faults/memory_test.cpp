@@ -1,0 +1,79 @@
+// What floods and crowds cost.
+
+#include <unistd.h>
+
+#include <thread>
+
+#include "faults/crowd.h"
+#include "faults/inspection.h"
+#include "faults/steps.h"
+
+namespace spindrift::test {
+namespace {
+
+TEST_P(Carriers, AFloodOfUnexpectedMessagesStaysWithinItsBudget) {
+  constexpr std::int64_t kMessages = 1000;
+  constexpr std::size_t kBytes = 30'000;
+  constexpr std::int64_t kEnvelopeBytes = 400;
+  Child flooder([](const Line& line) {
+    const Node node;
+    const fi_addr_t peer = node.insert(line.get<Name>());
+    const Bytes stock = make_pattern(kBytes + kMessages, 1);
+    for (std::uint64_t tag = 0; tag < kMessages; ++tag)
+      send_with(*node.endpoint, peer, ByteView(stock).subspan(tag, kBytes), tag, 0);
+    post([&] { return fi_inject(node.endpoint, "", 0, peer); });
+    pause();
+  });
+  setenv("FI_SPINDRIFT_UNEXPECTED_BYTES", "2M", 1);
+  const Node node;
+  const std::int64_t before_bytes = heap_bytes();
+  flooder.line().put(node.name());
+  must(fi_recv(node.endpoint, nullptr, 0, nullptr, FI_ADDR_UNSPEC, &flooder));
+  node.next();
+  const std::int64_t grown_bytes = heap_bytes() - before_bytes;
+  EXPECT_GT(grown_bytes, std::int64_t{kMiB} / 8);
+  EXPECT_LT(grown_bytes, std::int64_t{2 * kMiB} + kMessages * kEnvelopeBytes);
+
+  const Bytes stock = make_pattern(kBytes + kMessages, 1);
+  Bytes received(kBytes);
+  for (std::uint64_t tag = kMessages; tag-- > 0;) {
+    must(fi_trecv(node.endpoint, received.data(), kBytes, nullptr, FI_ADDR_UNSPEC, tag, 0, &received));
+    node.next();
+    ASSERT_EQ(std::memcmp(received.data(), &stock[tag], kBytes), 0) << tag;
+  }
+}
+
+// Polls until the heap is within the limit, since the provider frees some things only after a while.
+std::int64_t settled_heap_bytes(const Node& node, std::int64_t limit_bytes) {
+  for (int waited_ms = 0; waited_ms < kPatienceMs && heap_bytes() > limit_bytes; waited_ms += 20) {
+    EXPECT_TRUE(node.idle());
+    std::this_thread::sleep_for(std::chrono::milliseconds(20));
+  }
+  return heap_bytes();
+}
+
+TEST_P(Carriers, PeersComeAndGoWithFlatMemory) {
+  const bool in_full = !kSanitized && std::string_view(GetParam()) == "udp";
+  const std::int64_t visitors = in_full ? 10'000 : 500;
+  const Crowd crowd;
+  const Node host;
+  crowd.visit(host, in_full ? 1200 : 300, Crowd::Parting::kCloses);  // the former fills the tombstones
+  const std::int64_t limit_bytes = heap_bytes() + std::int64_t{48 * kKiB};
+  crowd.visit(host, visitors, Crowd::Parting::kCloses);
+  EXPECT_LE(settled_heap_bytes(host, limit_bytes), limit_bytes);
+}
+
+TEST_F(Provider, AnIdlePeerCostsAtMost512BytesInAllLayers) {
+  if (kSanitized) GTEST_SKIP() << "it measures the release build";
+  constexpr std::int64_t kPeers = 1500;
+  setenv("FI_SPINDRIFT_SHM", "off", 1);
+  const Crowd crowd;
+  const Node host;
+  crowd.visit(host, 600, Crowd::Parting::kCloses);  // brings the pools to their size
+  const std::int64_t before_bytes = heap_bytes();
+  crowd.visit(host, kPeers, Crowd::Parting::kIdles);
+  EXPECT_LE((settled_heap_bytes(host, before_bytes + 512 * kPeers) - before_bytes) / kPeers, 512);
+}
+
+}  // namespace
+}  // namespace spindrift::test
