@@ -104,7 +104,7 @@ void describe_domain(std::uint32_t version, const fi_domain_attr& asked, fi_doma
 }
 
 // Open MPI spreads its ranks over the entries that share a fabric's name, so the name is the subnet.
-void describe_place(const Placement& placement, const Rails& rails, fi_info& info) {
+void describe_place(const Placement& placement, const Rails& rails, const io::Interface& nic, fi_info& info) {
   const io::Interface& interface = rails.front();
   info.fabric_attr->name = copy_to_heap(fabric_name_of(rails));
   info.domain_attr->name = copy_to_heap(io::names_of(rails));
@@ -114,7 +114,7 @@ void describe_place(const Placement& placement, const Rails& rails, fi_info& inf
     info.dest_addr = copy_to_heap(placement.destination->data(), wire::kAddressBytes);
     info.dest_addrlen = wire::kAddressBytes;
   }
-  info.nic = describe_nic(interface);
+  info.nic = describe_nic(nic);
 }
 
 }  // namespace
@@ -127,15 +127,20 @@ int get_info(std::uint32_t version, const char* node, const char* service, std::
   if (!placement) return refuse(-FI_ENODATA, placement.error().message);
 
   InfoList first(nullptr, fi_freeinfo);
-  for (std::size_t left = placement->domains.size(); left > 0; --left) {
-    fi_info* info = fi_allocinfo();
-    if (info == nullptr) return -FI_ENOMEM;
-    info->next = first.release();
-    first.reset(info);
-    describe_endpoint(hints, placement->settings, *info);
-    describe_domain(version, hints.domain, *info->domain_attr);
-    describe_place(*placement, placement->domains[left - 1], *info);
-    info->fabric_attr->fabric = hints.fabric.fabric;
+  for (auto rails = placement->domains.rbegin(); rails != placement->domains.rend(); ++rails) {
+    // MPICH deals the first entry of each PCI address to its ranks, so a bond is listed under each of its
+    // own.
+    for (auto nic = rails->rbegin(); nic != rails->rend(); ++nic) {
+      if (!nic->pci && &*nic != &rails->front()) continue;
+      fi_info* info = fi_allocinfo();
+      if (info == nullptr) return -FI_ENOMEM;
+      info->next = first.release();
+      first.reset(info);
+      describe_endpoint(hints, placement->settings, *info);
+      describe_domain(version, hints.domain, *info->domain_attr);
+      describe_place(*placement, *rails, *nic, *info);
+      info->fabric_attr->fabric = hints.fabric.fabric;
+    }
   }
   *list = first.release();
   return 0;
