@@ -1,5 +1,7 @@
 #include "faults/crowd.h"
 
+#include <malloc.h>
+
 #include <deque>
 
 #include "faults/steps.h"
@@ -38,6 +40,9 @@ void pay_visits(const Invitation& invitation, std::size_t visitors) {
 
 [[noreturn]] void usher(const Line& line) {
   get_info(nullptr);  // libfabric starts slowly, so let it do that once
+  // Each visitor then has the pages of the one before.
+  mallopt(M_MMAP_THRESHOLD, 16 * kMiB);
+  mallopt(M_TRIM_THRESHOLD, 64 * kMiB);
   for (;;) {
     const auto invitation = line.get<Invitation>();
     std::deque<Child> running;
