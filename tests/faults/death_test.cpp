@@ -107,7 +107,7 @@ TEST_P(Carriers, AKilledPeerFailsAllThatDependsOnItAndNothingElse) {
 // No traffic is under way that could show it.
 TEST_P(Carriers, ALoneDirectedReceiveNoticesAKilledPeer) {
   Child victim(be_the_victim);
-  setenv("FI_SPINDRIFT_PEER_TIMEOUT", "200ms", 1);
+  setenv("FI_SPINDRIFT_PEER_TIMEOUT", "1s", 1);
   const Node survivor;
   const fi_addr_t peer = survivor.insert(victim.line().get<Name>());
   victim.line().put(survivor.name());

@@ -54,7 +54,7 @@ class Job:
                  size: int = MIB, messages: int = 4, queue_size: int = 0, forks: bool = False) -> None:
         self.folder = Path(tempfile.mkdtemp(dir=folder))
         shape = [str(len(places)), str(size), str(messages), str(queue_size), *(["fork"] if forks else [])]
-        variables = {**OURS, "FI_SPINDRIFT_STATS_DIR": self.folder, **(env or {})}
+        variables: dict[str, Word] = {**OURS, "FI_SPINDRIFT_STATS_DIR": self.folder, **(env or {})}
         self.ranks: list[subprocess.Popen[str]] = [
             start([*place, BUILD / "tests/bin/exchange", self.folder, str(rank), *shape], variables)
             for rank, place in enumerate(places)]

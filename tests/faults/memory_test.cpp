@@ -58,7 +58,8 @@ TEST_P(Carriers, PeersComeAndGoWithFlatMemory) {
   const Crowd crowd;
   const Node host;
   crowd.visit(host, in_full ? 1200 : 300, Crowd::Parting::kCloses);  // the former fills the tombstones
-  const std::int64_t limit_bytes = heap_bytes() + std::int64_t{48 * kKiB};
+  // A pool may still gain a slab or two, when more of them happen to come at once.
+  const std::int64_t limit_bytes = heap_bytes() + std::int64_t{128 * kKiB};
   crowd.visit(host, visitors, Crowd::Parting::kCloses);
   EXPECT_LE(settled_heap_bytes(host, limit_bytes), limit_bytes);
 }

@@ -37,8 +37,8 @@ def test_both_sides_send_64_mib_at_once(carrier: str, tmp_path: Path) -> None:
 def test_tiny_pools_and_queues(carrier: str, eager: str, tmp_path: Path) -> None:
     tiny = {"FI_SPINDRIFT_UNEXPECTED_BYTES": "0", "FI_SPINDRIFT_EAGER_BYTES": eager,
             "FI_SPINDRIFT_SOCKET_BUFFER_BYTES": "64K", "FI_SPINDRIFT_PATHS": "1"}
-    counters = Job(tmp_path, [[]] * 3, {**over(carrier), **tiny}, size=200_000, messages=300, queue_size=1).end().quiet()
-    assert counters.total("messages_received", "messages") >= 6 * 300
+    job = Job(tmp_path, [[]] * 3, {**over(carrier), **tiny}, size=200_000, messages=300, queue_size=1)
+    assert job.end().quiet().total("messages_received", "messages") >= 6 * 300
 
 
 @for_each_carrier
@@ -67,7 +67,7 @@ def test_keygen_makes_a_private_key_that_works(key: Path, tmp_path: Path) -> Non
 def test_keygen_replaces_nothing_and_says_why(key: Path, tmp_path: Path) -> None:
     before = key.read_text()
     (tmp_path / "link").symlink_to(tmp_path / "elsewhere")
-    for path, cause in [(key, "File exists"), (tmp_path / "link", "File exists"), (tmp_path / "no/key", "No such file")]:
+    for path, cause in [(key, "File exists"), (tmp_path / "link", "File exists"), (tmp_path / "a/b", "No such file")]:
         ended = spindrift("keygen", path)
         assert ended.status == 1 and f"{path}: {cause}" in ended.err
     assert key.read_text() == before and not (tmp_path / "elsewhere").exists()

@@ -177,7 +177,7 @@ def test_nor_do_they_under_an_mpi_that_deals_domains_to_its_ranks(mpi: Mpi, deco
     variables = {"OMPI_MCA_oob_tcp_if_include": "eth0", "PRTE_MCA_prte_if_include": "eth0",
                  "PRTE_MCA_oob_tcp_if_include": "eth0", "FI_SPINDRIFT_PEER_TIMEOUT": "10s"}
     launcher = mpi.launcher(["h1", "h2"], 3)
-    job: list[Word] = [*(launcher if mpi.is_open_mpi else with_pci_cards(launcher, tmp_path)),
-                       "env", f"LD_PRELOAD={BUILD}/tests/lib/libpci_disguise.so", build(mpi, HALO_EXCHANGE), "0.01"]
+    job: list[Word] = [*launcher] if mpi.is_open_mpi else with_pci_cards(launcher, tmp_path)
+    job += ["env", f"LD_PRELOAD={BUILD}/tests/lib/libpci_disguise.so", build(mpi, HALO_EXCHANGE), "0.01"]
     ended, counters = on_lab(decoys, job, tmp_path, variables)
     assert "verified" in ended.ok().out and len(counters.ranks()) == 6 and counters.total("bytes_sent") > 60_000
