@@ -114,9 +114,10 @@ void Rail::handle_receipt(SentPacket& packet, const wire::Receipt& receipt, cons
 void Rail::judge_path(const SentPacket& packet, Nanos rtt_ns, bool marked, Nanos now) {
   const Nanos median_ns = delay_.median_ns();
   const Nanos jitter_ns = resources_.config.jitter_ns;
+  const Nanos margin_ns = std::max({median_ns / 8, delay_.base_ns() / 4, jitter_ns / 2});
   if (rtt_ns > 3 * median_ns + 2 * jitter_ns) {
     blame(packet.path, now);
-  } else if (packet.ends_burst && !marked && rtt_ns <= median_ns + std::max(median_ns / 5, jitter_ns / 2)) {
+  } else if (packet.ends_burst && !marked && rtt_ns <= median_ns + margin_ns) {
     paths_.reward(packet.path);
   }
 }

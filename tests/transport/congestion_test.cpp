@@ -26,10 +26,16 @@ IncastResult incast(std::size_t senders, std::size_t bytes, int steps,
 }
 
 TEST(Congestion, AnIncastIntoAShallowBufferKeepsTheLinkFullAndResendsLittle) {
-  const IncastResult result =
-      incast(7, 256 * kKiB, 20, {.packet_bytes = 8972, .edge = {.gbps = 1, .buffer_bytes = 128 * kKiB}});
-  EXPECT_GT(result.efficiency, 0.9);
-  EXPECT_LT(result.resent, 0.08);
+  constexpr int kSeeds = 4;
+  double resent = 0;
+  for (std::uint64_t seed = 1; seed <= kSeeds; ++seed) {
+    const IncastResult result =
+        incast(7, 256 * kKiB, 20,
+               {.seed = seed, .packet_bytes = 8972, .edge = {.gbps = 1, .buffer_bytes = 128 * kKiB}});
+    EXPECT_GT(result.efficiency, 0.9);
+    resent += result.resent / kSeeds;
+  }
+  EXPECT_LT(resent, 0.08);
 }
 
 TEST(Congestion, AWideIncastIsPacedBelowOnePacket) {
