@@ -46,11 +46,16 @@ bool EventQueue::advance(Nanos limit) {
 
 // Handlers may add to the slot while it runs.
 void EventQueue::run_slot(std::size_t index) {
+  constexpr std::size_t kFewEvents = 4;
+  const Slot& soon = slots_[(index + 2) % kSlots];
+  for (std::size_t line = 0; soon.first != nullptr && line < sizeof(Chunk); line += 64)
+    __builtin_prefetch(reinterpret_cast<const char*>(soon.first) + line);
+
   for (Chunk* chunk = slots_[index].first; chunk != nullptr;) {
-    __builtin_prefetch(chunk->next);
-    // Most arguments are packets, which a large fabric has long since pushed out of the cache.
-    for (std::size_t event = 0; event < chunk->count; ++event)
-      __builtin_prefetch(reinterpret_cast<const void*>(chunk->events[event].argument));
+    for (int stage = 0; chunk->count > kFewEvents && stage < EventHandler::kFetchStages; ++stage) {
+      for (const Event& event : std::span(chunk->events).first(chunk->count))
+        event.handler->fetch(event.argument, stage);
+    }
     for (std::size_t event = 0; event < chunk->count; ++event)
       chunk->events[event].handler->handle(chunk->events[event].argument);
     chunks_.destroy(*std::exchange(chunk, chunk->next));

@@ -12,18 +12,26 @@ namespace spindrift::sim {
 
 class EventHandler {
  public:
+  static constexpr int kFetchStages = 3;
+
   virtual void handle(std::uint64_t argument) = 0;
+  // Shortly before, once for each stage: a chance to prefetch, following one more pointer each time. A large
+  // fabric fits in no cache, and waiting for many lines at once is what keeps it fast.
+  virtual void fetch(std::uint64_t /*argument*/, int /*stage*/) const {}
 
  protected:
   ~EventHandler() = default;
 };
 
-// Calls a member function of its owner.
-template <typename Owner, void (Owner::*kMethod)(std::uint64_t)>
+// Calls member functions of its owner.
+template <typename Owner, auto kHandle, auto kFetch = nullptr>
 class Callback final : public EventHandler {
  public:
   explicit Callback(Owner& owner) : owner_(owner) {}
-  void handle(std::uint64_t argument) override { (owner_.*kMethod)(argument); }
+  void handle(std::uint64_t argument) override { (owner_.*kHandle)(argument); }
+  void fetch(std::uint64_t argument, int stage) const override {
+    if constexpr (!std::is_null_pointer_v<decltype(kFetch)>) (owner_.*kFetch)(argument, stage);
+  }
 
  private:
   Owner& owner_;
@@ -55,7 +63,7 @@ class EventQueue {
   struct Chunk {
     Chunk* next = nullptr;
     std::size_t count = 0;
-    std::array<Event, 15> events;
+    std::array<Event, 31> events;
   };
 
   struct Slot {

@@ -50,12 +50,16 @@ LinePlot slowdown_plot(const std::vector<SimRun>& runs) {
 }
 
 BarPlot step_plot(const std::vector<SimRun>& runs, bool is_sweep) {
-  BarPlot plot{"Where a step's time goes", "µs", {"compute", "communication", "waiting"}};
+  BarPlot plot{
+      "Where a step's time goes", is_sweep ? "% of the step" : "µs", {"compute", "communication", "waiting"}};
   for (const SimRun& run : runs) {
     if (const auto& times = run.outcome.step_times) {
-      plot.bars.push_back({label_of(run, is_sweep),
-                           {times->compute_ns / kMicrosecond, times->communication_ns / kMicrosecond,
-                            times->waiting_ns / kMicrosecond}});
+      // The steps of a sweep differ too much in length to share an axis.
+      const double unit_ns = is_sweep ? times->step_ns / 100 : kMicrosecond;
+      if (unit_ns == 0) continue;
+      plot.bars.push_back(
+          {label_of(run, is_sweep),
+           {times->compute_ns / unit_ns, times->communication_ns / unit_ns, times->waiting_ns / unit_ns}});
     }
   }
   return plot;

@@ -1,7 +1,10 @@
 #include "cli/sim/runs.h"
 
 #include <fmt/format.h>
+#include <malloc.h>
 #include <sched.h>
+#include <sys/mman.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <future>
@@ -18,14 +21,32 @@ unsigned usable_cores() {
                                                           : std::max(std::thread::hardware_concurrency(), 1U);
 }
 
+// A large fabric jumps between the state of thousands of hosts, and so between more pages than the processor
+// can map at once. The heap is grown, untouched, and kept, so that what follows lies on huge pages.
+void put_heap_on_huge_pages(std::size_t hosts) {
+  constexpr std::size_t kFewestHosts = 512;
+  constexpr std::size_t kBytesPerHost = 256 * kKiB;
+  if (hosts < kFewestHosts) return;
+  mallopt(M_ARENA_MAX, 1);
+  mallopt(M_MMAP_MAX, 0);
+  mallopt(M_TRIM_THRESHOLD, -1);
+  void* block = std::aligned_alloc(getpagesize(), hosts * kBytesPerHost);
+  if (block != nullptr) madvise(block, hosts * kBytesPerHost, MADV_HUGEPAGE);
+  std::free(block);
+}
+
 }  // namespace
 
 void simulate_all(std::vector<SimRun>& runs, unsigned threads, bool keep_flows) {
   std::vector<double> weights;
+  std::size_t most_hosts = 0;
   for (const SimRun& run : runs) {
+    most_hosts = std::max<std::size_t>(most_hosts, run.scenario.workload.ranks);
     const sim::Volume volume = sim::volume_of(run.scenario);
     weights.push_back(1 + volume.flows + volume.bytes / run.scenario.payload_bytes);
   }
+  put_heap_on_huge_pages(most_hosts);
+
   std::vector<std::atomic<double>> progress(runs.size());
   std::atomic<std::size_t> begun = 0;
   std::atomic<std::size_t> ended = 0;

@@ -75,6 +75,31 @@ void Fabric::set_health(Link link, const LinkHealth& health) {
   wake(link);
 }
 
+void Fabric::fetch_for_port(std::uint64_t id, int stage) const {
+  const Port& port = ports_[id];
+  if (stage == 0) {
+    __builtin_prefetch(&port);
+  } else if (const Packet* last = port.queue.last()) {
+    __builtin_prefetch(stage == 1 ? last : last->next);
+  }
+}
+
+void Fabric::fetch_for_arrival(std::uint64_t address, int stage) const {
+  auto& packet = *reinterpret_cast<Packet*>(address);
+  if (stage == 0) return __builtin_prefetch(&packet);
+  if (topology_.ends_at_host(packet.port)) {
+    if (stage > 1) return;
+    __builtin_prefetch(&ports_[packet.port]);
+    __builtin_prefetch(packet.headers() + packet.header_bytes - 1);
+  } else if (stage == 1) {
+    const Topology::Choices choices = topology_.next(packet.port, packet.destination);
+    packet.likely_port = choices[first_choice(packet, choices)];
+    __builtin_prefetch(&ports_[packet.likely_port]);
+  } else {
+    __builtin_prefetch(ports_[packet.likely_port].queue.last());
+  }
+}
+
 void Fabric::serve_when_free(PortId id) {
   Port& port = ports_[id];
   if (!std::exchange(port.scheduled, true)) events_.schedule(port.free_at_ps / 1000, port_free_, id);
@@ -186,17 +211,20 @@ void Fabric::arrive_at_host(Packet& packet) {
   packets_.destroy(packet);
 }
 
+std::uint32_t Fabric::first_choice(const Packet& packet, Topology::Choices choices) const {
+  if (rules_.routing == SwitchRules::Routing::kByDestination) {
+    const bool at_leaf = topology_.starts_at_host(packet.port);
+    return packet.destination / (at_leaf ? 1 : topology_.shape().leaf_uplinks) % choices.count;
+  }
+  // Each switch hashes in its own way, or the choice at one tier would settle that at the next.
+  return Random(std::uint64_t{packet.entropy} << 32 | choices.first).below(choices.count);
+}
+
 std::optional<PortId> Fabric::route(const Packet& packet) const {
   const Topology::Choices choices = topology_.next(packet.port, packet.destination);
   if (choices.count == 1 && unrouted_links_ == 0) return choices.first;
 
-  // Each switch hashes in its own way, or the choice at one tier would settle that at the next.
-  Random hash(std::uint64_t{packet.entropy} << 32 | choices.first);
-  std::uint32_t start = hash.below(choices.count);
-  if (rules_.routing == SwitchRules::Routing::kByDestination) {
-    const bool at_leaf = topology_.starts_at_host(packet.port);
-    start = packet.destination / (at_leaf ? 1 : topology_.shape().leaf_uplinks) % choices.count;
-  }
+  const std::uint32_t start = first_choice(packet, choices);
   const auto backlog_ps = [&](PortId id) {
     const Port& port = ports_[id];
     return real(port.queued_bytes + port.owed_bytes) * port.ps_per_byte +
@@ -210,6 +238,7 @@ std::optional<PortId> Fabric::route(const Packet& packet) const {
   if (!adaptive && usable(choices[start])) return choices[start];
   std::optional<PortId> best;
   std::uint32_t candidates = 0;
+  Random hash(~(std::uint64_t{packet.entropy} << 32 | choices.first));
   for (std::uint32_t step = 0; step < choices.count; ++step) {
     const PortId id = choices[(start + step) % choices.count];
     if (!usable(id)) continue;

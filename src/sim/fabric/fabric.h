@@ -111,6 +111,9 @@ class Fabric {
   Nanos signal_delay_ns(PortId id) const;
   bool is_free(const Port& port) const { return port.free_at_ps / 1000 <= events_.now(); }
 
+  void fetch_for_port(std::uint64_t id, int stage) const;
+  void fetch_for_arrival(std::uint64_t address, int stage) const;
+
   void serve_when_free(PortId id);
   void on_port_free(std::uint64_t id);
   void serve(PortId id);
@@ -120,6 +123,7 @@ class Fabric {
 
   void on_arrival(std::uint64_t address);
   void arrive_at_host(Packet& packet);
+  std::uint32_t first_choice(const Packet& packet, Topology::Choices choices) const;
   std::optional<PortId> route(const Packet& packet) const;
   void drop(Packet& packet, std::uint64_t& counter);
 
@@ -147,8 +151,8 @@ class Fabric {
   std::vector<PacketQueue> stalled_packets_;  // by host
   FabricTotals totals_;
 
-  Callback<Fabric, &Fabric::on_port_free> port_free_{*this};
-  Callback<Fabric, &Fabric::on_arrival> arrival_{*this};
+  Callback<Fabric, &Fabric::on_port_free, &Fabric::fetch_for_port> port_free_{*this};
+  Callback<Fabric, &Fabric::on_arrival, &Fabric::fetch_for_arrival> arrival_{*this};
   Callback<Fabric, &Fabric::on_signal> signal_{*this};
 };
 

@@ -31,8 +31,9 @@ struct Telemetry {
 struct Packet {
   Packet* next = nullptr;
   Host destination = 0;
-  std::uint32_t entropy = 0;  // stands for the addresses and ports that switches hash
-  std::uint32_t port = 0;     // the last that it left by
+  std::uint32_t entropy = 0;      // stands for the addresses and ports that switches hash
+  std::uint32_t port = 0;         // the last that it left by
+  std::uint32_t likely_port = 0;  // the next, as far as prefetching knows
   std::uint16_t wire_bytes = 0;
   std::uint16_t header_bytes = 0;
   bool ecn_capable = false;
@@ -51,6 +52,8 @@ struct Packet {
 class PacketQueue {
  public:
   bool empty() const { return last_ == nullptr; }
+
+  const Packet* last() const { return last_; }
 
   void push(Packet& packet) {
     packet.next = empty() ? &packet : std::exchange(last_->next, &packet);
