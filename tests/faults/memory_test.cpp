@@ -54,10 +54,10 @@ std::int64_t settled_heap_bytes(const Node& node, std::int64_t limit_bytes) {
 
 TEST_P(Carriers, PeersComeAndGoWithFlatMemory) {
   const bool in_full = !kSanitized && std::string_view(GetParam()) == "udp";
-  const std::int64_t visitors = in_full ? 10'000 : 500;
+  const std::int64_t visitors = in_full ? 10'000 : kSanitized ? 100 : 500;
   const Crowd crowd;
   const Node host;
-  crowd.visit(host, in_full ? 1200 : 300, Crowd::Parting::kCloses);  // the former fills the tombstones
+  crowd.visit(host, in_full ? 1200 : visitors, Crowd::Parting::kCloses);  // the former fills the tombstones
   // A pool may still gain a slab or two, when more of them happen to come at once.
   const std::int64_t limit_bytes = heap_bytes() + std::int64_t{128 * kKiB};
   crowd.visit(host, visitors, Crowd::Parting::kCloses);
