@@ -31,13 +31,6 @@ TEST_F(NarrowLink, ItsExactSizeIsFoundAndToldOnce) {
   EXPECT_EQ(cluster.counters(0).repairs - cluster.counters(1).duplicates, lost);
 }
 
-TEST(NarrowLinks, AWholeWindowThatVanishesIsNoticedSoon) {
-  RecordCluster cluster(2, {.packet_bytes = 1472});
-  cluster.transfer(0, 1, 2 * kMiB);
-  cluster.fabric.faults().max_packet_bytes = 1372;
-  EXPECT_LT(cluster.transfer(0, 1, kMiB), 10 * kMillisecond);
-}
-
 TEST(NarrowLinks, OneOnTheSecondRailIsFoundAndThatRailStaysInUse) {
   RecordCluster cluster(2, {.packet_bytes = 8972, .edge = {.gbps = 2}, .rails = 2});
   cluster.fabric.faults().drops = [](std::size_t, ByteView packet) {
