@@ -1,3 +1,5 @@
+add_compile_options(-Wno-shadow)  # clang objects to a packet flag and an envelope flag of one name
+
 # Programs need clang's libFuzzer, and scripts/fuzz builds them. Any other build lists their sources for the linters.
 if(NOT SPINDRIFT_SANITIZERS MATCHES fuzzer)
   add_library(fuzz_sources OBJECT EXCLUDE_FROM_ALL endpoint_fuzz.cpp packet_fuzz.cpp settings_fuzz.cpp)
@@ -17,7 +19,6 @@ function(spindrift_fuzzer name)
   target_include_directories(${name}_fuzz PRIVATE ${PROJECT_SOURCE_DIR}/tests ${PROJECT_SOURCE_DIR}/src)
   target_link_libraries(${name}_fuzz PRIVATE ${arg_LIBRARIES})
   target_link_options(${name}_fuzz PRIVATE -fsanitize=fuzzer)
-  target_compile_options(${name}_fuzz PRIVATE -Wno-shadow)  # clang objects to flags of one name in two enums
 endfunction()
 
 spindrift_fuzzer(packet LIBRARIES spindrift_wire)

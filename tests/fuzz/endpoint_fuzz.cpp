@@ -26,7 +26,8 @@ class Exchange {
                   .key_fingerprint = sealed,
                   .max_packet_bytes = static_cast<std::uint16_t>(mode / 8 % 2 == 0 ? 9000 : 1400),
                   .wants_checksums = mode % 4 == 2};
-      for (std::uint8_t rail = 0; rail <= mode / 16 % 2; ++rail) {
+      const std::uint8_t rails = mode / 16 % 2 + 1;
+      for (std::uint8_t rail = 0; rail < rails; ++rail) {
         own.locators.add({.type = Locator::Type::kIpv4, .port = side, .host = {10, rail}});
       }
       const message::Config messages{.eager_bytes = mode / 32 % 2 == 0 ? 64 * kKiB : kKiB,

@@ -17,7 +17,8 @@ inline void require(bool holds, const char* promise) {
 
 // Names the function, of a ByteView, that libFuzzer calls. The linters read all targets as one file.
 #ifdef SPINDRIFT_FUZZ_WITHOUT_ENTRY
-#define SPINDRIFT_FUZZ_TARGET(function) static_assert(sizeof(&(function)) > 0)
+#define SPINDRIFT_FUZZ_TARGET(function) \
+  static_assert(std::is_invocable_v<decltype(function), spindrift::ByteView>)
 #else
 #define SPINDRIFT_FUZZ_TARGET(function)                                            \
   extern "C" int LLVMFuzzerTestOneInput(const std::byte* data, std::size_t size) { \
