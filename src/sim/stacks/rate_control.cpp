@@ -26,7 +26,8 @@ Dcqcn::Dcqcn(double line_rate, std::optional<Nanos> window_rtt_ns)
 
 void Dcqcn::note_sent(Nanos now, std::uint32_t bytes) {
   run_timer(now);
-  if ((counted_bytes_ += bytes) < kDcqcnByteCounter) return;
+  counted_bytes_ += bytes;
+  if (counted_bytes_ < kDcqcnByteCounter) return;
   counted_bytes_ = 0;
   ++byte_stage_;
   increase();
