@@ -1,9 +1,13 @@
 #include "provider/completion_queue.h"
 
+#include <sched.h>
+
 #include <cstring>
 
 namespace spindrift::provider {
 namespace {
+
+constexpr unsigned kEmptyReadsPerYield = 128;  // longer than a round trip
 
 const char* explain_error(fid_cq* /*queue*/, int status, const void* error_data, char* buffer,
                           std::size_t size) {
@@ -53,10 +57,18 @@ ssize_t CompletionQueue::read(void* buffer, std::size_t count) {
 
 template <typename Format>
 ssize_t CompletionQueue::read_from(void* buffer, std::size_t count, fi_addr_t* sources) {
-  const std::lock_guard lock(engine());
+  Lock lock(engine());
   // Open MPI reads until it gets nothing before it lets the application reply.
   drive(gave_entries_ || !entries_.empty());
-  return take<Format>(buffer, count, sources);
+  const ssize_t result = take<Format>(buffer, count, sources);
+  empty_reads_ = gave_entries_ ? 0 : empty_reads_ + 1;
+  // Open MPI's blocking send never yields, and the rank that it waits for may need this very core.
+  if (empty_reads_ == kEmptyReadsPerYield) {
+    empty_reads_ = 0;
+    lock.unlock();
+    sched_yield();
+  }
+  return result;
 }
 
 template <typename Format>

@@ -61,6 +61,7 @@ class CompletionQueue : public fid_cq, public Waitable {
   std::size_t capacity_;
   bool gave_entries_ = false;       // in the last read
   bool interrupt_pending_ = false;  // fi_cq_signal() ends every wait under way, or else the next one
+  unsigned empty_reads_ = 0;
   std::uint64_t interrupts_ = 0;
   Ring<Failure> failures_;
   std::array<char, kMaxErrorBytes> failure_text_{};  // of the last one that was read
