@@ -66,6 +66,7 @@ double total_goodput_gbps(const Outcome& outcome) {
 std::vector<Summary::NamedFlow> named_flows(const Traffic& traffic, const Outcome& outcome) {
   if (traffic.names.empty()) return {};
   std::vector<Summary::NamedFlow> named;
+  named.reserve(traffic.names.size());
   for (const std::string& name : traffic.names) named.push_back({name});
   for (const Flow& flow : outcome.flows) {
     if (flow.completed()) named[flow.tag].fct_us = fct_us_of(flow);

@@ -6,6 +6,7 @@ if(NOT SPINDRIFT_SANITIZERS MATCHES fuzzer)
   target_compile_definitions(fuzz_sources PRIVATE SPINDRIFT_FUZZ_WITHOUT_ENTRY)
   target_include_directories(fuzz_sources PRIVATE ${PROJECT_SOURCE_DIR}/tests)
   target_link_libraries(fuzz_sources PRIVATE spindrift_runtime)
+  target_compile_options(fuzz_sources PRIVATE -Wno-shadow)
   return()
 endif()
 

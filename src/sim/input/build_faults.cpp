@@ -132,6 +132,7 @@ std::vector<Fault> build_faults(const std::vector<Entry>& entries,
   const Topology topology(shape);
   Random random = random_for(Purpose::kFaults, seed);
   std::vector<Fault> faults;
+  faults.reserve(failures.size() + entries.size());
   for (const TrafficFile::Failure& failure : failures) {
     faults.push_back({.kind = Fault::Kind::kDown,
                       .links = find_links(static_cast<Node>(failure.tier + 1), failure.switch_number,
