@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <mutex>
 
 #include "io/clock.h"
@@ -16,7 +17,10 @@ constexpr int kMaxPollsSkipped = 4;
 constexpr Nanos kStalePollNs = 100 * kMicrosecond;
 // A system call takes longer than a message through shared memory, so while the network is quiet we make few.
 constexpr Nanos kQuietNetworkNs = 200 * kMicrosecond;
-constexpr Nanos kQuietPollIntervalNs = 4 * kMicrosecond;
+// The longer it has been, the less a packet's wait counts.
+constexpr Nanos quiet_poll_interval_ns(Nanos quiet_ns) {
+  return std::clamp(quiet_ns / 256, 4 * kMicrosecond, 32 * kMicrosecond);
+}
 constexpr Nanos kShmServiceIntervalNs = 100 * kMicrosecond;
 
 constexpr Nanos kMaxLingerNs = 10 * kSecond;
@@ -156,14 +160,17 @@ void Endpoint::poll(bool caller_has_work) {
     return;
   }
   if (shm_ && shm_->has_peers()) {
-    if (poll_local() && ++polls_skipped_ < kMaxPollsSkipped) {
+    // A long copy must not pass for the application's silence, which would wake the helper.
+    const std::uint64_t copied_bytes = shm_->single_copy_bytes();
+    if (poll_local() && shm_->single_copy_bytes() == copied_bytes && ++polls_skipped_ < kMaxPollsSkipped) {
       network_->transmit();
       note_work();
       return;
     }
     const Nanos now = io::now();
-    const bool quiet = now - std::max(network_->heard_at(), network_->sent_at()) > kQuietNetworkNs;
-    if (quiet && now - network_->polled_at() < kQuietPollIntervalNs && !transport.wants_to_transmit()) {
+    const Nanos quiet_ns = now - std::max(network_->heard_at(), network_->sent_at());
+    if (quiet_ns > kQuietNetworkNs && now - network_->polled_at() < quiet_poll_interval_ns(quiet_ns) &&
+        !transport.wants_to_transmit()) {
       polls_skipped_ = 0;
       note_work();  // the helper may sleep, and its doorbells are off now
       return;

@@ -62,6 +62,7 @@ class Carrier final : public link::Carrier, private Switchboard::Listener {
   // Whether all that send() copied would reach its peers if this process ended now.
   bool drained() const;
 
+  std::uint64_t single_copy_bytes() const { return context_.counters.single_copy_bytes; }
   void report(CounterSink& counters) const;
 
  private:
