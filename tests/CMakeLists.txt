@@ -18,7 +18,7 @@ function(spindrift_test name)
     PROPERTIES LABELS ${arg_LABEL} TIMEOUT 180)
 endfunction()
 
-foreach(folder IN LISTS SPINDRIFT_LAYERS ITEMS support stack fuzz lab mpi faults)
+foreach(folder IN LISTS SPINDRIFT_LAYERS ITEMS support stack fuzz lab mpi faults xdp doctor bench top packaging)
   if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/${folder}/CMakeLists.txt)
     add_subdirectory(${folder})
   endif()

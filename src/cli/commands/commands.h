@@ -13,6 +13,10 @@ using Action = std::function<Result<int>()>;
 
 // Each adds its subcommands, and the one that is parsed sets `action`.
 void add_run_command(CLI::App& app, Action& action);
+void add_info_command(CLI::App& app, Action& action);
+void add_doctor_command(CLI::App& app, Action& action);
+void add_bench_command(CLI::App& app, Action& action);
+void add_top_command(CLI::App& app, Action& action);
 void add_keygen_command(CLI::App& app, Action& action);
 void add_lab_commands(CLI::App& app, Action& action);
 void add_sim_command(CLI::App& app, Action& action);

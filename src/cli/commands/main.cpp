@@ -25,6 +25,10 @@ Result<int> dispatch(int argc, char** argv) {
   });
   Action action;
   add_run_command(app, action);
+  add_info_command(app, action);
+  add_doctor_command(app, action);
+  add_bench_command(app, action);
+  add_top_command(app, action);
   add_keygen_command(app, action);
   add_lab_commands(app, action);
   add_sim_command(app, action);

@@ -1,0 +1,7 @@
+#include "cli/commands/commands.h"
+
+namespace spindrift::cli {
+
+void add_top_command(CLI::App& /*app*/, Action& /*action*/) {}
+
+}  // namespace spindrift::cli
