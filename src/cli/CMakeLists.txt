@@ -36,6 +36,7 @@ spindrift_layer(cli
     system/environment.cpp
     system/files.cpp
     system/process.cpp
+    system/terminal.cpp
     system/text.cpp
   USES runtime sim_input
   LIBRARIES nlohmann_json::nlohmann_json ${CMAKE_DL_LIBS})
