@@ -77,6 +77,8 @@ Result<std::unique_ptr<Endpoint>> Endpoint::open(Engine& engine, const Settings&
   }
   self.router_.connect(*self.messenger_, self.network_->transport(), self.shm_.get());
   self.attached_ = true;
+  self.opened_at_ = io::now();
+  self.start_live_counters();
   return opened;
 }
 
@@ -93,6 +95,7 @@ Endpoint::~Endpoint() {
   if (!attached_ || engine_.inherited()) return;
   const std::lock_guard lock(engine_);
   engine_.detach(*this);
+  if (live_counters_) engine_.detach(*live_counters_);
   completions_ = nullptr;
   is_listed_ = nullptr;
   try {
@@ -248,10 +251,31 @@ bool Endpoint::serve_until(Nanos deadline, bool (Endpoint::*finished)() const) {
   }
 }
 
-void Endpoint::write_counters() const {
+// A job is worth running even if nobody can watch it.
+void Endpoint::start_live_counters() {
+  auto live = LiveCounters::open([this](Nanos now) { return compose_snapshot(now); });
+  const Result<> attached = live.and_then([&](const auto& client) { return engine_.attach(*client); });
+  if (attached) {
+    live_counters_ = std::move(*live);
+  } else {
+    warn("`spindrift top` will not see this endpoint: " + attached.error().message);
+  }
+}
+
+std::optional<std::string> Endpoint::compose_snapshot(Nanos now) {
+  if (!survey_) survey_ = std::make_unique<PeerSurvey>();
+  if (!survey_->advance(network_->transport(), now)) return std::nullopt;
+  StatsFile stats = counters();
+  stats.begin_section("now");
+  std::exchange(survey_, nullptr)->report(stats);
+  return stats.json();
+}
+
+StatsFile Endpoint::counters() const {
   StatsFile stats;
   stats.text("interface", interface_name_);
   stats.text("address", to_string(address().locators[0]));
+  stats.count("age_us", (io::now() - opened_at_) / kMicrosecond);
   network_->report(stats);
   stats.begin_section("shm");
   if (shm_) shm_->report(stats);
@@ -261,7 +285,12 @@ void Endpoint::write_counters() const {
   stats.begin_section("memory");
   stats.count("reserved_huge_page_bytes", huge_pages_ ? huge_pages_->reserved_bytes() : 0);
   stats.count("transparent_huge_page_bytes", huge_pages_ ? huge_pages_->transparent_bytes() : 0);
-  if (const Result<> written = stats.write_to(settings_.stats_dir); !written) warn(written.error().message);
+  return stats;
+}
+
+void Endpoint::write_counters() const {
+  if (const Result<> written = counters().write_to(settings_.stats_dir); !written)
+    warn(written.error().message);
 }
 
 void Endpoint::announce_failure(link::PeerId peer, link::PeerFailure failure) {

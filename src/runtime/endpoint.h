@@ -8,7 +8,9 @@
 #include "message/messenger.h"
 #include "runtime/engine.h"
 #include "runtime/huge_page_memory.h"
+#include "runtime/live_counters.h"
 #include "runtime/network.h"
+#include "runtime/peer_survey.h"
 #include "runtime/router.h"
 #include "runtime/settings.h"
 #include "shm/carrier.h"
@@ -63,6 +65,9 @@ class Endpoint final : Client, message::CompletionSink, Departures::Layers {
   bool serve_until(Nanos deadline, bool (Endpoint::*finished)() const);
   bool delivered_all() const;
   bool peers_have_left() const { return network_->transport().active_peers() == 0; }
+  void start_live_counters();
+  std::optional<std::string> compose_snapshot(Nanos now);
+  StatsFile counters() const;
   void write_counters() const;
   void announce_failure(link::PeerId peer, link::PeerFailure failure);
 
@@ -90,6 +95,9 @@ class Endpoint final : Client, message::CompletionSink, Departures::Layers {
   bool shm_asleep_ = false;
   bool attached_ = false;
   bool gave_up_ = false;
+  Nanos opened_at_ = 0;
+  std::unique_ptr<LiveCounters> live_counters_;  // null if it could not be had
+  std::unique_ptr<PeerSurvey> survey_;           // while one is under way
 };
 
 }  // namespace spindrift::runtime

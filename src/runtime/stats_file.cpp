@@ -2,6 +2,8 @@
 
 #include <fcntl.h>
 #include <fmt/format.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -9,8 +11,11 @@
 #include <atomic>
 #include <cstdio>
 
+#include "base/crc32c.h"
 #include "base/file_descriptor.h"
+#include "io/clock.h"
 #include "io/udp/socket.h"
+#include "runtime/live_counters.h"
 
 namespace spindrift::runtime {
 namespace {
@@ -20,7 +25,11 @@ std::string json_string(std::string_view value) {
   for (const char letter : value) {
     const auto code = static_cast<unsigned char>(letter);
     const bool plain = code >= ' ' && code <= '~' && letter != '"' && letter != '\\';
-    text += plain ? std::string(1, letter) : fmt::format("\\u{:04x}", code);
+    if (plain) {
+      text += letter;
+    } else {
+      text += fmt::format("\\u{:04x}", code);
+    }
   }
   return text + '"';
 }
@@ -93,6 +102,77 @@ Result<> StatsFile::write_to(const std::string& folder) const {
     unlink(draft.c_str());
     return fail(fmt::format("cannot write the counters to {}: {}", path, cause));
   }
+}
+
+namespace {
+
+// However often it is asked, the job loses no more than one snapshot's time in this long.
+constexpr Nanos kRestAfterSnapshotNs = 50 * kMillisecond;
+constexpr Nanos kRestBetweenPiecesNs = kMillisecond;
+constexpr int kDoorbellBytes = 4096;
+
+std::string checksum_line(std::string_view json) {
+  return fmt::format("{:08x}\n", crc32c(std::as_bytes(std::span(json))));
+}
+
+// Both ends in one descriptor, so that it never reads as hung up.
+LiveCounters::Descriptor open_doorbell() {
+  return LiveCounters::Descriptor([] {
+    std::array<int, 2> ends{};
+    if (pipe2(ends.data(), O_CLOEXEC) != 0) return -1;
+    const FileDescriptor reading(ends[0]);
+    const FileDescriptor writing(ends[1]);
+    fcntl(reading.get(), F_SETPIPE_SZ, kDoorbellBytes);  // a user's pipes share a quota
+    return open(fmt::format("/proc/self/fd/{}", reading.get()).c_str(), O_RDWR | O_NONBLOCK | O_CLOEXEC);
+  });
+}
+
+}  // namespace
+
+Result<std::unique_ptr<LiveCounters>> LiveCounters::open(Compose compose) {
+  auto live = std::make_unique<LiveCounters>();
+  live->compose_ = std::move(compose);
+  live->doorbell_ = open_doorbell();
+  struct stat status {};
+  if (!live->doorbell_.valid() || fstat(live->doorbell_.get(), &status) != 0)
+    return fail("cannot make a pipe: " + io::describe_errno(errno));
+  const std::string name = fmt::format("{}{}-{}", kNamePrefix, live->doorbell_.get(), status.st_ino);
+  live->snapshot_ = LiveCounters::Descriptor([&] { return memfd_create(name.c_str(), MFD_CLOEXEC); });
+  if (!live->snapshot_.valid() || fchmod(live->snapshot_.get(), S_IRUSR) != 0)
+    return fail("cannot make a memfd: " + io::describe_errno(errno));
+  return live;
+}
+
+std::optional<std::string_view> LiveCounters::unwrap(std::string_view content) {
+  content = content.substr(0, content.find('\0'));
+  const std::string_view json = content.substr(content.find('\n') + 1);
+  if (!content.starts_with(checksum_line(json))) return std::nullopt;
+  return json;
+}
+
+Nanos LiveCounters::serve(std::vector<pollfd>& waits) {
+  const Nanos now = io::now();
+  if (now < rests_until_) return rests_until_;
+  asked_ = asked_ || take_requests();
+  if (!asked_) {
+    waits.push_back({.fd = doorbell_.get(), .events = POLLIN});
+    return kNever;
+  }
+  const std::optional<std::string> json = compose_(now);
+  if (json) publish(*json);
+  asked_ = !json;
+  return rests_until_ = io::now() + (json ? kRestAfterSnapshotNs : kRestBetweenPiecesNs);
+}
+
+bool LiveCounters::take_requests() {
+  std::array<char, kDoorbellBytes> requests;
+  return read(doorbell_.get(), requests.data(), requests.size()) > 0;
+}
+
+// The final zero hides the end of a longer snapshot. After a failure the reader sees no answer, and says so.
+void LiveCounters::publish(std::string_view json) {
+  const std::string content = checksum_line(json).append(json);
+  [[maybe_unused]] const ssize_t written = pwrite(snapshot_.get(), content.c_str(), content.size() + 1, 0);
 }
 
 }  // namespace spindrift::runtime

@@ -40,6 +40,7 @@ class PathSelector {
 
   // Times it was blamed since it last did well.
   int strikes(Path path) const { return paths_[path].strikes; }
+  std::size_t open_paths() const { return paths_.size(); }
   bool resting(Path path, Nanos now) const { return paths_[path].rests_until > now; }
 
  private:

@@ -60,6 +60,11 @@ class Transport final : public link::Carrier {
 
   bool has_met(link::PeerId id) const { return peers_.find(id) != nullptr; }
   std::size_t active_peers() const { return active_peers_; }
+  link::PeerId peer_id_limit() const { return peers_.id_limit(); }
+  // For monitoring. Null unless it is active.
+  const ActivePeer* active_peer(link::PeerId id) const {
+    return has_met(id) ? peers_.find(id)->active : nullptr;
+  }
   const Counters& counters() const { return resources_.counters; }
 
  private:
