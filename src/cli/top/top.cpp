@@ -1,0 +1,141 @@
+#include "cli/top/top.h"
+
+#include <fcntl.h>
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <thread>
+
+#include "cli/system/process.h"
+#include "cli/system/terminal.h"
+#include "cli/top/formats.h"
+#include "cli/top/screen.h"
+#include "cli/top/view.h"
+#include "cli/top/watcher.h"
+#include "io/clock.h"
+
+namespace spindrift::cli::top {
+namespace {
+
+constexpr Nanos kFirstIntervalNs = 250 * kMillisecond;
+
+Order order_of(const Options& options) {
+  return static_cast<Order>(std::ranges::find(order_names(), options.order) - order_names().begin());
+}
+
+Nanos interval_of(const Options& options) { return static_cast<Nanos>(options.interval_s * kSecond); }
+
+class LiveView {
+ public:
+  explicit LiveView(const Options& options)
+      : watcher_(options.pids), interval_ns_(interval_of(options)), order_(order_of(options)) {}
+
+  void run() {
+    for (Nanos pause_ns = std::min(interval_ns_, kFirstIntervalNs);; pause_ns = interval_ns_) {
+      const Nanos next_at = io::now() + pause_ns;
+      readings_ = watcher_.read();
+      for (auto event = Screen::Event::kRedraw; event != Screen::Event::kTimeUp;
+           event = screen_.wait_until(next_at)) {
+        if (event == Screen::Event::kQuit) return;
+        handle(event);
+        draw();
+      }
+    }
+  }
+
+ private:
+  void handle(Screen::Event event) {
+    using enum Screen::Event;
+    if (event == kSort)
+      order_ = static_cast<Order>((static_cast<std::size_t>(order_) + 1) % order_names().size());
+    const std::size_t step = event == kPageUp || event == kPageDown ? page_rows_ : 1;
+    if (event == kDown || event == kPageDown) first_row_ += step;
+    if (event == kUp || event == kPageUp) first_row_ -= std::min(step, first_row_);
+  }
+
+  void draw() {
+    const Screen::Size size = Screen::size();
+    const View view = draw_view(readings_, order_, size.columns);
+    page_rows_ = std::min(view.rows.size(), size.rows - std::min(size.rows, view.head.size() + 1));
+    first_row_ = std::min(first_row_, view.rows.size() - page_rows_);
+    Words lines = view.head;
+    for (std::size_t row = 0; row < page_rows_; ++row) lines.push_back(view.rows[first_row_ + row]);
+    lines.resize(size.rows - 1);
+    std::string help =
+        fmt::format("q quit   s sort (by {})   ", order_names()[static_cast<std::size_t>(order_)]);
+    help += page_rows_ < view.rows.size() ? fmt::format("j k scroll ({}-{} of {})", first_row_ + 1,
+                                                        first_row_ + page_rows_, view.rows.size())
+                                          : "OUT, IN and SHM are in bits a second";
+    lines.push_back(styled(clipped(help, size.columns), Style::kFaint));
+    Screen::show(lines);
+  }
+
+  Watcher watcher_;
+  Screen screen_;
+  Readings readings_;
+  Nanos interval_ns_;
+  Order order_;
+  std::size_t first_row_ = 0;
+  std::size_t page_rows_ = 0;
+};
+
+std::string format_readings(const Options& options, const Readings& readings) {
+  if (options.json) return to_json(readings);
+  if (options.prometheus) return to_prometheus(readings);
+  const View view =
+      draw_view(readings, order_of(options), Screen::is_available() ? Screen::size().columns : SIZE_MAX);
+  return join(view.head, "\n") + "\n" + join(view.rows, "\n") + (view.rows.empty() ? "" : "\n");
+}
+
+// A collector never sees a part of it.
+Result<> replace_file(const std::string& path, const std::string& text) {
+  std::error_code error;
+  if (const auto kind = std::filesystem::symlink_status(path, error); exists(kind) && !is_regular_file(kind))
+    return fail(fmt::format("will not replace {}: it is not a plain file", path));
+  const std::string draft = fmt::format("{}.{}.part", path, getpid());
+  const FileDescriptor file(open(draft.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0644));
+  if (file.valid() && write(file.get(), text.data(), text.size()) == std::ssize(text) &&
+      std::rename(draft.c_str(), path.c_str()) == 0) {
+    return {};
+  }
+  const auto failure = fail_with_errno("cannot write " + path);
+  if (file.valid()) unlink(draft.c_str());
+  return failure;
+}
+
+Result<> put_out(const Options& options, const std::string& text) {
+  if (!options.output_path.empty()) return replace_file(options.output_path, text);
+  if (std::fputs(text.c_str(), stdout) < 0 || std::fflush(stdout) != 0)
+    return fail_with_errno("cannot write");
+  return {};
+}
+
+Result<> print_readings(const Options& options) {
+  Watcher watcher(options.pids);
+  const unsigned count = options.count.value_or(1);
+  Nanos next_at = io::now();
+  // Rates need an earlier reading. Prometheus works out its own.
+  if (!options.prometheus && !watcher.read().endpoints.empty()) next_at += interval_of(options);
+  for (unsigned done = 0; count == 0 || done < count; ++done) {
+    std::this_thread::sleep_for(std::chrono::nanoseconds(next_at - io::now()));
+    next_at = io::now() + interval_of(options);
+    const bool follows_table = done > 0 && !options.json && !options.prometheus;
+    const std::string text = (follows_table ? "\n" : "") + format_readings(options, watcher.read());
+    if (Result<> put = put_out(options, text); !put) return put;
+  }
+  return {};
+}
+
+}  // namespace
+
+Result<> watch_endpoints(const Options& options) {
+  for (const pid_t pid : options.pids) {
+    if (!exists(process_folder(pid))) return fail(fmt::format("there is no process {}", pid));
+  }
+  if (options.json || options.prometheus || options.count || !Screen::is_available())
+    return print_readings(options);
+  LiveView(options).run();
+  return {};
+}
+
+}  // namespace spindrift::cli::top
