@@ -1,5 +1,5 @@
 spindrift_layer(shm
-  SOURCES carrier.cpp fork_guard.cpp handshake.cpp inbound.cpp outbound.cpp peer_memory.cpp
+  SOURCES carrier.cpp handshake.cpp inbound.cpp outbound.cpp peer_memory.cpp
           ring_writer.cpp segment.cpp switchboard.cpp
   USES link
   LIBRARIES Threads::Threads)

@@ -6,13 +6,13 @@
 #include <optional>
 
 #include "base/counters.h"
+#include "base/fork_guard.h"
 #include "base/intrusive_list.h"
 #include "base/result.h"
 #include "base/ring.h"
 #include "link/carrier.h"
 #include "link/peer_directory.h"
 #include "shm/context.h"
-#include "shm/fork_guard.h"
 #include "shm/inbound.h"
 #include "shm/inbound_set.h"
 #include "shm/outbound.h"

@@ -4,8 +4,8 @@
 
 #include <utility>
 
+#include "base/fork_guard.h"
 #include "shm/context.h"
-#include "shm/fork_guard.h"
 #include "shm/layout.h"
 #include "shm/segment.h"
 

@@ -8,8 +8,8 @@
 #include <optional>
 
 #include "base/address.h"
+#include "base/fork_guard.h"
 #include "base/result.h"
-#include "shm/fork_guard.h"
 #include "shm/layout.h"
 
 namespace spindrift::shm {

@@ -3,8 +3,8 @@
 #include <cstddef>
 #include <utility>
 
+#include "base/fork_guard.h"
 #include "base/result.h"
-#include "shm/fork_guard.h"
 #include "shm/layout.h"
 
 namespace spindrift::shm {

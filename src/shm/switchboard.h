@@ -6,11 +6,11 @@
 #include <vector>
 
 #include "base/address.h"
+#include "base/fork_guard.h"
 #include "base/result.h"
 #include "link/peer_directory.h"
 #include "shm/channel.h"
 #include "shm/context.h"
-#include "shm/fork_guard.h"
 #include "shm/peer_memory.h"
 
 namespace spindrift::shm {

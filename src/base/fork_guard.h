@@ -7,7 +7,7 @@
 #include <functional>
 #include <utility>
 
-namespace spindrift::shm {
+namespace spindrift {
 
 // Remembers which process made it, without a system call.
 class ForkStamp {
@@ -45,4 +45,4 @@ class PrivateDescriptor {
   int number_ = -1;
 };
 
-}  // namespace spindrift::shm
+}  // namespace spindrift

@@ -1,4 +1,4 @@
-#include "shm/fork_guard.h"
+#include "base/fork_guard.h"
 
 #include <pthread.h>
 #include <unistd.h>
@@ -7,7 +7,7 @@
 #include <mutex>
 #include <vector>
 
-namespace spindrift::shm {
+namespace spindrift {
 namespace {
 
 struct Registry {
@@ -58,4 +58,4 @@ PrivateDescriptor::~PrivateDescriptor() {
   errno = error;
 }
 
-}  // namespace spindrift::shm
+}  // namespace spindrift
