@@ -1,9 +1,11 @@
 spindrift_layer(io
   SOURCES
+    bypass.cpp
     interface.cpp
     interface_choice.cpp
     udp/path_sockets.cpp
     udp/socket.cpp
     udp/udp_receiver.cpp
     udp/udp_sender.cpp
-  USES base)
+  USES base
+  LIBRARIES ${CMAKE_DL_LIBS})

@@ -8,8 +8,10 @@
 #include <linux/if_addr.h>
 #include <linux/sockios.h>
 #include <net/if.h>
+#include <net/if_arp.h>
 #include <net/route.h>
 #include <netinet/in.h>
+#include <netpacket/packet.h>
 #include <sys/ioctl.h>
 
 #include <algorithm>
@@ -104,6 +106,39 @@ unsigned mask_bits(const sockaddr* mask) {
   return bits;
 }
 
+std::optional<Locator> mac_locator(const sockaddr* address) {
+  if (address == nullptr || address->sa_family != AF_PACKET) return std::nullopt;
+  const auto* link = reinterpret_cast<const sockaddr_ll*>(address);
+  if (link->sll_hatype != ARPHRD_ETHER) return std::nullopt;
+  Locator locator{.type = Locator::Type::kMac};
+  std::copy_n(link->sll_addr, 6, locator.host.begin());
+  return locator;
+}
+
+// One entry for each address that `locator_of` knows.
+Result<std::vector<Interface>> list_addresses(std::optional<Locator> (*locator_of)(const sockaddr*)) {
+  const FileDescriptor any_socket(socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0));
+  ifaddrs* first = nullptr;
+  if (!any_socket.valid() || getifaddrs(&first) != 0) {
+    return fail(fmt::format("cannot list the network interfaces: {}", std::strerror(errno)));
+  }
+  const std::unique_ptr<ifaddrs, decltype(&freeifaddrs)> owner(first, freeifaddrs);
+
+  std::vector<Interface> found;
+  for (const ifaddrs* entry = first; entry != nullptr; entry = entry->ifa_next) {
+    const auto locator = locator_of(entry->ifa_addr);
+    if (!locator) continue;
+    const std::string_view label = entry->ifa_name;  // "eth0:1" for an alias
+    found.push_back({.name = std::string(label.substr(0, label.find(':'))),
+                     .locator = *locator,
+                     .loopback = (entry->ifa_flags & IFF_LOOPBACK) != 0,
+                     .up = (entry->ifa_flags & (IFF_RUNNING | kLinkUp)) != 0,
+                     .prefix_bits = mask_bits(entry->ifa_netmask)});
+    ask_driver(any_socket.get(), found.back());
+  }
+  return found;
+}
+
 }  // namespace
 
 std::optional<Locator> ip_locator(const sockaddr* address) {
@@ -133,33 +168,37 @@ std::optional<PciAddress> parse_pci_address(const std::string& text) {
 }
 
 Result<std::vector<Interface>> discover_interfaces() {
-  const FileDescriptor any_socket(socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0));
-  ifaddrs* first = nullptr;
-  if (!any_socket.valid() || getifaddrs(&first) != 0) {
-    return fail(fmt::format("cannot list the network interfaces: {}", std::strerror(errno)));
-  }
-  const std::unique_ptr<ifaddrs, decltype(&freeifaddrs)> owner(first, freeifaddrs);
-
-  std::vector<Interface> found;
-  for (const ifaddrs* entry = first; entry != nullptr; entry = entry->ifa_next) {
-    const auto locator = ip_locator(entry->ifa_addr);
-    if (!locator) continue;
-    const std::string_view label = entry->ifa_name;  // "eth0:1" for an alias
-    found.push_back({.name = std::string(label.substr(0, label.find(':'))),
-                     .locator = *locator,
-                     .loopback = (entry->ifa_flags & IFF_LOOPBACK) != 0,
-                     .up = (entry->ifa_flags & (IFF_RUNNING | kLinkUp)) != 0,
-                     .prefix_bits = mask_bits(entry->ifa_netmask)});
-    ask_driver(any_socket.get(), found.back());
-  }
-  drop_unsettled_ipv6(found);
-  mark_default_routes(found);
-  return found;
+  return list_addresses(ip_locator).map([](std::vector<Interface> found) {
+    drop_unsettled_ipv6(found);
+    mark_default_routes(found);
+    return found;
+  });
 }
 
-Result<std::vector<Interface>> usable_interfaces(std::string_view wanted) {
-  return discover_interfaces().and_then(
-      [&](std::vector<Interface> found) { return choose_interfaces(std::move(found), wanted); });
+Result<std::vector<Interface>> discover_fabric_only(const std::vector<Interface>& addressed) {
+  return list_addresses(mac_locator).map([&](std::vector<Interface> found) {
+    for (const Interface& other : addressed) {
+      if (needs_scope(other)) continue;
+      std::erase_if(found, [&](const Interface& interface) { return interface.name == other.name; });
+    }
+    return found;
+  });
+}
+
+Result<std::vector<Interface>> usable_interfaces(std::string_view wanted, bool fabric_only_too) {
+  auto found = discover_interfaces();
+  if (!found) return found;
+  auto chosen = choose_interfaces(*found, wanted);
+  if (chosen || wanted.empty()) return chosen;
+
+  auto fabric_only = discover_fabric_only(*found);
+  if (!fabric_only) return fabric_only;
+  found->insert(found->end(), fabric_only->begin(), fabric_only->end());
+  auto wider = choose_interfaces(*found, wanted);
+  if (fabric_only_too) return wider;
+  if (!wider) return chosen;
+  return fail(fmt::format(
+      "FI_SPINDRIFT_IFACE={}: it has no IP address; give it one, or set FI_SPINDRIFT_BACKEND=xdp", wanted));
 }
 
 }  // namespace spindrift::io

@@ -19,6 +19,7 @@ struct Subnet {
 };
 
 bool is_ipv6(const Locator& locator) { return locator.type == Locator::Type::kIpv6; }
+bool is_mac(const Locator& locator) { return locator.type == Locator::Type::kMac; }
 
 Locator masked(Locator locator, unsigned prefix_bits) {
   for (std::uint8_t& byte : locator.host) {
@@ -50,12 +51,8 @@ std::optional<Subnet> parse_subnet(std::string_view text) {
 
 bool is_link_local(const Locator& locator) {
   const auto& host = locator.host;
+  if (is_mac(locator)) return false;
   return is_ipv6(locator) ? host[0] == 0xfe && (host[1] & 0xc0) == 0x80 : host[0] == 169 && host[1] == 254;
-}
-
-// Such an address means nothing without a scope, which a peer cannot know.
-bool needs_scope(const Interface& interface) {
-  return is_ipv6(interface.locator) && is_link_local(interface.locator);
 }
 
 // These lead to the host's own containers and virtual machines, and often have the same address on every
@@ -97,8 +94,10 @@ std::string list_interfaces(const std::vector<Interface>& found) {
   std::vector<std::string> entries;
   for (const Interface& entry : found) {
     if (needs_scope(entry)) continue;
-    entries.push_back(fmt::format("{} ({}/{}{})", entry.name, host_text(entry.locator), entry.prefix_bits,
-                                  entry.up ? "" : ", down"));
+    const std::string address = is_mac(entry.locator)
+                                    ? "fabric only"
+                                    : fmt::format("{}/{}", host_text(entry.locator), entry.prefix_bits);
+    entries.push_back(fmt::format("{} ({}{})", entry.name, address, entry.up ? "" : ", down"));
   }
   return entries.empty() ? "none" : fmt::format("{}", fmt::join(entries, ", "));
 }
@@ -126,19 +125,26 @@ Result<std::vector<Interface>> pick_listed(const std::vector<Interface>& found, 
     picked.push_back(*one);
     if (one->locator.type != picked.front().locator.type) return fail("their address families differ");
     if (picked.size() > Locators::capacity(one->locator.type))
-      return fail("an endpoint has at most 8 IPv4 or 2 IPv6 rails");
+      return fail("an endpoint has at most 8 IPv4 or 2 IPv6 rails, or 5 without IP");
   }
   return picked;
 }
 
 }  // namespace
 
+bool needs_scope(const Interface& interface) {
+  return is_ipv6(interface.locator) && is_link_local(interface.locator);
+}
+
 std::string host_text(const Locator& locator) {
+  if (is_mac(locator))
+    return fmt::format("{:02x}", fmt::join(locator.host.begin(), locator.host.begin() + 6, ":"));
   std::array<char, INET6_ADDRSTRLEN> text{};
   return inet_ntop(is_ipv6(locator) ? AF_INET6 : AF_INET, locator.host.data(), text.data(), text.size());
 }
 
 std::string subnet_of(const Interface& interface) {
+  if (is_mac(interface.locator)) return "ethernet";
   return fmt::format("{}/{}", host_text(masked(interface.locator, interface.prefix_bits)),
                      interface.prefix_bits);
 }

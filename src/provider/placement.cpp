@@ -64,9 +64,10 @@ bool names_no_host(const std::vector<Locator>& sources) {
   return sources.empty() || sources.front().host == Locator().host;
 }
 
-Result<std::vector<io::Interface>> matching_interfaces(const std::string& setting, const Hints& hints,
+Result<std::vector<io::Interface>> matching_interfaces(const runtime::Settings& settings, const Hints& hints,
                                                        const std::vector<Locator>& sources) {
-  auto found = setting.empty() ? io::discover_interfaces() : io::usable_interfaces(setting);
+  const std::string& setting = settings.iface;
+  auto found = setting.empty() ? io::discover_interfaces() : io::usable_interfaces(setting, settings.xdp);
   if (!found) return found.or_else(show_mistake_once);
 
   const char* domain = hints.domain.name;
@@ -93,10 +94,11 @@ Result<std::vector<io::Interface>> matching_interfaces(const std::string& settin
 }
 
 // Empty unless there are several interfaces, and the application asks for nothing that sets one apart.
-Rails matching_bond(const std::string& setting, const Hints& hints, const std::vector<Locator>& sources) {
-  const auto usable = io::usable_interfaces(setting);
+Rails matching_bond(const runtime::Settings& settings, const Hints& hints,
+                    const std::vector<Locator>& sources) {
+  const auto usable = io::usable_interfaces(settings.iface, settings.xdp);
   if (!usable) return {};
-  Rails bond = io::bond_interfaces(*usable, setting.empty());
+  Rails bond = io::bond_interfaces(*usable, settings.iface.empty());
   const char* domain = hints.domain.name;
   const char* fabric = hints.fabric.name;
   const bool suits = domain != nullptr ? io::names_of(bond) == domain : names_no_host(sources);
@@ -127,9 +129,9 @@ Result<Placement> place(const Hints& hints, const char* node, const char* servic
   const auto destination = wanted_destination(hints, node, service, flags);
   if (!destination) return tl::unexpected(destination.error());
   Placement placement{.settings = *settings, .destination = *destination};
-  if (Rails bond = matching_bond(settings->iface, hints, *sources); !bond.empty())
+  if (Rails bond = matching_bond(*settings, hints, *sources); !bond.empty())
     placement.domains.push_back(std::move(bond));
-  const auto interfaces = matching_interfaces(settings->iface, hints, *sources);
+  const auto interfaces = matching_interfaces(*settings, hints, *sources);
   if (!interfaces && placement.domains.empty()) return tl::unexpected(interfaces.error());
   for (const io::Interface& interface : interfaces.value_or(Rails()))
     placement.domains.push_back({interface});

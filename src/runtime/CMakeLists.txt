@@ -8,6 +8,7 @@ spindrift_layer(runtime
     identity.cpp
     log.cpp
     network.cpp
+    network_bypass.cpp
     router.cpp
     settings.cpp
     settings_table.cpp

@@ -2,6 +2,7 @@
 
 #include <memory>
 
+#include "io/bypass.h"
 #include "io/udp/udp_receiver.h"
 #include "io/udp/udp_sender.h"
 #include "runtime/settings.h"
@@ -19,6 +20,12 @@ class Network {
     Locators locators;
     std::vector<transport::LocalRail> rails;
     std::uint16_t max_packet_bytes;
+    std::size_t paths;
+    std::unique_ptr<io::Bypass> bypass;  // null with the udp backend
+
+    bool bypasses() const { return bypass && bypass->traits().queues > 0; }
+    // For the log.
+    std::string describe() const;
   };
 
   // One interface for each rail. It receives on the first one's port, unless that is zero.
@@ -31,6 +38,8 @@ class Network {
   transport::Transport& transport() { return transport_; }
   const transport::Transport& transport() const { return transport_; }
   int fd() const { return sockets_.receiver->fd(); }
+  // What to sleep on until a packet comes.
+  void add_waits(std::vector<pollfd>& waits) const;
 
   // Receives, fires timers and sends, each a bounded amount.
   void poll();
@@ -50,7 +59,20 @@ class Network {
   void send_bursts();
   void report_failed_send(int error);
 
+  // In network_bypass.cpp.
+  static Result<> add_bypass(Sockets& sockets, const Settings& settings,
+                             std::vector<io::Interface> interfaces);
+  // Where the UDP sockets stand in for a locator: an interface with no IP address has them on loopback.
+  static Locator kernel_locator(const Locator& locator);
+  void poll_rings();
+  bool socket_is_due(bool packet_in_hand) const;
+  // Returns the time up to which all has been read.
+  Nanos read_socket();
+  void send_frames();
+  void send_through_kernel();
+
   Sockets sockets_;
+  io::Bypass* bypass_;  // null unless it owns a queue
   transport::Transport transport_;
   Burst burst_;
   Nanos polled_at_ = 0;
@@ -58,6 +80,9 @@ class Network {
   Nanos sent_at_ = 0;
   bool backlogged_ = false;
   int reported_error_ = 0;
+  Nanos socket_read_at_ = 0;
+  Nanos socket_heard_at_ = 0;
+  std::unique_ptr<Burst> detour_;
 };
 
 }  // namespace spindrift::runtime

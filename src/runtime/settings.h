@@ -8,9 +8,12 @@
 #include "base/cipher.h"
 #include "base/nanos.h"
 #include "base/result.h"
+#include "io/bypass.h"
 #include "io/udp/socket.h"
 
 namespace spindrift::runtime {
+
+inline constexpr std::size_t kMostUdpPaths = 64;  // each is a socket
 
 struct Settings {
   std::string iface;      // empty: choose
@@ -28,6 +31,10 @@ struct Settings {
   std::size_t socket_buffer_bytes = 8 * kMiB;
   std::string key_file;                    // empty: clear text
   std::shared_ptr<const Keyring> keyring;  // from that file
+
+  bool xdp = false;  // the backend
+  io::XdpMode xdp_mode = io::XdpMode::kAuto;
+  std::size_t xdp_queues = 0;  // zero: this rank's share
 
   std::uint16_t key_fingerprint() const { return keyring ? keyring->fingerprint() : 0; }
 };

@@ -71,7 +71,7 @@ Result<> parse_ports(std::string_view value, io::PortRange& ports) {
 
 constexpr std::string_view kSwitchValues = "1, on, yes, true, 0, off, no or false";
 
-constexpr std::array<SettingSpec, 16> kSettingSpecs = {{
+constexpr std::array<SettingSpec, 18> kSettingSpecs = {{
     {"FI_SPINDRIFT_IFACE", "", "interfaces' names, addresses or subnets, with commas",
      "The network interfaces to use. Unset, the best are chosen.",
      [](std::string_view value, Settings& settings) -> Result<> {
@@ -84,10 +84,20 @@ constexpr std::array<SettingSpec, 16> kSettingSpecs = {{
        settings.stats_dir = value;
        return {};
      }},
-    {"FI_SPINDRIFT_PATHS", "64", "1 to 64",
+    // Before the paths, whose range depends on it.
+    {"FI_SPINDRIFT_BACKEND", "udp", "udp or xdp",
+     "How packets reach the network: by kernel sockets, or by AF_XDP.",
+     [](std::string_view value, Settings& settings) -> Result<> {
+       const std::string backend = in_lower_case(value);
+       settings.xdp = backend == "xdp";
+       if (settings.xdp || backend == "udp") return {};
+       return fail("no such backend");
+     }},
+    {"FI_SPINDRIFT_PATHS", "64", "1 to 64, or to 256 with the xdp backend",
      "The most paths (UDP source ports) that packets are sprayed over.",
      [](std::string_view value, Settings& settings) {
-       return parse_quantity<std::size_t>(value, kCountUnits, 1, 64, settings.paths);
+       return parse_quantity<std::size_t>(value, kCountUnits, 1, settings.xdp ? 256 : kMostUdpPaths,
+                                          settings.paths);
      }},
     {"FI_SPINDRIFT_EAGER_BYTES", "64K", "0 to 1M, in bytes or with K, M or G",
      "Messages up to this size leave at once; longer ones wait for their receive.",
@@ -117,11 +127,19 @@ constexpr std::array<SettingSpec, 16> kSettingSpecs = {{
      [](std::string_view value, Settings& settings) {
        return parse_switch(value, settings.shm_single_copy);
      }},
-    {"FI_SPINDRIFT_BACKEND", "udp", "udp", "How packets reach the network.",
-     [](std::string_view value, Settings& /*settings*/) -> Result<> {
-       const std::string backend = in_lower_case(value);
-       if (backend == "udp") return {};
-       return fail(backend == "xdp" ? "this build has no AF_XDP backend" : "no such backend");
+    {"FI_SPINDRIFT_XDP_MODE", "auto", "auto, zero-copy, copy or generic",
+     "How the xdp backend attaches. With auto, in the first of these modes that works.",
+     [](std::string_view value, Settings& settings) -> Result<> {
+       const auto name = std::ranges::find(io::kXdpModeNames, in_lower_case(value));
+       if (name == io::kXdpModeNames.end()) return fail("no such mode");
+       settings.xdp_mode = static_cast<io::XdpMode>(name - io::kXdpModeNames.begin());
+       return {};
+     }},
+    {"FI_SPINDRIFT_XDP_QUEUES", "auto", "auto, or 1 to 1024",
+     "How many of a NIC's queues each process takes with the xdp backend.",
+     [](std::string_view value, Settings& settings) -> Result<> {
+       if (in_lower_case(value) == "auto") return {};
+       return parse_quantity<std::size_t>(value, kCountUnits, 1, 1024, settings.xdp_queues);
      }},
     {"FI_SPINDRIFT_KEY_FILE", "", kAcceptedKeyFile, "Encrypt and authenticate every packet with this key.",
      [](std::string_view value, Settings& settings) -> Result<> {

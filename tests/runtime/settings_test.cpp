@@ -66,6 +66,16 @@ TEST(Settings, EachFillsItsField) {
   EXPECT_EQ(parse_one("FI_SPINDRIFT_PEER_TIMEOUT=0.1s").value().peer_timeout_ns, 100 * kMillisecond);
 }
 
+TEST(Settings, TheXdpBackendAllowsMorePaths) {
+  std::vector<std::string_view> environment = {"FI_SPINDRIFT_PATHS=256", "FI_SPINDRIFT_BACKEND=XDP",
+                                               "FI_SPINDRIFT_XDP_MODE=generic", "FI_SPINDRIFT_XDP_QUEUES=3"};
+  const Settings settings = parse_settings(environment).value();
+  EXPECT_TRUE(settings.xdp && settings.xdp_mode == io::XdpMode::kGeneric);
+  EXPECT_TRUE(settings.paths == 256 && settings.xdp_queues == 3);
+  environment[0] = "FI_SPINDRIFT_PATHS=257";
+  EXPECT_FALSE(parse_settings(environment));
+}
+
 TEST(Settings, AMalformedValueIsNamedWithTheAcceptedOnes) {
   const std::pair<const char*, const char*> cases[] = {
       {"FI_SPINDRIFT_PATHS=0", "out of range; accepted: 1 to 64"},
@@ -84,7 +94,8 @@ TEST(Settings, AMalformedValueIsNamedWithTheAcceptedOnes) {
       {"FI_SPINDRIFT_PORTS=4000-4000", "out of range"},
       {"FI_SPINDRIFT_PORTS=0-9", "out of range"},
       {"FI_SPINDRIFT_PORTS=9-65536", "out of range"},
-      {"FI_SPINDRIFT_BACKEND=xdp", "this build has no AF_XDP backend; accepted: udp"},
+      {"FI_SPINDRIFT_XDP_MODE=native", "no such mode; accepted: auto, zero-copy"},
+      {"FI_SPINDRIFT_XDP_QUEUES=0", "out of range"},
       {"FI_SPINDRIFT_BACKEND=tcp", "no such backend"},
       {"FI_SPINDRIFT_KEY_FILE=", "no file is named"},
   };
