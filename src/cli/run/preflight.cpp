@@ -7,18 +7,20 @@
 #include <cstdio>
 
 #include "cli/system/process.h"
-#include "runtime/settings.h"
 
 namespace spindrift::cli {
 
 Result<Path> find_provider(const Path& executable) {
   const Path prefix = executable.parent_path().parent_path();
-  const Path file = "libfabric/libspindrift-fi.so";
-  for (const char* folder : {"lib", "lib64", SPINDRIFT_INSTALL_LIBDIR}) {
-    if (Path path = prefix / folder / file; access(path.c_str(), F_OK) == 0) return path;
+  const Path file = "libspindrift-fi.so";
+  for (const char* libraries : {"lib", "lib64", SPINDRIFT_INSTALL_LIBDIR}) {
+    // An installation keeps it out of libfabric's own folder, where every job would find it.
+    for (const char* folder : {"spindrift", "libfabric"}) {
+      if (Path path = prefix / libraries / folder / file; access(path.c_str(), F_OK) == 0) return path;
+    }
   }
   return fail(fmt::format("the provider {} is missing: build or install it with this command",
-                          (prefix / "lib" / file).string()));
+                          (prefix / "lib/libfabric" / file).string()));
 }
 
 Result<> check_provider(const Path& provider) {
@@ -32,13 +34,16 @@ Result<> check_provider(const Path& provider) {
   return {};
 }
 
-Result<> check_settings(const Environment& environment) {
+Result<runtime::Settings> settings_of(const Environment& environment) {
   const Environment own = current_environment();
   replace_environment(environment);
-  const auto settings = runtime::load_settings();
+  auto settings = runtime::load_settings();
   replace_environment(own);
-  if (!settings) return fail(settings.error().message);
-  return {};
+  return settings;
+}
+
+Result<> check_settings(const Environment& environment) {
+  return settings_of(environment).map([](const runtime::Settings& /*settings*/) {});
 }
 
 }  // namespace spindrift::cli

@@ -3,6 +3,7 @@
 #include "base/result.h"
 #include "cli/system/environment.h"
 #include "cli/system/files.h"
+#include "runtime/settings.h"
 
 namespace spindrift::cli {
 
@@ -13,6 +14,7 @@ Result<Path> find_provider(const Path& executable);
 Result<> check_provider(const Path& provider);
 
 // Reads the settings as a rank would, and shows any warning.
+Result<runtime::Settings> settings_of(const Environment& environment);
 Result<> check_settings(const Environment& environment);
 
 }  // namespace spindrift::cli
