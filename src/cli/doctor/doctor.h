@@ -1,0 +1,25 @@
+#pragma once
+
+#include <string>
+
+#include "base/result.h"
+#include "cli/doctor/local_checks.h"
+
+namespace spindrift::cli::doctor {
+
+// A zero stands for a default that depends on the rest.
+struct Options {
+  std::string peer;
+  bool listen = false;
+  unsigned port = 0;
+  unsigned wait_seconds = 0;
+  unsigned probes = 50;
+  bool list_paths = false;
+  JobSize job;
+  bool json = false;
+};
+
+// Yields the exit status.
+Result<int> examine(const Options& options);
+
+}  // namespace spindrift::cli::doctor

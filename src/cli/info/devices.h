@@ -1,0 +1,35 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "cli/info/xdp_support.h"
+#include "io/interface.h"
+
+namespace spindrift::cli::info {
+
+// Those that the driver has turned on.
+struct Offloads {
+  bool udp_segmentation = false;
+  bool receive_merging = false;  // GRO
+  bool send_checksum = false;
+  bool receive_checksum = false;
+};
+
+// A network interface that has an IP address, or is Ethernet.
+struct Device {
+  io::Interface link;  // with the first of `addresses`, or else its MAC address
+  std::vector<io::Interface> addresses;
+  Offloads offloads;
+  std::optional<unsigned> receive_queues;
+  XdpMode xdp = XdpMode::kNone;
+};
+
+// Those of this network namespace, by index.
+Result<std::vector<Device>> list_devices();
+
+// "25 Gb/s", or "unknown" for zero.
+std::string format_speed(std::uint64_t bits_per_second);
+
+}  // namespace spindrift::cli::info
