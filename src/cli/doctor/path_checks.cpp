@@ -35,7 +35,7 @@ std::string blame(const Paths& paths, const PathTest& has_fault) {
       suspects.push_back(router);
   }
   if (suspects.empty() || suspects.size() == by_router.size()) return "";
-  return "; so it is with every path that was traced through " + join(suspects, " and ");
+  return "; this holds for every path that was traced through " + join(suspects, " and ");
 }
 
 void judge_dead_paths(const Paths& paths, Check& check) {
@@ -68,7 +68,7 @@ double judge_loss(const Paths& live, Check& check) {
   check.warn(
       "packet-loss",
       fmt::format(
-          "{:.2g}% of packets are lost on the way out and {:.2g}% on the way back, on {} of {} paths{}",
+          "{:.3g}% of packets are lost on the way out and {:.3g}% on the way back, on {} of {} paths{}",
           100.0 * out / sent, 100.0 * back / (sent - out), lossy, live.size(),
           blame(live, [](const PathReport& path) { return path.lost_out() > 0; })),
       "jobs repair it, at a cost in tail latency. Look at the error and drop counters of the switches' "
@@ -148,7 +148,7 @@ Check check_paths(const RailReport& rail) {
   const unsigned mtu = judge_path_mtu(rail, live, check);
   const std::string routes = judge_spread(rail, check);
   check.summary =
-      fmt::format("{} of {} paths, {:.2g}% lost, round trip {} to {}, MTU {}, {}", live.size(),
+      fmt::format("{} of {} paths, {:.3g}% lost, round trip {} to {}, MTU {}, {}", live.size(),
                   rail.paths.size(), 100 * loss, format_delay(fastest.median_rtt_ns),
                   format_delay(slowest.median_rtt_ns), mtu == 0 ? "unknown" : std::to_string(mtu), routes);
   return check;

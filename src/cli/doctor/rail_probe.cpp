@@ -42,8 +42,8 @@ class RailProber {
   void send_probes(unsigned rounds) {
     for (std::uint32_t round = 0; round < rounds && silences_ < kMostSilences; ++round) {
       // The first of a round finds cold caches, so the paths take turns at that.
-for (std::size_t step = 0; step < sockets_.size(); ++step) {
-const std::size_t path = (round + step) % sockets_.size();
+      for (std::size_t step = 0; step < sockets_.size(); ++step) {
+        const std::size_t path = (round + step) % sockets_.size();
         send(Kind::kProbe, path, round, kProbeBytes);
         ++report_.paths[path].sent;
       }
@@ -94,7 +94,10 @@ const std::size_t path = (round + step) % sockets_.size();
         send(Kind::kSized, path, 0, sizes_[path].trying);
         send(Kind::kFence, path, sizes_[path].trying, kProbeBytes);
       }
-      collect(lull_ns(), [&] { return fences_ >= batch.size(); });
+      // A fence on a path without loss will come, however slow the path is.
+      const bool is_lossy = std::ranges::any_of(
+          batch, [&](std::size_t path) { return rtts_[path].size() < report_.paths[path].sent; });
+      collect(is_lossy ? lull_ns() : kSilenceNs, [&] { return fences_ >= batch.size(); });
     }
     for (std::size_t path = 0; path < sizes_.size(); ++path) {
       if (!report_.paths[path].is_dead() && sizes_[path].is_settled())

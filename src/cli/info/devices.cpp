@@ -88,7 +88,7 @@ Result<std::vector<Device>> list_devices() {
     Driver driver(device.link.name);
     device.offloads = offloads_among(driver.active_features());
     device.receive_queues = driver.receive_queues();
-    device.xdp = best_xdp_mode(index);
+    device.xdp = xdp_support_of(index);
     devices.push_back(std::move(device));
   }
   return devices;

@@ -23,7 +23,7 @@ struct Device {
   std::vector<io::Interface> addresses;
   Offloads offloads;
   std::optional<unsigned> receive_queues;
-  XdpMode xdp = XdpMode::kNone;
+  XdpSupport xdp = XdpSupport::kNone;
 };
 
 // Those of this network namespace, by index.

@@ -52,24 +52,24 @@ std::optional<Answer> ask_kernel(std::uint16_t family, std::uint8_t command, std
 
 }  // namespace
 
-XdpMode best_xdp_mode(unsigned interface_index) {
+XdpSupport xdp_support_of(unsigned interface_index) {
   // Without privilege the socket is refused too, but for another reason.
   static const bool kernel_has_it =
       FileDescriptor(socket(AF_XDP, SOCK_RAW | SOCK_CLOEXEC, 0)).valid() || errno != EAFNOSUPPORT;
   static const auto family = ask_kernel<std::uint16_t>(
       GENL_ID_CTRL, CTRL_CMD_GETFAMILY, CTRL_ATTR_FAMILY_NAME, kNetdevFamily, CTRL_ATTR_FAMILY_ID);
-  if (!kernel_has_it) return XdpMode::kNone;
-  if (!family) return XdpMode::kUnknown;
+  if (!kernel_has_it) return XdpSupport::kNone;
+  if (!family) return XdpSupport::kUnknown;
   const auto features =
       ask_kernel<std::uint64_t>(*family, kNetdevGet, kNetdevIndex, interface_index, kNetdevXdpFeatures);
-  if (!features) return XdpMode::kUnknown;
-  if ((*features & kXdpZeroCopy) != 0) return XdpMode::kZeroCopy;
-  return (*features & kXdpRedirects) != 0 ? XdpMode::kDriver : XdpMode::kGeneric;
+  if (!features) return XdpSupport::kUnknown;
+  if ((*features & kXdpZeroCopy) != 0) return XdpSupport::kZeroCopy;
+  return (*features & kXdpRedirects) != 0 ? XdpSupport::kCopy : XdpSupport::kGeneric;
 }
 
-std::string_view name_of(XdpMode mode) {
-  static constexpr std::array kNames = {"none", "unknown", "generic", "driver", "zero-copy"};
-  return kNames[static_cast<std::size_t>(mode)];
+std::string_view name_of(XdpSupport support) {
+  static constexpr std::array kNames = {"none", "unknown", "generic", "copy", "zero-copy"};
+  return kNames[static_cast<std::size_t>(support)];
 }
 
 }  // namespace spindrift::cli::info

@@ -5,17 +5,17 @@
 
 namespace spindrift::cli::info {
 
-enum class XdpMode : std::uint8_t {
+enum class XdpSupport : std::uint8_t {
   kNone,     // the kernel has no AF_XDP
   kUnknown,  // generic at least; kernels before 6.3 do not tell what a driver can do
   kGeneric,
-  kDriver,
+  kCopy,
   kZeroCopy,
 };
 
 // What the device offers as it is set up now. It needs no privilege, and attaches nothing.
-XdpMode best_xdp_mode(unsigned interface_index);
+XdpSupport xdp_support_of(unsigned interface_index);
 
-std::string_view name_of(XdpMode mode);
+std::string_view name_of(XdpSupport support);
 
 }  // namespace spindrift::cli::info
