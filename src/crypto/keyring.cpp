@@ -1,28 +1,21 @@
 #include "crypto/keyring.h"
 
 #include <cstring>
-#include <stdexcept>
 #include <string>
 #include <string_view>
 
+#include "crypto/hmac.h"
 #include "crypto/libcrypto.h"
 
 namespace spindrift::crypto {
 namespace {
-
-// These calls fail only when memory runs out.
-void require(bool succeeded) {
-  if (!succeeded) throw std::runtime_error("OpenSSL failed");
-}
-
-const unsigned char* chars_of(ByteView bytes) { return reinterpret_cast<const unsigned char*>(bytes.data()); }
 
 class AesGcm final : public Cipher {
  public:
   AesGcm(const Libcrypto& calls, const Secret& key)
       : calls_(calls), context_(calls.new_cipher(), calls.free_cipher) {
     require(context_ &&
-            calls.start_cipher(context_.get(), calls.aes_256_gcm, key.data(), nullptr, 1, nullptr) == 1);
+            calls.start_cipher(context_.get(), calls.aes_256_gcm, nullptr, key.data(), nullptr, 1) == 1);
   }
 
   Tag seal(std::uint64_t nonce, ByteView clear, ByteSpan text) override {
@@ -44,7 +37,7 @@ class AesGcm final : public Cipher {
   void transform(bool encrypt, std::uint64_t nonce, ByteView clear, ByteView input, ByteSpan output) {
     std::array<unsigned char, 12> vector{};
     std::memcpy(vector.data(), &nonce, sizeof(nonce));
-    require(calls_.start_cipher(context_.get(), nullptr, nullptr, vector.data(), encrypt ? 1 : 0, nullptr) ==
+    require(calls_.start_cipher(context_.get(), nullptr, nullptr, nullptr, vector.data(), encrypt ? 1 : 0) ==
             1);
     update(clear, nullptr);
     if (!input.empty()) update(input, reinterpret_cast<unsigned char*>(output.data()));
@@ -68,12 +61,7 @@ class AesGcm final : public Cipher {
 
 class HmacKeyring final : public Keyring {
  public:
-  HmacKeyring(const Libcrypto& calls, const Secret& secret)
-      : calls_(calls), keyed_(calls.new_mac(calls.hmac), calls.free_mac) {
-    std::string digest = "SHA256";
-    const std::array<OSSL_PARAM, 2> parameters = {
-        {{"digest", OSSL_PARAM_UTF8_STRING, digest.data(), digest.size(), OSSL_PARAM_UNMODIFIED}, {}}};
-    require(keyed_ && calls.start_mac(keyed_.get(), secret.data(), secret.size(), parameters.data()) == 1);
+  HmacKeyring(const Libcrypto& calls, const Secret& secret) : calls_(calls), hmac_(make_hmac(calls, secret)) {
     const Secret mark = digest_of("spindrift fingerprint", {});
     fingerprint_ = static_cast<std::uint16_t>(std::max(mark[0] | mark[1] << 8, 1));
   }
@@ -88,22 +76,14 @@ class HmacKeyring final : public Keyring {
   std::uint16_t fingerprint() const override { return fingerprint_; }
 
  private:
-  using Mac = std::unique_ptr<EVP_MAC_CTX, decltype(&EVP_MAC_CTX_free)>;
-
   Secret digest_of(std::string_view label, ByteView context) const {
-    const Mac mac(calls_.copy_mac(keyed_.get()), calls_.free_mac);
-    require(mac != nullptr);
-    for (const ByteView part : {std::as_bytes(std::span(label)), context}) {
-      if (!part.empty()) require(calls_.update_mac(mac.get(), chars_of(part), part.size()) == 1);
-    }
-    Secret digest{};
-    std::size_t written = 0;
-    require(calls_.finish_mac(mac.get(), digest.data(), &written, digest.size()) == 1);
-    return digest;
+    std::string text(label);
+    for (const std::byte byte : context) text += static_cast<char>(byte);
+    return hmac_(std::as_bytes(std::span(text)));
   }
 
   const Libcrypto& calls_;
-  Mac keyed_;  // only ever copied
+  Hmac hmac_;
   std::uint16_t fingerprint_ = 0;
 };
 

@@ -102,6 +102,7 @@ def test_a_key_saved_by_another_editor_is_the_same_key(key: Path, tmp_path: Path
 
 def test_without_libcrypto_only_a_key_fails(key: Path, tmp_path: Path) -> None:
     (tmp_path / "libcrypto.so.3").touch()
+    (tmp_path / "libcrypto.so.1.1").touch()
     Job(tmp_path, [[], []], {**over("transport"), "LD_LIBRARY_PATH": tmp_path}).end().quiet()
     ended = list_provider({"LD_LIBRARY_PATH": tmp_path, "FI_SPINDRIFT_KEY_FILE": key})
     assert ended.status != 0 and "encryption needs OpenSSL 3" in ended.err
