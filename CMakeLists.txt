@@ -5,15 +5,19 @@ project(spindrift VERSION 0.1.0 LANGUAGES C CXX
 option(BUILD_TESTING "Build the tests" ON)
 set(SPINDRIFT_SANITIZERS "" CACHE STRING "Sanitizers to build with, as for -fsanitize=")
 
+include(GNUInstallDirs)
 include(cmake/toolchain.cmake)
 include(cmake/dependencies.cmake)
 include(cmake/layers.cmake)
+include(cmake/plugin.cmake)
 
 foreach(layer IN LISTS SPINDRIFT_LAYERS)
   if(EXISTS ${PROJECT_SOURCE_DIR}/src/${layer}/CMakeLists.txt)
     add_subdirectory(src/${layer})
   endif()
 endforeach()
+
+add_subdirectory(packaging)
 
 if(BUILD_TESTING)
   enable_testing()

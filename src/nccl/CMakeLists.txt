@@ -1,5 +1,3 @@
-include(GNUInstallDirs)
-
 spindrift_layer(nccl
   SOURCES
     buffer_pool.cpp
@@ -22,14 +20,7 @@ spindrift_layer(nccl
 
 add_library(nccl-net-spindrift MODULE entry_points.cpp)
 target_link_libraries(nccl-net-spindrift PRIVATE spindrift_nccl)
-set_target_properties(nccl-net-spindrift PROPERTIES LINK_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
-# nodelete: NCCL unloads us after each last communicator, and libfabric must not be unloaded with us.
-target_link_options(nccl-net-spindrift PRIVATE
-  LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map LINKER:-z,nodelete LINKER:--gc-sections)
-if(NOT SPINDRIFT_SANITIZERS)
-  # The host process may have loaded an older libstdc++.
-  target_link_options(nccl-net-spindrift PRIVATE LINKER:-z,defs -static-libstdc++)
-endif()
+spindrift_plugin(nccl-net-spindrift)
 
 # A folder for LD_LIBRARY_PATH. NCCL loads libnccl-net.so unasked, so it stays out of the default folders.
 set(link_folder ${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/spindrift-nccl)
