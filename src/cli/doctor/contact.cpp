@@ -4,6 +4,7 @@
 #include <netdb.h>
 #include <poll.h>
 
+#include <algorithm>
 #include <cerrno>
 
 #include "io/clock.h"
@@ -81,8 +82,8 @@ std::optional<Answer> Contact::ask(const Locator& destination, Header header, co
                                    Nanos patience_ns) {
   header.session = session_;
   header.number = ++questions_;
-  std::vector<int> descriptors;
-  for (const ProbeSocket& socket : sockets_) descriptors.push_back(socket.fd());
+  std::vector<int> descriptors(sockets_.size());
+  std::ranges::transform(sockets_, descriptors.begin(), &ProbeSocket::fd);
   const Nanos deadline = io::now() + patience_ns;
   for (Nanos repeat_at = 0; io::now() < deadline;) {
     if (io::now() >= repeat_at) {
