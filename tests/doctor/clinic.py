@@ -22,6 +22,7 @@ echo 8388608 >/proc/sys/net/core/wmem_max
 ulimit -n 1024
 """
 REAL_LIBRARIES = {"LD_LIBRARY_PATH": ""}
+UNPRIVILEGED = "setpriv --inh-caps=-all --bounding-set=-all"
 STATUS_OF = {"ok": 0, "error": 1, "warning": 3}
 
 

@@ -5,7 +5,8 @@ from pathlib import Path
 
 import pytest
 
-from doctor.clinic import REAL_LIBRARIES, build_library, examine, firewall, on_node, stand_in_nccl, start_doctor
+from doctor.clinic import (REAL_LIBRARIES, UNPRIVILEGED, build_library, examine, firewall, on_node, stand_in_nccl,
+                           start_doctor)
 from support.command import BUILD, PROVIDER, ROOT, finish, install_copy, require, require_program, run, write_script
 from support.lab import Lab, new_lab
 
@@ -129,7 +130,7 @@ def test_xdp_without_privileges(shared: Lab) -> None:
     require((BUILD / "lib/spindrift/libspindrift-xdp.so").exists(), "needs the AF_XDP module")
     xdp = {"FI_SPINDRIFT_BACKEND": "xdp"}
     assert examine(shared, env=xdp).named() == {}
-    report = examine(shared, plant="ulimit -l 64; WRAPPER='setpriv --inh-caps=-all --bounding-set=-all'", env=xdp)
+    report = examine(shared, plant=f"ulimit -l 64; WRAPPER='{UNPRIVILEGED}'", env=xdp)
     assert report.named() == {"xdp-unavailable": "error", "low-lock-limit": "error"}
     assert "CAP_NET_RAW" in report.text("xdp-unavailable")
 

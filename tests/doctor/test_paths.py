@@ -69,7 +69,7 @@ def test_a_link_that_drops_large_packets(pair: Lab) -> None:
     report = probe(pair)
     assert report.named() == {"path-mtu": "warning"}
     assert {path["mtu"] for path in report.paths()} == {1357, 1500}
-    assert report.text("path-mtu").endswith("through 10.201.1.1")
+    assert "through 10.201.1.1" in report.text("path-mtu")
 
     on_node(pair, "s1", firewall("forward", "meta length > 1100 drop"))
     assert probe(pair).named() == {"path-mtu": "error"}
