@@ -1,0 +1,59 @@
+"""Simple patterns of messages, on clean and on faulty fabrics."""
+import functools
+from dataclasses import dataclass
+
+from . import jobs
+from .contest import medians, report
+from .fabric import cut_busiest_spine, fabric, set_tcp_options
+from .jobs import Job, Transport
+
+COMMON_PEERS = (jobs.TCP, jobs.TUNED_TCP, jobs.UCX, jobs.NET, jobs.RXD)
+LARGE_MESSAGES = "stream 1048576 8"
+EIGHT_HOSTS = tuple(range(1, 9))
+
+
+@dataclass(frozen=True)
+class Case:
+    pattern: str
+    figure: str
+    faults: tuple[str, ...] = ()
+    mtu: int = 9000
+    hosts: tuple[int, ...] = (1, 2)
+    peers: tuple[Transport, ...] = (*COMMON_PEERS, jobs.EIGHT_TCP_LINKS)
+    with_bare_udp: bool = False
+    cut_s: float = 0
+
+    def measure(self, transport: Transport, program: str = jobs.MESSAGES) -> float:
+        with fabric(f"--hosts {max(2, *self.hosts)} --mtu {self.mtu}", *self.faults):
+            if transport.tcp_options:
+                set_tcp_options(transport.tcp_options)
+            job = Job(transport, self.hosts, [program, str(1 + self.cut_s), *self.pattern.split()])
+            if self.cut_s:
+                job.await_start()
+                cut_busiest_spine(self.cut_s)
+            return job.figure(self.figure)
+
+    def compare(self, name: str, runs: int) -> bool:
+        contenders = {each.name: functools.partial(self.measure, each) for each in (jobs.SPINDRIFT, *self.peers)}
+        if self.with_bare_udp:
+            contenders["bare-udp"] = functools.partial(self.measure, jobs.TCP, jobs.BARE_UDP)
+        return report(name, self.figure, medians(contenders, runs), limit="bare-udp")
+
+
+CASES = {
+    "latency": Case("echo", "median_us", with_bare_udp=True),
+    "rate": Case("stream 8 256", "million_per_s"),
+    "bandwidth": Case(LARGE_MESSAGES, "gbps", with_bare_udp=True),
+    "bandwidth-1500": Case(LARGE_MESSAGES, "gbps", mtu=1500, with_bare_udp=True),
+    "multipath": Case(LARGE_MESSAGES, "gbps", ("rate 500mbit",)),
+    "loss-tail": Case("echo", "tail_us", ("loss 0.5",)),
+    "loss-bandwidth": Case(LARGE_MESSAGES, "gbps", ("loss 1",)),
+    "spine-cut": Case("stream 65536 4", "longest_ms", cut_s=2),
+    # Open MPI hangs here with eight links.
+    "incast": Case("gather 262144", "round_ms", ("rate 1gbit --edge --queue 128k",), hosts=EIGHT_HOSTS,
+                   peers=COMMON_PEERS),
+    "loss-allreduce": Case("sum 4096", "round_ms", ("loss 0.5",), hosts=EIGHT_HOSTS),
+    "same-host-latency": Case("echo", "median_us", hosts=(1, 1), peers=(jobs.SHARED_MEMORY,)),
+    "same-host-bandwidth": Case(LARGE_MESSAGES, "gbps", hosts=(1, 1), peers=(jobs.SHARED_MEMORY,)),
+}
+COMPARISONS = {name: case.compare for name, case in CASES.items()}
