@@ -56,7 +56,8 @@ ssize_t CompletionQueue::read(void* buffer, std::size_t count) {
 }
 
 template <typename Format>
-ssize_t CompletionQueue::read_from(void* buffer, std::size_t count, fi_addr_t* sources) {
+[[gnu::always_inline]] inline ssize_t CompletionQueue::read_from(void* buffer, std::size_t count,
+                                                                 fi_addr_t* sources) {
   Lock lock(engine());
   // Open MPI reads until it gets nothing before it lets the application reply.
   drive(gave_entries_ || !entries_.empty());
@@ -90,7 +91,8 @@ ssize_t CompletionQueue::wait_and_read_from(void* buffer, std::size_t count, fi_
 }
 
 template <typename Format>
-ssize_t CompletionQueue::take(void* buffer, std::size_t count, fi_addr_t* sources) {
+[[gnu::always_inline]] inline ssize_t CompletionQueue::take(void* buffer, std::size_t count,
+                                                            fi_addr_t* sources) {
   std::size_t taken = 0;
   for (; taken < count && !entries_.empty() && !entries_.front().failed; ++taken) {
     std::memcpy(static_cast<Format*>(buffer) + taken, &entries_.front().fields, sizeof(Format));

@@ -27,8 +27,12 @@ class CompletionQueue : public fid_cq, public Waitable {
   // These need the lock held.
   Ports& ports() { return bound_ports_; }
   bool full() const { return entries_.size() >= capacity_; }
-  void push(const fi_cq_tagged_entry& fields, fi_addr_t source) {
-    entries_.push_back({.fields = fields, .source = source});
+  // `fill` writes the fields in place: a copy would stall on the narrower stores that had just made it.
+  template <typename Fill>
+  void push(fi_addr_t source, const Fill& fill) {
+    Entry& entry = entries_.push_back({});
+    fill(entry.fields);
+    entry.source = source;
     wake_signal().notify();
   }
   void push_failure(const fi_cq_tagged_entry& fields, const Failure& failure);

@@ -26,7 +26,7 @@ Object& object_of(AnyHandle* handle) {
 
 // No exception may reach a C caller. A cancelled thread's unwinding is no std::exception, and passes.
 template <typename Return, typename Call>
-Return guarded(Call&& call) {
+[[gnu::always_inline]] inline Return guarded(Call&& call) {
   int error = -FI_EOTHER;
   try {
     return call();

@@ -82,18 +82,24 @@ void Reporter::on_completion(const message::Completion& completion) {
   flags &= completion.carries_message || !succeeded ? ~(FI_COMPLETION | FI_PEEK) : 0;
   if (completion.buffer_released) flags |= FI_MULTI_RECV;
   if (incoming && completion.remote_data) flags |= FI_REMOTE_CQ_DATA;
-  const fi_cq_tagged_entry fields{.op_context = completion.ticket.context,
-                                  .flags = flags,
-                                  .len = completion.bytes,
-                                  .buf = completion.buffer,
-                                  .data = completion.remote_data.value_or(0),
-                                  .tag = remote ? 0 : completion.tag};
+  const auto fill = [&](fi_cq_tagged_entry& fields) {
+    fields.op_context = completion.ticket.context;
+    fields.flags = flags;
+    fields.len = completion.bytes;
+    fields.buf = completion.buffer;
+    fields.data = completion.remote_data.value_or(0);
+    fields.tag = remote ? 0 : completion.tag;
+  };
   const Side& side = incoming ? receive_ : transmit_;
-  if (!succeeded) return report_failure(completion, fields, side);
+  if (!succeeded) [[unlikely]] {
+    fi_cq_tagged_entry fields;
+    fill(fields);
+    return report_failure(completion, fields, side);
+  }
   if (!side.queue) return;
   const bool names_source = sources_ != nullptr && incoming && completion.peer != link::kAnyPeer;
-  side.queue->push(
-      fields, names_source ? sources_->index_of(port_->peer_address(completion.peer)) : FI_ADDR_NOTAVAIL);
+  side.queue->push(names_source ? sources_->index_of(port_->peer_address(completion.peer)) : FI_ADDR_NOTAVAIL,
+                   fill);
 }
 
 void Reporter::count(std::uint64_t flags, bool succeeded) {

@@ -21,6 +21,8 @@ constexpr Nanos kQuietNetworkNs = 200 * kMicrosecond;
 constexpr Nanos quiet_poll_interval_ns(Nanos quiet_ns) {
   return std::clamp(quiet_ns / 256, 4 * kMicrosecond, 32 * kMicrosecond);
 }
+constexpr int kUntimedPolls = 15;
+constexpr Nanos kSpinningNs = 4 * kMicrosecond;  // at most, for that many
 constexpr Nanos kShmServiceIntervalNs = 100 * kMicrosecond;
 
 constexpr Nanos kMaxLingerNs = 10 * kSecond;
@@ -170,10 +172,7 @@ void Endpoint::poll(bool caller_has_work) {
       note_work();
       return;
     }
-    const Nanos now = io::now();
-    const Nanos quiet_ns = now - std::max(network_->heard_at(), network_->sent_at());
-    if (quiet_ns > kQuietNetworkNs && now - network_->polled_at() < quiet_poll_interval_ns(quiet_ns) &&
-        !transport.wants_to_transmit()) {
+    if (!transport.wants_to_transmit() && network_can_wait()) {
       polls_skipped_ = 0;
       note_work();  // the helper may sleep, and its doorbells are off now
       return;
@@ -184,12 +183,28 @@ void Endpoint::poll(bool caller_has_work) {
   note_poll(network_->polled_at());
 }
 
+// Even the clock takes a tenth of a message's time through shared memory, so a caller that spins is not timed
+// on every turn.
+bool Endpoint::network_can_wait() {
+  if (untimed_polls_left_ > 0) {
+    --untimed_polls_left_;
+    return true;
+  }
+  const Nanos now = io::now();
+  const bool spinning = now - std::exchange(poll_timed_at_, now) < kSpinningNs;
+  const Nanos quiet_ns = now - std::max(network_->heard_at(), network_->sent_at());
+  if (quiet_ns <= kQuietNetworkNs || now - network_->polled_at() >= quiet_poll_interval_ns(quiet_ns))
+    return false;
+  untimed_polls_left_ = spinning ? kUntimedPolls : 0;
+  return true;
+}
+
 bool Endpoint::poll_local() {
   if (std::exchange(shm_asleep_, false)) shm_->wake();
   return shm_->poll();
 }
 
-void Endpoint::poll_kernel() {
+[[gnu::always_inline]] inline void Endpoint::poll_kernel() {
   network_->poll();
   router_.poll_self();
   // Not with a packet in hand, which the caller is waiting for.

@@ -59,6 +59,7 @@ class Endpoint final : Client, message::CompletionSink, Departures::Layers {
   Result<> start_shared_memory();
   void release_layers();
   void poll_everything();
+  bool network_can_wait();
   bool poll_local();
   void poll_kernel();
   void linger();
@@ -91,6 +92,8 @@ class Endpoint final : Client, message::CompletionSink, Departures::Layers {
   std::unique_ptr<Network> network_;
   std::unique_ptr<shm::Carrier> shm_;  // null when turned off
   Nanos shm_serviced_at_ = 0;
+  Nanos poll_timed_at_ = 0;
+  int untimed_polls_left_ = 0;
   int polls_skipped_ = 0;
   bool shm_asleep_ = false;
   bool attached_ = false;

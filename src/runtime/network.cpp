@@ -20,6 +20,7 @@ transport::Config transport_config(const Network::Sockets& sockets, const Settin
   transport::Config config{.rails = sockets.rails,
                            .paths = sockets.paths,
                            .receive_buffer_bytes = sockets.receiver->capacity_bytes(),
+                           .time_of_day_offset_ns = io::read_clock(CLOCK_REALTIME) - io::now(),
                            .peer_timeout_ns = settings.peer_timeout_ns,
                            .keyring = settings.keyring.get(),
                            .memory = memory};

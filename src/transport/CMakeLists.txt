@@ -13,6 +13,7 @@ spindrift_layer(transport
     rail_set.cpp
     reassembler.cpp
     receiver.cpp
+    rivalry.cpp
     route.cpp
     send_queue.cpp
     sender.cpp

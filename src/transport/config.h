@@ -38,6 +38,7 @@ struct Config {
   std::size_t queue_bytes = 96 * kKiB;  // what all senders to one receiver aim to keep in switch queues
   Nanos jitter_ns = 40 * kMicrosecond;  // delay that hosts add by themselves, and is not a sign of a queue
   Nanos initial_rtt_ns = 100 * kMicrosecond;
+  Nanos time_of_day_offset_ns = 0;  // from the clock that is passed in, to one that hosts roughly agree on
 
   Nanos peer_timeout_ns = 60 * kSecond;
   Nanos idle_release_ns = kSecond;  // a quiet peer's windows and paths are then given up

@@ -6,6 +6,8 @@ namespace {
 constexpr double kGain = 0.5;  // feedback comes a round late, so a full correction would oscillate
 constexpr double kMaxTargetNs = 2 * kMillisecond;
 constexpr double kMinQueueScale = 1.0 / 8;
+constexpr double kMaxQueueScale = 2;
+constexpr Nanos kOverflowMemoryNs = 2 * kSecond;
 constexpr std::size_t kPacketsPerMinWindow = 16;  // one packet every 16 round trips
 constexpr std::size_t kBurstsPerWindow = 32;
 
@@ -20,7 +22,8 @@ CongestionWindow::CongestionWindow(const Config& config, std::size_t packet_byte
     : config_(config),
       packet_bytes_(packet_bytes),
       window_bytes_(real(config.initial_window_bytes)),
-      credit_bytes_(config.initial_window_bytes) {}
+      credit_bytes_(config.initial_window_bytes),
+      rivalry_(packet_bytes) {}
 
 // A burst stays on one path, so it must be a small part of the window. On a slow link the window is small,
 // and a burst is one packet.
@@ -44,7 +47,7 @@ void CongestionWindow::restart_after_pause(Nanos now) {
   round_ = {.started_at = now};
 }
 
-void CongestionWindow::end_round(Nanos now, const DelayEstimator& delay) {
+void CongestionWindow::end_round(Nanos now, DelayEstimator& delay) {
   const bool quiet = !round_.limited && round_.lost_packets == 0 && round_.marked_samples == 0 &&
                      delay.median_ns() - delay.base_ns() < config_.jitter_ns;
   if (!quiet) {
@@ -54,24 +57,42 @@ void CongestionWindow::end_round(Nanos now, const DelayEstimator& delay) {
   round_ = {.started_at = now};
 }
 
-double CongestionWindow::next_window_bytes(Nanos now, const DelayEstimator& delay) {
+// Where a buffer overflows, the others in it may be TCPs, so the share grows in step with theirs, and
+// further.
+void CongestionWindow::widen_share(Nanos now, bool queue_stands) {
+  const bool contested = queue_stands && overflowed_at_ != 0 && now - overflowed_at_ < kOverflowMemoryNs;
+  const double step = contested ? real(packet_bytes_) / 12 / real(config_.queue_bytes) : 1.0 / 128;
+  queue_scale_ = std::min(contested && senders_ == 1 ? kMaxQueueScale : 1.0, queue_scale_ + step);
+}
+
+double CongestionWindow::next_window_bytes(Nanos now, DelayEstimator& delay) {
   const double window = window_bytes_;
   const double delivered = real(round_.delivered_bytes);
   const Nanos rtt_ns =
       delay.median_of_latest_ns(std::max<std::size_t>(round_.samples, window < real(packet_bytes_) ? 1 : 3));
   const double queue_ns = real(rtt_ns - delay.base_ns());
-  const double least_target_ns = real(config_.jitter_ns + delay.base_ns() / 2);
+  const double least_target_ns = real(config_.jitter_ns) + std::min(real(delay.base_ns()), kMaxTargetNs) / 2;
+  if (rivalry_.end_round({.time_of_day = now + config_.time_of_day_offset_ns,
+                          .window_bytes = window,
+                          .queue_ratio = queue_ns / kMaxTargetNs,
+                          .limited = round_.limited,
+                          .lost = round_.may_have_overflowed || 2 * round_.marked_samples > round_.samples},
+                         senders_)) {
+    delay.keep_base(now);
+    return rivalry_.window_bytes();
+  }
 
   // Loss of a fifth is overflow, whatever the delay says. Less counts only when a queue stands.
   const bool heavy_loss = round_.lost_packets >= 3 &&
                           std::max(4 * round_.dropped_bytes, round_.lost_bytes) > round_.delivered_bytes;
-  const bool some_loss = round_.dropped_bytes > 0 || 8 * round_.lost_bytes > round_.delivered_bytes;
+  const bool some_loss = round_.may_have_overflowed || 8 * round_.lost_bytes > round_.delivered_bytes;
   if (heavy_loss || (some_loss && queue_ns > least_target_ns)) {
-    queue_scale_ = std::max(kMinQueueScale, queue_scale_ * (heavy_loss ? 0.7 : 0.9));
+    queue_scale_ = std::max(kMinQueueScale, queue_scale_ * (heavy_loss ? 0.7 : 0.85));
+    overflowed_at_ = now;
     return heavy_loss ? std::clamp(delivered, window / 8, window * 0.75)
                       : std::max(window - real(round_.lost_bytes), window * 0.75);
   }
-  queue_scale_ = std::min(1.0, queue_scale_ + 1.0 / 128);
+  widen_share(now, queue_ns > least_target_ns);
 
   // Short of loss, all senders together keep what one may send unasked. Below a packet a sender hears so
   // seldom that it would otherwise starve, or swing with the others.

@@ -5,6 +5,7 @@
 
 #include "transport/config.h"
 #include "transport/delay_estimator.h"
+#include "transport/rivalry.h"
 
 namespace spindrift::transport {
 
@@ -26,8 +27,10 @@ class CongestionWindow {
 
   void note_limited() { round_.limited = true; }
   void note_delivered(std::size_t bytes) { round_.delivered_bytes += bytes; }
-  // `on_live_path`: else the path may have died, which says nothing about the others.
-  void note_lost(std::size_t bytes, bool on_live_path) {
+  // `on_live_path`: else the path may have died, which says nothing about the others. If it has
+  // `failed_before`, it probably has.
+  void note_lost(std::size_t bytes, bool on_live_path, bool failed_before) {
+    round_.may_have_overflowed |= on_live_path || !failed_before;
     round_.lost_bytes += bytes;
     round_.dropped_bytes += on_live_path ? bytes : 0;
     ++round_.lost_packets;
@@ -39,7 +42,7 @@ class CongestionWindow {
 
   // A round ends when something sent during it is acknowledged.
   Nanos round_started_at() const { return round_.started_at; }
-  void end_round(Nanos now, const DelayEstimator& delay);
+  void end_round(Nanos now, DelayEstimator& delay);
 
  private:
   struct Round {
@@ -50,11 +53,13 @@ class CongestionWindow {
     std::size_t lost_packets = 0;
     std::size_t samples = 0;
     std::size_t marked_samples = 0;
-    bool limited =
-        false;  // there was more to send than the window, or the burst that follows from it, allowed
+    bool may_have_overflowed = false;
+    // There was more to send than the window, or the burst that follows from it, allowed.
+    bool limited = false;
   };
 
-  double next_window_bytes(Nanos now, const DelayEstimator& delay);
+  [[gnu::noinline]] double next_window_bytes(Nanos now, DelayEstimator& delay);
+  void widen_share(Nanos now, bool queue_stands);
 
   const Config& config_;
   std::size_t packet_bytes_;
@@ -62,6 +67,8 @@ class CongestionWindow {
   std::size_t credit_bytes_;
   std::size_t senders_ = 1;
   double queue_scale_ = 1;  // lowered where buffers prove too shallow for Config::queue_bytes
+  Nanos overflowed_at_ = 0;
+  Rivalry rivalry_;
   Round round_;
 };
 

@@ -22,7 +22,10 @@ class DelayEstimator {
   // What few recent samples exceed.
   Nanos high_ns() const { return high_ns_; }
 
-  Nanos median_of_latest_ns(std::size_t count) const;
+  [[gnu::noinline]] Nanos median_of_latest_ns(std::size_t count) const;
+
+  // A queue is known to stand, so the least of the recent round trips is no new base.
+  void keep_base(Nanos now) { base_renewed_at_ = now; }
 
  private:
   static constexpr std::size_t kKept = 16;

@@ -40,14 +40,15 @@ class PacketGuard {
   explicit PacketGuard(const Config& config) : keyring_(config.keyring) {}
 
   // These take a burst whose packets end in blank trailers, and leave it pointing at finished copies.
-  void add_checksums(Burst& burst);
-  void seal(Burst& burst, Session& session, std::uint64_t& next_nonce);
+  [[gnu::noinline]] void add_checksums(Burst& burst);
+  [[gnu::noinline]] void seal(Burst& burst, Session& session, std::uint64_t& next_nonce);
 
-  static bool checksum_holds(ByteView packet);
+  [[gnu::noinline]] static bool checksum_holds(ByteView packet);
   // Empty when it was altered, or sealed under another key. `session` may be null.
-  std::optional<Opened> open(const wire::Header& header, ByteView packet, const Session* session);
+  [[gnu::noinline]] std::optional<Opened> open(const wire::Header& header, ByteView packet,
+                                               const Session* session);
   // False when it is a replay.
-  static bool commit(Opened& opened, Session& session);
+  [[gnu::noinline]] static bool commit(Opened& opened, Session& session);
 
  private:
   template <typename Finish>

@@ -45,6 +45,25 @@ wire::Header data_header(const BurstPlan& plan, std::size_t index) {
   return header;
 }
 
+// Between a burst's first and last, packets differ from the first only in their numbers and bodies. Returns
+// the index of the last.
+[[gnu::noinline, gnu::flatten]] std::size_t write_middle_packets(const Peer& peer, const BurstPlan& plan,
+                                                                 Burst& burst) {
+  const ByteView first(static_cast<const std::byte*>(burst.pieces()[0].iov_base), burst.pieces()[0].iov_len);
+  const auto header = ByteReader(first).read<wire::Header>();
+  for (const SentPacket* packet : std::span(plan.packets).subspan(1, plan.count - 2)) {
+    std::byte* start = burst.header_room().data();
+    ByteWriter writer(burst.header_room());
+    writer.write(header);
+    start[offsetof(wire::Header, attempt)] = static_cast<std::byte>(packet->attempts - 1);
+    std::memcpy(start + offsetof(wire::Header, sequence), &packet->sequence, sizeof(packet->sequence));
+    if (!peer.knows_us) writer.append(first.subspan(sizeof(header), sizeof(wire::Hello)));
+    add_body(packet->body, 0, packet->body.wire_bytes, writer, burst);
+    add_zeros(wire::trailer_bytes(peer.protection), burst);
+  }
+  return plan.count - 1;
+}
+
 void aim(Burst& burst, const Route& route, Path path) { burst.reset(route.destination, path, route.local); }
 
 }  // namespace
@@ -62,6 +81,7 @@ void PacketWriter::write_data(ActivePeer& active, const BurstPlan& plan, Nanos n
 void PacketWriter::write_packets(ActivePeer& active, const BurstPlan& plan, Nanos now, Burst& burst) {
   const PacketShape shape = active.peer.shape();
   for (std::size_t index = 0; index < plan.count; ++index) {
+    if (index == 1) index = write_middle_packets(active.peer, plan, burst);
     const Body& body = plan.packets[index]->body;
     wire::Header header = data_header(plan, index);
     if (header.has(wire::kEndOfBurst) && active.receiver.owes_ack()) {
@@ -75,6 +95,13 @@ void PacketWriter::write_packets(ActivePeer& active, const BurstPlan& plan, Nano
     write_sections(active, *plan.rail, header, now, writer);
     add_body(body, 0, body.wire_bytes, writer, burst);
     add_zeros(wire::trailer_bytes(active.peer.protection), burst);
+  }
+  // Full packets leave an ACK no room, but a segmented send may end in a short packet.
+  if (plan.count > 1 && plan.count < Burst::kMaxPackets && active.receiver.owes_ack() &&
+      active.ack_copies_owed == 0 && burst.bytes() == plan.count * burst.segment_bytes() &&
+      shape.overhead_bytes + active.receiver.ack_bytes() <=
+          std::min(burst.segment_bytes(), Burst::kMaxBytes - burst.bytes())) {
+    add_ack(active, *plan.rail, now, burst);
   }
 }
 
@@ -99,11 +126,15 @@ void PacketWriter::write_ack(ActivePeer& active, Nanos now, Burst& burst) {
   const Path path =
       is_copy ? rail.paths().for_ack_copy(now) : rail.paths().for_ack(now, active.claim.linked());
   aim(burst, rail.route(), path);
+  add_ack(active, rail, now, burst);
+  protect(active.peer, active.session.get(), burst);
+}
+
+void PacketWriter::add_ack(ActivePeer& active, Rail& rail, Nanos now, Burst& burst) {
   ByteWriter writer(burst.header_room());
-  write_sections(active, rail, {.flags = ack_flags_, .path = path}, now, writer);
+  write_sections(active, rail, {.flags = ack_flags_, .path = burst.path()}, now, writer);
   burst.add_packet(writer.written().size());
   add_zeros(wire::trailer_bytes(active.peer.protection), burst);
-  protect(active.peer, active.session.get(), burst);
 }
 
 void PacketWriter::write_signal(ActivePeer& active, const Signal& signal, Burst& burst) {

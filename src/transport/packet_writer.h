@@ -11,19 +11,21 @@ class PacketWriter {
   PacketWriter(const Address& own, CreditLedger& ledger, PacketGuard& guard)
       : own_(wire::encode_address(own)), ledger_(ledger), guard_(guard) {}
 
-  // An owed ACK rides on the last packet if it fits.
+  // An owed ACK rides on the last packet, or behind it, if it fits.
   void write_data(ActivePeer& active, const BurstPlan& plan, Nanos now, Burst& burst);
-  void write_ack(ActivePeer& active, Nanos now, Burst& burst);
-  void write_signal(ActivePeer& active, const Signal& signal, Burst& burst);
+  [[gnu::noinline]] void write_ack(ActivePeer& active, Nanos now, Burst& burst);
+  [[gnu::cold, gnu::noinline]] void write_signal(ActivePeer& active, const Signal& signal, Burst& burst);
   // `stranger` holds our count of forgotten pairings, in the place of its own.
-  void write_challenge(Peer& stranger, const Route& route, Path path, Burst& burst);
+  [[gnu::cold, gnu::noinline]] void write_challenge(Peer& stranger, const Route& route, Path path,
+                                                    Burst& burst);
 
   // From now on, to say that this endpoint is closing.
   void add_to_acks(std::uint16_t flags) { ack_flags_ |= flags; }
 
  private:
   void write_packets(ActivePeer& active, const BurstPlan& plan, Nanos now, Burst& burst);
-  void write_pieces(ActivePeer& active, const BurstPlan& plan, Burst& burst);
+  [[gnu::cold, gnu::noinline]] void write_pieces(ActivePeer& active, const BurstPlan& plan, Burst& burst);
+  [[gnu::noinline]] void add_ack(ActivePeer& active, Rail& rail, Nanos now, Burst& burst);
   void write_sections(ActivePeer& active, Rail& rail, wire::Header header, Nanos now, ByteWriter& writer);
   void write_start(const Peer& peer, const Route& route, wire::Header header, ByteWriter& writer);
   void protect(Peer& peer, Session* session, Burst& burst);

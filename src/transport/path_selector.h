@@ -53,9 +53,9 @@ class PathSelector {
   };
 
   bool take_token(Nanos now, int unwanted, Path& path);
-  Path explore(Nanos now, int unwanted);
+  [[gnu::noinline]] Path explore(Nanos now, int unwanted);
   void note_traffic(std::size_t bytes);
-  void open_path();
+  [[gnu::noinline]] void open_path();
 
   std::size_t max_paths_;
   Random& random_;

@@ -8,6 +8,7 @@
 #include "transport/packet_guard.h"
 #include "transport/reassembler.h"
 #include "transport/receiver.h"
+#include "transport/send_run.h"
 #include "transport/sender.h"
 #include "transport/size_search.h"
 
@@ -69,11 +70,7 @@ struct ActivePeer : ListHook<>, Timer {
   bool heard = false;    // since the last review
   bool doubted = false;  // something has waited for it since it was last heard
 
-  // A run is small sends that follow each other closely, with no poll between them.
-  std::uint32_t run_epoch = 0;
-  std::uint32_t run_length = 0;
-  Nanos run_extended_at = 0;
-  std::size_t hold_limit_bytes = 0;
+  SendRun run;
   bool held = false;
   bool released = false;  // what was held goes with the next burst
 

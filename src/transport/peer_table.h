@@ -54,7 +54,7 @@ class PeerTable {
   void forget(link::PeerId id);
 
  private:
-  Peer& add(link::PeerId id);
+  [[gnu::cold, gnu::noinline]] Peer& add(link::PeerId id);
 
   SenderResources& resources_;
   link::PeerDirectory& directory_;

@@ -143,8 +143,8 @@ void Rail::judge_flight(Nanos now, IntrusiveList<SentPacket>& lost) {
     if (verdict == LossDetector::Verdict::kUnknown) break;
     if (verdict == LossDetector::Verdict::kOvertaken) continue;
     const bool on_live_path = verdict == LossDetector::Verdict::kDropped;
+    window_.note_lost(packet.charge_bytes(), on_live_path, paths_.strikes(packet.path) > 0);
     if (!on_live_path) blame(packet.path, now);
-    window_.note_lost(packet.charge_bytes(), on_live_path);
     leave_flight(packet);
     lost.push_back(packet);
   }

@@ -83,7 +83,7 @@ class Rail {
  private:
   void judge_path(const SentPacket& packet, Nanos rtt_ns, bool marked, Nanos now);
   void leave_flight(SentPacket& packet);
-  void blame(Path path, Nanos now);
+  [[gnu::noinline]] void blame(Path path, Nanos now);
 
   SenderResources& resources_;
   Route route_;

@@ -50,7 +50,7 @@ class RailSet {
   };
 
   bool works(std::size_t index) const { return (working_ >> index & 1) != 0; }
-  Rail* choose_among_several(Nanos now, bool urgent);
+  [[gnu::noinline]] Rail* choose_among_several(Nanos now, bool urgent);
   void ping_if_due(Member& member, Nanos now);
   void set_working(unsigned working);
 

@@ -7,6 +7,8 @@
 namespace spindrift::transport {
 namespace {
 
+constexpr Nanos kInOrderPatience = 4;
+
 std::uint64_t bit_of(std::uint32_t sequence) { return std::uint64_t{1} << (sequence % 64); }
 
 template <typename Field, typename Number>
@@ -23,6 +25,7 @@ void Receiver::start_at(Position position) {
 
 Receiver::Arrival Receiver::accept(const wire::Header& header, const Datagram& datagram, Nanos now) {
   const bool opens_gap = serial_distance(end_, header.sequence) > 0;
+  const bool in_order = !opens_gap && !has_gaps();
   const Arrival arrival = mark_received(header.sequence);
   if (arrival == Arrival::kBeyondWindow) return arrival;
   if (arrival == Arrival::kDuplicate && !header.has(wire::kProbe)) ++position_.needless_repairs;
@@ -31,7 +34,9 @@ Receiver::Arrival Receiver::accept(const wire::Header& header, const Datagram& d
   // A new gap may be a loss, which the sender should hear of now.
   const bool urgent = header.has(wire::kAckNow) || arrival == Arrival::kDuplicate || opens_gap ||
                       receipt_count_ >= wire::kMaxReceipts / 2;
-  const Nanos delay_ns = header.has(wire::kBacklog) ? config_.stream_ack_delay_ns : config_.ack_delay_ns;
+  Nanos delay_ns = header.has(wire::kBacklog) ? config_.stream_ack_delay_ns : config_.ack_delay_ns;
+  // The sender asks when it needs room, and while all comes in order it needs nothing else.
+  if (header.has(wire::kBacklog) && in_order) delay_ns *= kInOrderPatience;
   ack_due_at_ = std::min(ack_due_at_, urgent ? now : now + delay_ns);
   return arrival;
 }

@@ -52,9 +52,9 @@ class Sender {
   void abandon();
 
  private:
-  bool plan_probe(Nanos now, BurstPlan& plan);
+  [[gnu::noinline]] bool plan_probe(Nanos now, BurstPlan& plan);
   Rail* rail_with_room(Nanos now);
-  void plan_repairs(const PacketShape& shape, BurstPlan& plan);
+  [[gnu::noinline]] void plan_repairs(const PacketShape& shape, BurstPlan& plan);
   void plan_new_packets(const PacketShape& shape, BurstPlan& plan);
 
   std::uint32_t first_unacknowledged() const {

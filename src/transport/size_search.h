@@ -21,7 +21,7 @@ class SizeSearch {
   static bool same_size(std::uint32_t token, std::uint32_t other) { return token >> 8 == other >> 8; }
 
   // A large packet has been lost several times on this rail.
-  void suspect(std::uint8_t rail, Nanos rtt_ns, Nanos now);
+  [[gnu::cold, gnu::noinline]] void suspect(std::uint8_t rail, Nanos rtt_ns, Nanos now);
   // Now and then, while data flows: a reduced size may no longer be needed.
   void reconsider(std::uint8_t rail, Nanos rtt_ns, Nanos now);
 

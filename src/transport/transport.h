@@ -75,10 +75,10 @@ class Transport final : public link::Carrier {
 
   // Peers' lives and timers, in transport.cpp.
   ActivePeer& activate(Peer& peer) { return peer.active != nullptr ? *peer.active : wake(peer); }
-  ActivePeer& wake(Peer& peer);
+  [[gnu::cold, gnu::noinline]] ActivePeer& wake(Peer& peer);
   void deactivate(ActivePeer& active);
-  void fail_peer(Peer& peer, link::PeerFailure failure);
-  void return_loans(link::PeerId id, bool delivered);
+  [[gnu::cold, gnu::noinline]] void fail_peer(Peer& peer, link::PeerFailure failure);
+  [[gnu::noinline]] void return_loans(link::PeerId id, bool delivered);
   void handle_timeout(ActivePeer& active, Nanos read_up_to, Nanos now);
   bool still_answers(ActivePeer& active);
   Nanos review_interval_ns() const;
@@ -88,10 +88,10 @@ class Transport final : public link::Carrier {
 
   // In transport_input.cpp.
   ActivePeer* authenticate(ByteView bytes, wire::Packet& packet, Nanos now);
-  Peer* meet(const wire::Packet& packet);
+  [[gnu::cold, gnu::noinline]] Peer* meet(const wire::Packet& packet);
   void handle_packet(ActivePeer& active, const wire::Packet& packet, const Datagram& received, Nanos now);
-  void handle_signal(ActivePeer& active, const wire::Header& header, Nanos now);
-  ByteView join_pieces(ActivePeer& active, const wire::Packet& packet);
+  [[gnu::cold, gnu::noinline]] void handle_signal(ActivePeer& active, const wire::Header& header, Nanos now);
+  [[gnu::cold, gnu::noinline]] ByteView join_pieces(ActivePeer& active, const wire::Packet& packet);
   void handle_data(ActivePeer& active, const wire::Packet& packet, const Datagram& received, Nanos now);
 
   // In transport_output.cpp.

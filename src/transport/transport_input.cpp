@@ -10,7 +10,9 @@ constexpr std::size_t kMaxWaitingChallenges = 64;
 
 }  // namespace
 
-void Transport::handle_datagram(const Datagram& received, Nanos now) {
+// The kernel's send path evicts our code from the processor's nearest caches, so every jump costs. Hence the
+// common way is one straight run of code, with the rarer ones kept out of line.
+[[gnu::flatten]] void Transport::handle_datagram(const Datagram& received, Nanos now) {
   ByteView rest = received.bytes;
   do {
     wire::Packet packet;

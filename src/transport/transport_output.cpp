@@ -9,20 +9,19 @@ namespace {
 
 constexpr std::size_t kMaxQueuedBytesPerPeer = 2 * kMiB;
 constexpr std::size_t kMaxParcels = 4096;
-constexpr std::uint32_t kUnheldSendsPerRun = 3;
-constexpr Nanos kRunGapNs = 25 * kMicrosecond;
 constexpr std::uint32_t kAttemptsToDoubtSize = 4;
 constexpr int kProbesToDoubtSize = 2;  // before its rail is given up
 
 }  // namespace
 
-void Transport::send(link::PeerId id, ByteView header, const link::Payload& payload) {
+[[gnu::flatten]] void Transport::send(link::PeerId id, ByteView header, const link::Payload& payload) {
   Peer& peer = peers_.contact(id);
   if (peer.failed) return;
   ActivePeer& active = activate(peer);
   SendQueue& queue = active.sender.queue();
   queue.add_copy(header, payload, peer.shape().room_bytes());
-  if (!active.held || queue.copied_bytes() >= active.hold_limit_bytes) make_ready(active);
+  if (active.held && active.run.add_held(queue.copied_bytes())) return;
+  make_ready(active);
 }
 
 void Transport::lend(link::PeerId id, link::Loan& loan) {
@@ -45,7 +44,7 @@ bool Transport::has_room(link::PeerId id) const {
          (queued_bytes < kMaxQueuedBytesPerPeer && resources_.parcels.in_use() < kMaxParcels);
 }
 
-bool Transport::poll_transmit(Nanos now, Burst& burst) {
+[[gnu::flatten]] bool Transport::poll_transmit(Nanos now, Burst& burst) {
   if (!challenges_.empty()) [[unlikely]] {
     Challenge challenge = challenges_.pop_front();
     const auto path = resources_.random.below(static_cast<std::uint32_t>(resources_.config.paths));
@@ -86,14 +85,11 @@ bool Transport::should_hold(ActivePeer& active, Nanos now) const {
       queue.has_loans() || sender.has_repairs() || active.must_ack(now)) {
     return false;
   }
-  if (active.run_epoch != run_epoch_ || now - active.run_extended_at > kRunGapNs) active.run_length = 0;
-  active.run_epoch = run_epoch_;
-  active.run_extended_at = now;
-  if (++active.run_length <= kUnheldSendsPerRun) return false;
+  if (!active.run.extend(run_epoch_, now)) return false;
   // Half a burst, so that the send that passes the limit seldom spills into a second one.
   const std::size_t packet_bytes = active.peer.packet_bytes;
-  active.hold_limit_bytes = std::max(active.rails.first_in_use().window().burst_bytes(), packet_bytes) / 2;
-  return queue.copied_bytes() < active.hold_limit_bytes;
+  return active.run.hold_up_to(std::max(active.rails.first_in_use().window().burst_bytes(), packet_bytes) / 2,
+                               queue.copied_bytes());
 }
 
 void Transport::release_held() {

@@ -142,6 +142,20 @@ TEST(Acks, RideOnRepliesAndGoAloneWithoutOne) {
   EXPECT_TRUE(cluster.transport(0).drained() && cluster.transport(1).drained());
 }
 
+TEST(Acks, FollowFullPacketsInTheSameSend) {
+  RecordCluster cluster(2, {.packet_bytes = 1472});
+  std::uint64_t without_data = 0;
+  cluster.fabric.faults().drops = [&](std::size_t from, ByteView packet) {
+    without_data += from == 0 && !header_of(packet).has(wire::kHasData) ? 1 : 0;
+    return false;
+  };
+  cluster.send(0, 1, 4 * kMiB);
+  cluster.transfer(1, 0, 4 * kMiB);
+  EXPECT_GT(without_data, cluster.counters(0).lone_acks_sent);
+  EXPECT_EQ(cluster.counters(1).malformed_packets, 0U);
+  EXPECT_EQ(cluster.counters(0).repairs, cluster.counters(1).duplicates) << "a packet was lost";
+}
+
 TEST(Packing, TheFirstFewOfARunLeaveAtOnceAndTheRestShareAPacket) {
   RecordCluster cluster(2);
   for (std::uint64_t sent = 1; sent <= 50; ++sent) {
@@ -156,6 +170,23 @@ TEST(Packing, TheFirstFewOfARunLeaveAtOnceAndTheRestShareAPacket) {
   cluster.send(0, 1, 8);
   cluster.fabric.flush(0);
   EXPECT_EQ(cluster.counters(0).packets_sent, 5U);
+}
+
+TEST(Packing, AfterALongRunOnlyTheFirstLeavesAlone) {
+  RecordCluster cluster(2);
+  const auto sent_at_once = [&](int messages) {
+    const std::uint64_t before = cluster.counters(0).packets_sent;
+    for (int count = 0; count < messages; ++count) {
+      cluster.send(0, 1, 8);
+      cluster.fabric.flush(0);
+    }
+    const std::uint64_t packets = cluster.counters(0).packets_sent - before;
+    cluster.finish();
+    return packets;
+  };
+  EXPECT_EQ(sent_at_once(50), 3U);
+  EXPECT_EQ(sent_at_once(3), 1U);
+  EXPECT_EQ(sent_at_once(3), 3U);
 }
 
 TEST(Packing, CopiesForAStalledPeerAreBoundedAndStopNoOther) {

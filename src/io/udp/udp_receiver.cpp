@@ -15,7 +15,7 @@ namespace spindrift::io {
 namespace {
 
 constexpr std::size_t kLightBytes = kKiB;
-constexpr Nanos kSpinGapNs = 1500;
+constexpr Nanos kSpinGapNs = 4 * kMicrosecond;
 
 template <typename Value>
 Value value_of(const cmsghdr& option) {
@@ -86,7 +86,7 @@ std::size_t UdpReceiver::capacity_bytes() const {
   return static_cast<std::size_t>(bytes) * 3 / 8;
 }
 
-UdpReceiver::Batch UdpReceiver::receive(bool expect_many) {
+[[gnu::flatten]] UdpReceiver::Batch UdpReceiver::receive(bool expect_many) {
   if (!expect_many && bare_reads_suit_) return receive_bare();
   long count = 0;
   if (expect_many) {
@@ -115,7 +115,7 @@ UdpReceiver::Batch UdpReceiver::receive_bare() {
   ++receives_;
   traffic_is_light_ = static_cast<std::size_t>(bytes) <= kLightBytes;
   bare_reads_suit_ = false;
-  const bool interrupted = read_at - empty_at_ > 3 * kSpinGapNs;
+  const bool interrupted = read_at - empty_at_ > 2 * kSpinGapNs;
   datagrams_[0] = {.bytes = ByteView(buffers_).first(bytes),
                    .arrived_at = interrupted ? empty_at_ : read_at,
                    .timed = !interrupted};
@@ -128,7 +128,7 @@ UdpReceiver::Batch UdpReceiver::note_empty(Nanos now) {
   return {.read_at = now};
 }
 
-Datagram UdpReceiver::describe(mmsghdr& received, Nanos now) {
+[[gnu::noinline]] Datagram UdpReceiver::describe(mmsghdr& received, Nanos now) {
   msghdr& message = received.msg_hdr;
   Datagram datagram{.bytes = {static_cast<const std::byte*>(message.msg_iov->iov_base), received.msg_len},
                     .arrived_at = now};

@@ -34,7 +34,7 @@ UdpSender::UdpSender(std::vector<std::shared_ptr<PathSockets>> rails, bool offlo
 
 std::size_t UdpSender::paths() const { return std::ranges::min(rails_, {}, &PathSockets::size)->size(); }
 
-int UdpSender::send(const Burst& burst) {
+[[gnu::flatten]] int UdpSender::send(const Burst& burst) {
   ++sends_;
   int error = 0;
   if (burst.packets() == 1) {
@@ -67,7 +67,7 @@ int UdpSender::send_small(const Burst& burst) {
   });
 }
 
-int UdpSender::send_gathered(const Burst& burst) {
+[[gnu::noinline]] int UdpSender::send_gathered(const Burst& burst) {
   const auto segment_bytes = static_cast<std::uint16_t>(burst.segment_bytes());
   const cmsghdr option{
       .cmsg_len = CMSG_LEN(sizeof(segment_bytes)), .cmsg_level = SOL_UDP, .cmsg_type = UDP_SEGMENT};
@@ -84,7 +84,7 @@ int UdpSender::send_gathered(const Burst& burst) {
   });
 }
 
-int UdpSender::send_each(const Burst& burst) {
+[[gnu::noinline]] int UdpSender::send_each(const Burst& burst) {
   std::size_t sent = 0;
   return send_on_path(burst, [&](int socket, sockaddr* address, socklen_t address_bytes) {
     std::array<mmsghdr, Burst::kMaxPackets> messages;
