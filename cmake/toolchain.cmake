@@ -20,4 +20,10 @@ if(SPINDRIFT_SANITIZERS)
   # This check opens a pipe, and reports a fault wherever a test has used up the descriptors.
   add_compile_options(-fno-sanitize=vptr)
   add_link_options(-fsanitize=${SPINDRIFT_SANITIZERS})
+  # GCC defines these by itself.
+  if(SPINDRIFT_SANITIZERS MATCHES address)
+    add_compile_definitions(__SANITIZE_ADDRESS__)
+  elseif(SPINDRIFT_SANITIZERS MATCHES thread)
+    add_compile_definitions(__SANITIZE_THREAD__)
+  endif()
 endif()

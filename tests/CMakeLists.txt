@@ -13,7 +13,7 @@ function(spindrift_test name)
   target_include_directories(${name}_test PRIVATE ${PROJECT_SOURCE_DIR}/tests)
   target_link_libraries(${name}_test PRIVATE ${arg_LIBRARIES} GTest::gtest_main)
   # Optimising assertion macros takes longer than running them.
-  target_compile_options(${name}_test PRIVATE -Og)
+  target_compile_options(${name}_test PRIVATE $<IF:$<CXX_COMPILER_ID:Clang>,-O0,-Og>)
   gtest_discover_tests(${name}_test TEST_PREFIX ${name}. DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60
     PROPERTIES LABELS ${arg_LABEL} TIMEOUT 180)
 endfunction()

@@ -1,5 +1,5 @@
-// bare_udp SECONDS echo | stream BYTES DEPTH: the limit of any transport on kernel sockets, between lab hosts h1
-// and h2. It has no header, acknowledgement or repair, and uses MPI only to start.
+// bare_udp SECONDS echo | stream BYTES DEPTH: the limit of any transport on kernel sockets, between lab hosts
+// h1 and h2. It has no header, acknowledgement or repair, and uses MPI only to start.
 
 #include <netdb.h>
 #include <netinet/in.h>
@@ -73,7 +73,7 @@ int main(int argc, char** argv) {
   MPI_Comm_rank(MPI_COMM_WORLD, &rank);
   check(argc == 3 || argc == 5, "usage: bare_udp SECONDS echo | stream BYTES DEPTH");
   connect_to(rank == 0 ? "h2" : "h1");
-  const struct Period period = agree_on_period(strtod(argv[1], NULL));
+  const struct Period period = begin_period(strtod(argv[1], NULL));
   if (argc == 5) {
     stream(period, rank == 1, strtoul(argv[3], NULL, 10) * strtoul(argv[4], NULL, 10));
   } else if (rank == 0) {

@@ -14,7 +14,6 @@ struct Period {
   double until;
 };
 
-// All lab hosts share this clock, so separate jobs can agree on a period.
 static inline double now(void) {
   struct timespec time;
   clock_gettime(CLOCK_MONOTONIC, &time);
@@ -28,13 +27,9 @@ static inline void check(bool holds, const char* complaint) {
   abort();
 }
 
-// It begins at MEASURE_FROM, or else soon.
-static inline struct Period agree_on_period(double seconds) {
-  const char* given = getenv("MEASURE_FROM");
+static inline struct Period begin_period(double seconds) {
   MPI_Barrier(MPI_COMM_WORLD);
-  double from = given != NULL ? strtod(given, NULL) : now() + 0.1;
-  MPI_Bcast(&from, 1, MPI_DOUBLE, 0, MPI_COMM_WORLD);
-  check(given == NULL || now() < from, "the job started after MEASURE_FROM");
+  const double from = now() + 0.1;
   return (struct Period){from, from + seconds};
 }
 

@@ -1,4 +1,5 @@
-// messages SECONDS echo | stream BYTES DEPTH | gather BYTES | sum BYTES: times one pattern, and checks its data.
+// messages SECONDS echo | stream BYTES DEPTH | gather BYTES | sum BYTES: times one pattern, and checks its
+// data.
 
 #include <string.h>
 
@@ -37,7 +38,9 @@ static uint64_t* message_of(const struct Batch* batch, int index) {
   return batch->words + (size_t)index * batch->message_words;
 }
 
-static uint64_t mark_of(uint64_t round, int index, int word) { return round << 44 ^ (uint64_t)index << 32 ^ word; }
+static uint64_t mark_of(uint64_t round, int index, int word) {
+  return round << 44 ^ (uint64_t)index << 32 ^ word;
+}
 
 static void mark(const struct Batch* batch, int index, uint64_t round) {
   for (int word = 0; word < batch->message_words; word += 512) {
@@ -47,7 +50,8 @@ static void mark(const struct Batch* batch, int index, uint64_t round) {
 
 static void check_marks(const struct Batch* batch, int index, uint64_t expected_round, uint64_t copies) {
   for (int word = 0; word < batch->message_words; word += 512) {
-    check(message_of(batch, index)[word] == copies * mark_of(expected_round, index, word), "wrong data arrived");
+    check(message_of(batch, index)[word] == copies * mark_of(expected_round, index, word),
+          "wrong data arrived");
   }
 }
 
@@ -78,7 +82,8 @@ static double within(double time, struct Period period) {
 }
 
 // A round that straddles an end of the period counts in part.
-static void time_rounds(struct Period period, void (*play)(const struct Batch*, uint64_t), long bytes, long messages) {
+static void time_rounds(struct Period period, void (*play)(const struct Batch*, uint64_t), long bytes,
+                        long messages) {
   check(bytes >= 8 && messages >= 1 && bytes * messages <= 1L << 32, "the sizes are out of range");
   const struct Batch batch = {malloc(bytes * messages), (int)(bytes / 8), (int)messages,
                               malloc(messages * sizeof(MPI_Request))};
@@ -98,7 +103,8 @@ static void time_rounds(struct Period period, void (*play)(const struct Batch*, 
   const double rate = rounds / (period.until - period.from);
   if (rank == 0) {
     printf("round_ms %f\nlongest_ms %f\n", 1e3 / rate, 1e3 * longest);
-    printf("million_per_s %f\ngbps %f\n", 1e-6 * rate * (double)messages, 8e-9 * rate * (double)(messages * bytes));
+    printf("million_per_s %f\ngbps %f\n", 1e-6 * rate * (double)messages,
+           8e-9 * rate * (double)(messages * bytes));
   }
   free(batch.words);
   free(batch.requests);
@@ -111,7 +117,7 @@ int main(int argc, char** argv) {
   check(argc >= 3 && ranks >= 2, "usage, on two ranks or more: messages SECONDS PATTERN [BYTES [DEPTH]]");
   const char* pattern = argv[2];
   const long bytes = argc > 3 ? strtol(argv[3], NULL, 10) : 8;
-  const struct Period period = agree_on_period(strtod(argv[1], NULL));
+  const struct Period period = begin_period(strtod(argv[1], NULL));
   if (rank == 0) puts("started");
   fflush(stdout);
   if (strcmp(pattern, "echo") == 0) {

@@ -1,46 +1,72 @@
-"""How two jobs share one link."""
+"""How two senders share one link, by the bytes that reach their receivers."""
 import statistics
+import subprocess
 import time
+from collections.abc import Callable
 
 from . import jobs
-from .fabric import fabric, set_tcp_options
-from .jobs import Job, Transport
+from .fabric import LAB, fabric, lab
+from .jobs import Job, JobFailed
 
-# From a queue of 1 ms to one of 33.
-BOTTLENECKS = (("1gbit", "128k", 1), ("2gbit", "512k", 2), ("500mbit", "512k", 0.5), ("500mbit", "2m", 0.5))
-HEAD_START_S = 1
-SETTLING_S = 3
+# Rates in Gb/s, and queues of 1 to 33 ms.
+BOTTLENECKS = ((1, "128k"), (2, "512k"), (0.5, "512k"), (0.5, "2m"))
+SETTLING_S = 2
 SECONDS = 4
 
+# Starts an endless stream from one host to another.
+Stream = Callable[[int, int], "subprocess.Popen[str]"]
 
-def share(first: Transport, second: Transport, rate: str, queue: str) -> tuple[float, float]:
-    """In Gb/s. The second job comes late, and so never sees the queue empty."""
-    with fabric("--hosts 4 --spines 1 --mtu 9000", f"rate {rate} --queue {queue}"):
-        set_tcp_options("congctl cubic")
-        period = {"MEASURE_FROM": str(time.monotonic() + HEAD_START_S + SETTLING_S)}
-        program = [jobs.MESSAGES, str(SECONDS), "stream", "1048576", "16"]
-        early = Job(first, (2, 1), program, variables=period, crowded=True)
-        time.sleep(HEAD_START_S)
-        late = Job(second, (4, 3), program, variables=period, crowded=True)
-        return early.figure("gbps"), late.figure("gbps")
+
+def spindrift(sender: int, receiver: int) -> "subprocess.Popen[str]":
+    job = Job(jobs.SPINDRIFT, (receiver, sender), [jobs.MESSAGES, "60", "stream", "1048576", "64"], crowded=True)
+    job.await_start()
+    return job.process
+
+
+def cubic(sender: int, receiver: int) -> "subprocess.Popen[str]":
+    lab(f"exec h{receiver} iperf3 --server --daemon")
+    time.sleep(0.2)
+    return subprocess.Popen([*LAB, "exec", f"h{sender}", "iperf3", "--client", f"h{receiver}", "-C", "cubic", "-t", "60"],
+                            text=True, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+
+
+def received_gigabits(host: int) -> tuple[float, float]:
+    """And when they were counted."""
+    return 8e-9 * int(lab(f"exec h{host} cat /sys/class/net/eth0/statistics/rx_bytes")), time.monotonic()
+
+
+def shares(first: Stream, second: Stream, gbps: float, queue: str) -> list[float]:
+    """Of the link. The second comes late, and so may never see the queue empty."""
+    with fabric("--hosts 4 --spines 1 --mtu 9000", f"rate {round(1000 * gbps)}mbit --queue {queue}"):
+        streams = [first(1, 2)]
+        time.sleep(0.5)
+        streams.append(second(3, 4))
+        time.sleep(SETTLING_S)
+        before = [received_gigabits(host) for host in (2, 4)]
+        time.sleep(SECONDS)
+        after = [received_gigabits(host) for host in (2, 4)]
+        if any(stream.poll() is not None for stream in streams):
+            raise JobFailed("a stream ended early")
+    for stream in streams:
+        stream.wait()
+    return [(end[0] - start[0]) / (end[1] - start[1]) / gbps for start, end in zip(before, after)]
 
 
 def between_spindrift_jobs(name: str, runs: int) -> bool:
-    for rate, queue, _ in BOTTLENECKS:
-        pairs = [share(jobs.SPINDRIFT, jobs.SPINDRIFT, rate, queue) for _ in range(runs)]
+    for gbps, queue in BOTTLENECKS:
+        pairs = [shares(spindrift, spindrift, gbps, queue) for _ in range(runs)]
         index = statistics.median((one + other) ** 2 / (2 * (one ** 2 + other ** 2)) for one, other in pairs)
-        together = statistics.median(map(sum, pairs))
-        print(f"{name} at {rate}, queue {queue}: Jain's index {index:.3f}, together {together:.3f} Gb/s", flush=True)
+        print(f"{name} at {gbps} Gb/s, queue {queue}: Jain's index {index:.3f}, "
+              f"together {statistics.median(map(sum, pairs)):.0%} of the link", flush=True)
     return True
 
 
 def beside_cubic(name: str, runs: int) -> bool:
-    for rate, queue, gbps in BOTTLENECKS:
-        # They take turns at coming first.
-        pairs = [share(jobs.SPINDRIFT, jobs.TCP, rate, queue) if run % 2 else
-                 share(jobs.TCP, jobs.SPINDRIFT, rate, queue)[::-1] for run in range(runs)]
-        ours, cubic = (statistics.median(figures) / gbps for figures in zip(*pairs))
-        print(f"{name} at {rate}, queue {queue}: spindrift {ours:.0%} of the link, CUBIC {cubic:.0%}", flush=True)
+    for gbps, queue in BOTTLENECKS:
+        for first, second in ((spindrift, cubic), (cubic, spindrift)):
+            early, late = map(statistics.median, zip(*(shares(first, second, gbps, queue) for _ in range(runs))))
+            print(f"{name} at {gbps} Gb/s, queue {queue}: {first.__name__} {early:.0%} of the link, "
+                  f"and {second.__name__}, which came later, {late:.0%}", flush=True)
     return True
 
 

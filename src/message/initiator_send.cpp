@@ -18,7 +18,7 @@ bool affords(const Peer& peer, std::uint64_t first_bytes) {
 
 wire::Envelope envelope_of(const SendRequest& request, std::uint64_t bytes) {
   return {.flags = static_cast<std::uint8_t>((request.tagged ? wire::Envelope::kTagged : 0) |
-                                             (request.remote_data ? wire::Envelope::kHasData : 0)),
+                                             (request.remote_data ? wire::Envelope::kHasCqData : 0)),
           .tag = request.tag,
           .data = request.remote_data.value_or(0),
           .message_bytes = bytes};

@@ -12,7 +12,7 @@ Selector selector_of(const ReceiveRequest& request) {
 Completion describe(const Ticket& ticket, link::PeerId sender, const wire::Envelope& envelope) {
   Completion completion{
       .ticket = ticket, .operation = Operation::kReceive, .peer = sender, .tag = envelope.tag};
-  if (envelope.has(wire::Envelope::kHasData)) completion.remote_data = envelope.data;
+  if (envelope.has(wire::Envelope::kHasCqData)) completion.remote_data = envelope.data;
   return completion;
 }
 

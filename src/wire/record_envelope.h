@@ -18,12 +18,12 @@ inline constexpr std::size_t kMaxEnvelopeBytes = 36;
 struct Envelope {
   enum Flag : std::uint8_t {
     kTagged = 1,
-    kHasData = 2,
+    kHasCqData = 2,
     kAnswerWhenProcessed = 4,  // whole in a receive's buffer, or stored for one
     kAnswerWhenReceived = 8,
     kShortOfCredit = 16,
   };
-  static constexpr std::uint8_t kShortFlags = kTagged | kHasData;
+  static constexpr std::uint8_t kShortFlags = kTagged | kHasCqData;
   static constexpr std::uint8_t kAnswerFlags = kAnswerWhenProcessed | kAnswerWhenReceived;
   static constexpr std::uint8_t kKnownFlags = kShortFlags | kAnswerFlags | kShortOfCredit;
 
@@ -49,7 +49,7 @@ inline ByteView encode(const Envelope& envelope, EnvelopeBuffer& buffer) {
   writer.write(envelope.flags);
   writer.write(envelope.number);
   if (envelope.has(Envelope::kTagged)) writer.write(envelope.tag);
-  if (envelope.has(Envelope::kHasData)) writer.write(envelope.data);
+  if (envelope.has(Envelope::kHasCqData)) writer.write(envelope.data);
   if (!is_short) {
     writer.write(envelope.message_bytes);
     writer.write(envelope.operation_id);
@@ -65,7 +65,7 @@ inline bool decode(ByteView header, std::uint64_t fragment_bytes, Envelope& enve
   envelope.flags = reader.read<std::uint8_t>();
   envelope.number = reader.read<std::uint32_t>();
   envelope.tag = envelope.has(Envelope::kTagged) ? reader.read<std::uint64_t>() : 0;
-  envelope.data = envelope.has(Envelope::kHasData) ? reader.read<std::uint64_t>() : 0;
+  envelope.data = envelope.has(Envelope::kHasCqData) ? reader.read<std::uint64_t>() : 0;
   if (type == RecordType::kShortMessage) {
     if ((envelope.flags & ~Envelope::kShortFlags) != 0 || fragment_bytes > kMaxShortBytes) return false;
     envelope.message_bytes = envelope.first_bytes = static_cast<std::uint32_t>(fragment_bytes);

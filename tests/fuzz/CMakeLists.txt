@@ -1,18 +1,11 @@
-add_compile_options(-Wno-shadow)  # clang objects to a packet flag and an envelope flag of one name
-
 # Programs need clang's libFuzzer, and scripts/fuzz builds them. Any other build lists their sources for the linters.
 if(NOT SPINDRIFT_SANITIZERS MATCHES fuzzer)
   add_library(fuzz_sources OBJECT EXCLUDE_FROM_ALL endpoint_fuzz.cpp packet_fuzz.cpp settings_fuzz.cpp)
   target_compile_definitions(fuzz_sources PRIVATE SPINDRIFT_FUZZ_WITHOUT_ENTRY)
   target_include_directories(fuzz_sources PRIVATE ${PROJECT_SOURCE_DIR}/tests)
   target_link_libraries(fuzz_sources PRIVATE spindrift_runtime)
-  target_compile_options(fuzz_sources PRIVATE -Wno-shadow)
   return()
 endif()
-
-# Instrumenting fmt would take longer than all the rest.
-target_compile_options(spindrift_base PUBLIC -UFMT_HEADER_ONLY)
-target_link_libraries(spindrift_base PUBLIC fmt::fmt)
 
 function(spindrift_fuzzer name)
   cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "SOURCES;LIBRARIES")

@@ -4,6 +4,7 @@
 // misplaced, repeated or stale fragment shows.
 
 #include <algorithm>
+#include <array>
 #include <cstdint>
 #include <cstring>
 #include <vector>
@@ -13,14 +14,26 @@
 
 namespace spindrift::test {
 
+// Plain arithmetic, which is quick even in a test that is built without optimisation.
+[[gnu::no_sanitize("address", "thread", "undefined")]] inline void fill_words(std::uint64_t* words,
+                                                                              std::size_t count,
+                                                                              std::uint64_t first) {
+  for (std::size_t index = 0; index < count; ++index) {
+    const std::uint64_t product = (first + index) * 0x9e3779b97f4a7c15;
+    words[index] = product ^ (product >> 29);
+  }
+}
+
 // Writes the bytes of message `sequence` that start at `offset`.
 inline void fill_pattern(ByteSpan bytes, std::uint64_t sequence, std::uint64_t offset = 0) {
   const std::uint64_t seed = Random(sequence).next();
+  std::array<std::uint64_t, 512> words;
   for (std::size_t done = 0; done < bytes.size();) {
     const std::uint64_t position = offset + done;
-    const std::uint64_t word = Random(seed + position / 8).next() >> (position % 8 * 8);
-    const std::size_t count = std::min<std::size_t>(8 - position % 8, bytes.size() - done);
-    std::memcpy(bytes.data() + done, &word, count);
+    const std::size_t skipped = position % 8;
+    const std::size_t count = std::min(sizeof(words) - skipped, bytes.size() - done);
+    fill_words(words.data(), (skipped + count + 7) / 8, seed + position / 8);
+    std::memcpy(bytes.data() + done, reinterpret_cast<std::byte*>(words.data()) + skipped, count);
     done += count;
   }
 }
