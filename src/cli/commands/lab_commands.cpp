@@ -160,6 +160,9 @@ void add_lab_commands(CLI::App& app, Action& action) {
       ->capture_default_str();
   up.add_option("--mtu", options->topology.mtu_bytes, "Of every link, in bytes")->capture_default_str();
   up.add_option("--family", options->family, "ipv4, ipv6 or both")->capture_default_str();
+  up.add_option("--queues", options->topology.queues, "Of each interface of a host")->capture_default_str();
+  up.add_flag("--fabric-only", options->topology.fabric_only,
+              "Also give each host fab0, with no IP address, on one bridge");
 
   CLI::App& loss = add("loss", lab_loss, "Drop packets at random in the spines", "0.5% s2");
   loss.add_option("percent", options->amount, "From 0 to 100")->required();

@@ -17,7 +17,9 @@
 
 namespace spindrift::cli {
 
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Topology, hosts, spines, leaves, rails, mtu_bytes, ipv4, ipv6)
+// A lab that an earlier version brought up lacks the later fields.
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(Topology, hosts, spines, leaves, rails, mtu_bytes, ipv4, ipv6,
+                                                queues, fabric_only)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(SpineFaults, loss_ppm, rate_bps, cut)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(RailFaults, rate_bps, cut)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Faults, spines, rails)

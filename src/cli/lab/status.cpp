@@ -85,8 +85,11 @@ Words all_addresses(const Topology& topology, int host) {
 std::string lab_as_json(const Lab& lab, const std::vector<SpineStatus>& spines,
                         const std::vector<RailStatus>& rails) {
   const Topology& topology = lab.topology();
-  nlohmann::json status{
-      {"name", lab.name()}, {"mtu_bytes", topology.mtu_bytes}, {"ssh", lab.ssh_path().string()}};
+  nlohmann::json status{{"name", lab.name()},
+                        {"mtu_bytes", topology.mtu_bytes},
+                        {"queues", topology.queues},
+                        {"fabric_only", topology.fabric_only},
+                        {"ssh", lab.ssh_path().string()}};
   for (int host = 1; host <= topology.hosts; ++host) {
     status["hosts"].push_back({{"name", host_name(host)},
                                {"leaf", leaf_of(topology, host)},

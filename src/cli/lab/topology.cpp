@@ -55,6 +55,7 @@ class Planner {
     for (int host = 1; host <= topology_.hosts; ++host) {
       for (int rail = 0; rail < topology_.rails; ++rail) add_interface(host, rail);
     }
+    if (topology_.fabric_only) add_bridge();
     std::vector<Node> nodes;
     nodes.reserve(nodes_.size());
     for (const auto& [name, node] : nodes_) {
@@ -80,7 +81,7 @@ class Planner {
 
   void add_interface(int host, int rail) {
     const Subnet subnet{tier_of_rail(rail), host};
-    add_cable(downlink(topology_, host, rail), {host_name(host), rail_name(rail)}, subnet);
+    add_cable(downlink(topology_, host, rail), {host_name(host), rail_name(rail)}, subnet, topology_.queues);
     for (const Family& family : families_) {
       const std::string reach = rail == 0 ? "default" : family.all_hosts(rail);
       add_route(host_name(host), reach + " via " + family.address(subnet, kUpperEnd));
@@ -92,10 +93,31 @@ class Planner {
     }
   }
 
-  void add_cable(const Port& upper, const Port& lower, Subnet subnet) {
+  void add_bridge() {
+    const std::string name = "b1";
+    nodes_[name].cables += "link add name segment type bridge\n";
+    nodes_[name].addressing += "link set segment addrgenmode none\nlink set segment up\n";
+    for (int host = 1; host <= topology_.hosts; ++host) {
+      const std::string port = "to-" + host_name(host);
+      add_veth({name, port}, {host_name(host), "fab0"}, topology_.queues);
+      nodes_[name].addressing +=
+          fmt::format("link set {0} addrgenmode none\nlink set {0} master segment up\n", port);
+      nodes_[host_name(host)].addressing += fmt::format(
+          "link set fab0 addrgenmode none\nlink set fab0 address 02:5d:01:00:{:02x}:02 up\n", host);
+    }
+  }
+
+  // A packet lands on the queue of the number that it was sent on, which the kernel picks by a hash.
+  void add_veth(const Port& upper, const Port& lower, int queues) {
+    std::string shape = fmt::format("mtu {}", topology_.mtu_bytes);
+    if (queues > 1) shape += fmt::format(" numtxqueues {0} numrxqueues {0}", queues);
     nodes_[upper.node].cables +=
-        fmt::format("link add {0} mtu {1} type veth peer {2} mtu {1} netns {3}{4}\n", upper.device,
-                    topology_.mtu_bytes, lower.device, namespace_prefix_, lower.node);
+        fmt::format("link add {0} {1} type veth peer {2} {1} netns {3}{4}\n", upper.device, shape,
+                    lower.device, namespace_prefix_, lower.node);
+  }
+
+  void add_cable(const Port& upper, const Port& lower, Subnet subnet, int queues = 1) {
+    add_veth(upper, lower, queues);
     configure(upper, subnet, kUpperEnd);
     configure(lower, subnet, kLowerEnd);
   }
@@ -132,7 +154,8 @@ Result<> check_topology(const Topology& topology) {
   for (const auto& [option, value, least, most] :
        {std::tuple("--hosts", topology.hosts, 1, 250), std::tuple("--spines", topology.spines, 1, 64),
         std::tuple("--leaves", topology.leaves, 2, 16), std::tuple("--rails", topology.rails, 1, 8),
-        std::tuple("--mtu", topology.mtu_bytes, 1280, 65535)}) {
+        std::tuple("--mtu", topology.mtu_bytes, 1280, 65535),
+        std::tuple("--queues", topology.queues, 1, 64)}) {
     if (value < least || value > most) {
       return fail(fmt::format("{} {}: expected a number from {} to {}", option, value, least, most));
     }

@@ -18,6 +18,8 @@ struct Topology {
   int mtu_bytes = 1500;
   bool ipv4 = true;
   bool ipv6 = true;
+  int queues = 1;            // of each interface of a host
+  bool fabric_only = false;  // each host also has fab0, with no IP address, on the bridge b1
 };
 
 struct Port {
