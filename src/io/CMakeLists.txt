@@ -9,3 +9,5 @@ spindrift_layer(io
     udp/udp_sender.cpp
   USES base
   LIBRARIES ${CMAKE_DL_LIBS})
+
+add_subdirectory(xdp)

@@ -27,7 +27,7 @@ const std::string& own_file = *new std::string(find_own_file());
 
 Result<const BypassModule*> load_bypass_module(std::string provider_path) {
   if (provider_path.empty()) provider_path = own_file;
-  // Not beside the provider, where libfabric tries to load every file.
+  // An installation has the provider in that folder too; a build has it in lib/libfabric.
   const std::string path =
       real_path(provider_path).parent_path().parent_path() / "spindrift" / "libspindrift-xdp.so";
   void* handle = dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL | RTLD_NODELETE);

@@ -1,0 +1,45 @@
+"""Unmodified MPI programs over the xdp backend."""
+from pathlib import Path
+
+from mpi.test_conformance import CASES, SOURCES
+from mpi.test_lammps import MELT, thermodynamics
+from support.command import require, require_program, run
+from support.mpi import OPEN_MPI_4, OVER_TCP, build, on_lab
+from xdp.hosts import XDP, kernel_datagrams, xdp_lab
+
+
+def test_conformance_with_loss_and_two_ranks_on_four_queues(tmp_path: Path) -> None:
+    with xdp_lab("--hosts", "2", "--queues", "4") as lab:
+        lab.do("loss", "1%")
+        job = [*OPEN_MPI_4.launcher(["h1", "h2"], 2), str(build(OPEN_MPI_4, *SOURCES)), "-window.dynamic"]
+        ended, counters = on_lab(lab, job, tmp_path, XDP)
+        assert f"passed {CASES - 1} cases" in ended.ok().out
+        counters.prove_route(lab, ranks=4, least_bytes=15_000_000)
+    assert {endpoint["xdp"]["queues"] for endpoint in counters.endpoints} == {2}
+    assert counters.total("packets_sent", "xdp") == counters.total("packets_sent")
+    # What lands on the other rank's queues comes through the kernel, and none of it goes to that rank.
+    assert counters.total("packets_received", "xdp") > 1000 and counters.total("receives", "udp") > 1000
+    assert counters.total("stray_packets") < counters.total("packets_received") / 100
+
+
+def test_lammps_with_loss_and_on_fabric_only_interfaces(tmp_path: Path) -> None:
+    require(MELT.exists(), "needs the package lammps-examples")
+    hosts = ["h1", "h2", "h3", "h4"]
+    launcher = OPEN_MPI_4.launcher(hosts)
+    melt = [require_program("lmp", "lammps"), "-in", str(MELT), "-log", "none"]
+    with xdp_lab("--fabric-only") as lab:
+        ended, counters = on_lab(lab, [*launcher, *melt], tmp_path, {**XDP, "FI_SPINDRIFT_IFACE": "fab0"})
+        without_ip = thermodynamics(ended.ok().out)
+        assert {endpoint["interface"] for endpoint in counters.endpoints} == {"fab0"}
+        assert counters.total("bytes_received", "xdp") > 10_000_000 > 10 * sum(lab.spines("bytes"))
+
+        lab.do("loss", "1%")
+        ended, counters = on_lab(lab, [*launcher, *melt], tmp_path, XDP)
+        with_loss = thermodynamics(ended.ok().out)
+        counters.prove_route(lab, ranks=4, least_bytes=10_000_000)
+        # A goodbye may find its peer gone.
+        assert sum(kernel_datagrams(lab, host) for host in hosts) < 100 < counters.total("packets_sent") / 100
+
+        lab.do("heal")
+        over_tcp = thermodynamics(run([*lab.on("h1"), *launcher, *OVER_TCP, *melt], cwd=tmp_path).ok().out)
+    assert len(over_tcp) == 6 and with_loss == over_tcp and without_ip == over_tcp
