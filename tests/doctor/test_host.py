@@ -129,9 +129,12 @@ def test_settings_that_stop_a_job(shared: Lab) -> None:
 def test_xdp_without_privileges(shared: Lab) -> None:
     require((BUILD / "lib/spindrift/libspindrift-xdp.so").exists(), "needs the AF_XDP module")
     xdp = {"FI_SPINDRIFT_BACKEND": "xdp"}
-    assert examine(shared, env=xdp).named() == {}
+    with new_lab("--hosts", "1", "--spines", "1", "--queues", "4") as enough:
+        assert examine(enough, env=xdp).named() == {}
+    assert "ethtool -L eth0 combined 4" in examine(shared, env=xdp).text("few-queues", "cure")
+    assert examine(shared, env={**xdp, "FI_SPINDRIFT_IFACE": "lo"}).named()["xdp-unavailable"] == "error"
     report = examine(shared, plant=f"ulimit -l 64; WRAPPER='{UNPRIVILEGED}'", env=xdp)
-    assert report.named() == {"xdp-unavailable": "error", "low-lock-limit": "error"}
+    assert report.named() == {"xdp-unavailable": "error", "low-lock-limit": "error", "few-queues": "warning"}
     assert "CAP_NET_RAW" in report.text("xdp-unavailable")
 
 

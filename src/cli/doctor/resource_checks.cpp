@@ -81,6 +81,23 @@ bool tracks_our_packets(const info::Host& host) {
   return entries() > before + senders.size() / 2;
 }
 
+void judge_queues(const io::Interface& rail, std::size_t queues, const info::Host& host, JobSize job,
+                  Check& check) {
+  if (rail.loopback) {
+    check.fail("xdp-unavailable", rail.name + " is not an Ethernet interface",
+               "name one in FI_SPINDRIFT_IFACE, or unset FI_SPINDRIFT_BACKEND");
+    return;
+  }
+  if (rail.locator.type == Locator::Type::kMac) return;  // one rank takes them all
+  const std::size_t needed = std::max<std::size_t>(host.in_effect.xdp_queues, 1) * job.ranks_per_host;
+  if (job.ranks_per_host == 1 || queues >= needed) return;
+  check.warn("few-queues",
+             fmt::format("{} ranks want {} queues of {}, which has {}; the kernel carries the packets of a "
+                         "rank that gets none",
+                         job.ranks_per_host, needed, rail.name, queues),
+             fmt::format("ethtool -L {} combined {}, or run fewer ranks on each host", rail.name, needed));
+}
+
 }  // namespace
 
 Check check_socket_buffers(const info::Host& host) {
@@ -159,8 +176,14 @@ Check check_bypass(const info::Host& host, JobSize job) {
       !usable)
     check.fail("xdp-unavailable", usable.error().message,
                "correct that, or unset FI_SPINDRIFT_BACKEND to use kernel sockets");
+  std::uint64_t rails = 0;
+  for (const io::Interface& rail : host.rails.value_or(std::vector<io::Interface>())) {
+    if (rail.standby) continue;
+    ++rails;
+    if (module) judge_queues(rail, (*module)->receive_queues(rail), host, job, check);
+  }
   // The kernel counts the rings of all a user's ranks against one limit.
-  const std::uint64_t needed = kLockedBytesOfRank * job.ranks_per_host;
+  const std::uint64_t needed = kLockedBytesOfRank * job.ranks_per_host * rails;
   if (const rlim_t limit = soft_limit(RLIMIT_MEMLOCK); limit < needed && !has_capability(CAP_IPC_LOCK)) {
     check.fail("low-lock-limit",
                fmt::format("this user may lock {} of memory, and the rings of {} ranks take {}",
