@@ -15,9 +15,9 @@
 namespace spindrift::test {
 
 // Plain arithmetic, which is quick even in a test that is built without optimisation.
-[[gnu::no_sanitize("address", "thread", "undefined")]] inline void fill_words(std::uint64_t* words,
-                                                                              std::size_t count,
-                                                                              std::uint64_t first) {
+__attribute__((no_sanitize("address", "thread", "undefined"))) inline void fill_words(std::uint64_t* words,
+                                                                                      std::size_t count,
+                                                                                      std::uint64_t first) {
   for (std::size_t index = 0; index < count; ++index) {
     const std::uint64_t product = (first + index) * 0x9e3779b97f4a7c15;
     words[index] = product ^ (product >> 29);
