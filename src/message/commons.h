@@ -1,8 +1,5 @@
 #pragma once
 
-#include <algorithm>
-#include <cstdint>
-
 #include "link/carrier.h"
 #include "message/buffer_pool.h"
 #include "message/completion.h"
@@ -23,25 +20,5 @@ struct Commons {
   Statistics statistics;
   BufferPool buffers;
 };
-
-// Whether a carrier could have cut this fragment from a payload of that length.
-inline bool is_part_of(const link::Fragment& fragment, std::uint64_t payload_bytes) {
-  return fragment.offset <= payload_bytes && fragment.bytes <= payload_bytes - fragment.offset &&
-         (fragment.bytes > 0 || payload_bytes == 0);
-}
-
-// Puts a fragment at its offset, and drops what lies beyond the destination's end. Returns how many of its
-// bytes count as arrived: all, or none when the carrier lost them and will bring them again.
-inline std::uint64_t place(const link::Fragment& fragment, const link::Payload& destination) {
-  if (fragment.offset >= destination.size()) return fragment.bytes;
-  const std::uint64_t fitting_bytes = std::min(fragment.bytes, destination.size() - fragment.offset);
-  return fragment.copy_to(destination.slice(fragment.offset, fitting_bytes)) ? fragment.bytes : 0;
-}
-
-inline void set_record(link::Loan& loan, ByteView header, const link::Payload& payload) {
-  std::copy(header.begin(), header.end(), loan.header.begin());
-  loan.header_bytes = static_cast<std::uint8_t>(header.size());
-  loan.payload = payload;
-}
 
 }  // namespace spindrift::message

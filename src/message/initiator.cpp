@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <utility>
 
+#include "message/fragments.h"
+
 namespace spindrift::message {
 namespace {
 

@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "message/atomic_ops.h"
+#include "message/fragments.h"
 #include "message/initiator.h"
 #include "wire/record_access.h"
 

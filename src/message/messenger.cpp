@@ -2,6 +2,7 @@
 
 #include "base/serial.h"
 #include "message/commons.h"
+#include "message/fragments.h"
 #include "message/initiator.h"
 #include "message/receiver.h"
 #include "message/stash.h"

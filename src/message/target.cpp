@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "message/atomic_ops.h"
+#include "message/fragments.h"
 
 namespace spindrift::message {
 namespace {

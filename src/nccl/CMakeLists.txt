@@ -13,6 +13,7 @@ spindrift_layer(nccl
     rdma.cpp
     sendrecv.cpp
     settings.cpp
+    setup.cpp
     staging.cpp
     switchboard.cpp
   USES base

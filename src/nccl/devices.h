@@ -2,39 +2,33 @@
 
 #include <rdma/fabric.h>
 
-#include <cstdint>
-#include <memory>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "nccl/settings.h"
 
 namespace spindrift::nccl {
 
+using Nics = std::vector<fi_info*>;
+
+inline constexpr std::string_view kOurProvider = "spindrift";
+
 // What NCCL sees as one NIC.
 struct Device {
   std::string name;
   std::string pci_path;  // of the first rail; empty for a virtual interface
   int speed_mbps = 0;    // of all its NICs together
-  std::vector<fi_info*> rails;
+  Nics rails;
 };
 
-// Everything that is decided at initialisation.
-struct Setup {
-  Settings settings;
-  Protocol protocol = Protocol::kSendRecv;
-  bool completes_early = false;
-  // rxm over sockets, which in libfabric 1.17 crashes if a connection ends within a write that has completion
-  // data, or if an endpoint is closed within a long receive.
-  bool is_fragile = false;
-  std::string provider;
-  std::uint64_t provider_hash = 0;
-  std::size_t max_message_bytes = 0;
-  std::vector<Device> devices;
-  std::shared_ptr<fi_info> infos;  // owns the devices' rails
-};
+inline std::string_view provider_of(const fi_info* info) { return info->fabric_attr->prov_name; }
 
-// Reads the settings, chooses a provider, devices and a protocol, and logs the choice.
-Setup choose_setup();
+// Our provider if it is offered, else libfabric's first choice; and of its NICs, those that are like the
+// best.
+Nics choose_nics(fi_info* list, const Settings& settings);
+
+// The NICs near one GPU become the rails of one device.
+std::vector<Device> make_devices(const Nics& nics, const Settings& settings);
 
 }  // namespace spindrift::nccl

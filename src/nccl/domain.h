@@ -9,8 +9,8 @@
 #include <vector>
 
 #include "base/bytes.h"
-#include "nccl/devices.h"
 #include "nccl/mutex.h"
+#include "nccl/setup.h"
 #include "nccl/wire.h"
 
 namespace spindrift::nccl {

@@ -3,17 +3,13 @@
 #include <pthread.h>
 
 #include <algorithm>
-#include <csignal>
+
+#include "base/signals_blocked.h"
 
 namespace spindrift::nccl {
 
 Keeper::Keeper() {
-  // The thread inherits the mask, so the application's signals never land on it.
-  sigset_t all, before;
-  sigfillset(&all);
-  pthread_sigmask(SIG_SETMASK, &all, &before);
-  const auto restore = [](sigset_t* mask) { pthread_sigmask(SIG_SETMASK, mask, nullptr); };
-  const std::unique_ptr<sigset_t, decltype(restore)> restorer(&before);
+  const AllSignalsBlocked blocked;
   thread_ = std::thread(&Keeper::run, this);
 }
 

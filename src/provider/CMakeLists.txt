@@ -6,6 +6,7 @@ spindrift_layer(provider
     counter.cpp
     domain.cpp
     endpoint.cpp
+    endpoint_options.cpp
     event_queue.cpp
     fabric.cpp
     hints.cpp

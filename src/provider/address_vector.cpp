@@ -2,12 +2,10 @@
 
 #include <fmt/format.h>
 
-#include <algorithm>
 #include <mutex>
 #include <span>
 
-#include "provider/placement.h"
-#include "wire/address_format.h"
+#include "provider/address_bytes.h"
 
 namespace spindrift::provider {
 namespace {
@@ -34,14 +32,6 @@ Result<Address> decode_peer(const void* bytes, Domain& domain) {
 }
 
 }  // namespace
-
-bool give_address(const Address& address, void* buffer, std::size_t& size) {
-  const wire::EncodedAddress encoded = wire::encode_address(address);
-  const std::size_t copied = buffer == nullptr ? 0 : std::min(size, encoded.size());
-  std::copy_n(encoded.begin(), copied, static_cast<std::byte*>(buffer));
-  size = encoded.size();
-  return copied == size;
-}
 
 int AddressVector::open(Domain& owner, fi_av_attr* attributes, fid_av** opened, void* context) {
   if (attributes == nullptr || attributes->type > FI_AV_TABLE) return -FI_EINVAL;

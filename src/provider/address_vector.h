@@ -16,7 +16,7 @@ namespace spindrift::provider {
 
 // An endpoint's peers by fi_addr_t. It learns each at first use, and its address vector makes it forget.
 struct PeerCache : ListHook<> {
-  runtime::Endpoint* port = nullptr;  // once it is open
+  runtime::Endpoint* port = nullptr;  // once it is enabled
   std::vector<link::PeerId> peers;    // kAnyPeer: not learnt
 };
 
@@ -54,8 +54,5 @@ class AddressVector : public fid_av, public Resource {
   RandomIdMap<std::uint32_t> by_incarnation_;
   IntrusiveList<PeerCache> caches_;
 };
-
-// Copies as much as fits, and sets `size` to what all of it takes. False when it did not fit.
-bool give_address(const Address& address, void* buffer, std::size_t& size);
 
 }  // namespace spindrift::provider

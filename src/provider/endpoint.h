@@ -60,11 +60,13 @@ class Endpoint : public fid_ep, public Resource, public ListHook<> {
   int enable();
   void shut_down();
   int abandon(std::uint64_t flags);
-  int control_op_flags(int command, std::uint64_t& flags);
   int get_name(void* address, std::size_t* size);
+  ssize_t cancel(void* context);
+
+  // In endpoint_options.cpp.
+  int control_op_flags(int command, std::uint64_t& flags);
   int get_option(int level, int name, void* value, std::size_t* size);
   int set_option(int level, int name, const void* value, std::size_t size);
-  ssize_t cancel(void* context);
 
   // These need the lock held. An id of kAnyPeer is a failure.
   link::PeerId peer_id(fi_addr_t index) {

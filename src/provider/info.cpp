@@ -6,6 +6,7 @@
 
 #include "link/payload.h"
 #include "message/requests.h"
+#include "provider/address_bytes.h"
 #include "provider/attributes.h"
 #include "provider/hints.h"
 #include "provider/nic.h"

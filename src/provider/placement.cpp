@@ -7,8 +7,8 @@
 #include <atomic>
 #include <memory>
 
+#include "provider/address_bytes.h"
 #include "runtime/log.h"
-#include "wire/packet.h"
 
 namespace spindrift::provider {
 namespace {
@@ -111,14 +111,6 @@ std::string fabric_name_of(const Rails& rails) {
   std::string name;
   for (const io::Interface& interface : rails) name += (name.empty() ? "" : ",") + io::subnet_of(interface);
   return name;
-}
-
-wire::EncodedAddress encode_location(const Locator& locator) {
-  return wire::encode_address({.max_packet_bytes = wire::kMinPacketBytes, .locators = {locator}});
-}
-
-Result<Address> decode_address(const void* bytes, std::size_t size) {
-  return wire::decode_address({static_cast<const std::byte*>(bytes), size});
 }
 
 Result<Placement> place(const Hints& hints, const char* node, const char* service, std::uint64_t flags) {

@@ -30,9 +30,4 @@ Result<Placement> place(const Hints& hints, const char* node = nullptr, const ch
 // Its subnets, with commas.
 std::string fabric_name_of(const Rails& rails);
 
-// An address that names a host and port, but no endpoint: its incarnation is zero.
-wire::EncodedAddress encode_location(const Locator& locator);
-
-Result<Address> decode_address(const void* bytes, std::size_t size);
-
 }  // namespace spindrift::provider

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <mutex>
 
+#include "io/clock.h"
 #include "provider/domain.h"
 #include "provider/wake_signal.h"
 
@@ -32,8 +33,8 @@ class Waitable : public Resource {
     drive(done());
     if (done()) return;
     const Nanos until_ns = WakeSignal::deadline_ns(timeout_ms);
-    const Nanos spin_until_ns = std::min(until_ns, WakeSignal::now_ns() + kSpinNs);
-    while (!done() && WakeSignal::now_ns() < spin_until_ns) {
+    const Nanos spin_until_ns = std::min(until_ns, io::now() + kSpinNs);
+    while (!done() && io::now() < spin_until_ns) {
       lock.unlock();
       lock.lock();
       drive(false);

@@ -6,9 +6,10 @@
 #include <unistd.h>
 
 #include <cerrno>
-#include <chrono>
 #include <climits>
 #include <utility>
+
+#include "io/clock.h"
 
 namespace spindrift::provider {
 
@@ -16,12 +17,8 @@ bool WakeSignal::supports(fi_wait_obj kind) {
   return kind == FI_WAIT_NONE || kind == FI_WAIT_UNSPEC || kind == FI_WAIT_FD || kind == FI_WAIT_YIELD;
 }
 
-Nanos WakeSignal::now_ns() {
-  return std::chrono::nanoseconds(std::chrono::steady_clock::now().time_since_epoch()).count();
-}
-
 Nanos WakeSignal::deadline_ns(int timeout_ms) {
-  return timeout_ms < 0 ? kNever : now_ns() + timeout_ms * kMillisecond;
+  return timeout_ms < 0 ? kNever : io::now() + timeout_ms * kMillisecond;
 }
 
 void WakeSignal::rearm() {
@@ -57,7 +54,7 @@ void WakeSignal::wake() {
 }
 
 bool WakeSignal::await_change(std::uint32_t seen, Nanos until_ns) {
-  const timespec until{.tv_sec = until_ns / kSecond, .tv_nsec = until_ns % kSecond};
+  const timespec until = io::to_timespec(until_ns);
   return syscall(SYS_futex, &generation_, FUTEX_WAIT_BITSET_PRIVATE, seen, &until, nullptr,
                  FUTEX_BITSET_MATCH_ANY) == 0 ||
          errno == EAGAIN;

@@ -15,7 +15,6 @@ namespace spindrift::provider {
 class WakeSignal {
  public:
   static bool supports(fi_wait_obj kind);
-  static Nanos now_ns();
   static Nanos deadline_ns(int timeout_ms);  // a negative timeout is none
 
   explicit WakeSignal(fi_wait_obj kind) : kind_(kind) {}

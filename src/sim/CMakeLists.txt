@@ -24,6 +24,7 @@ add_library(spindrift_sim_input STATIC
   input/build_faults.cpp
   input/build_scenario.cpp
   input/build_shape.cpp
+  input/describe.cpp
   input/settings.cpp
   input/settings_table.cpp
   input/size_distribution.cpp

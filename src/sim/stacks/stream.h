@@ -17,7 +17,6 @@ class Stream {
   void append(FlowId id);
 
   Sequence end() const { return messages_.empty() ? 0 : messages_.back().end; }
-  Sequence acknowledged() const { return acknowledged_; }
   bool failed() const { return failed_; }
 
   std::uint32_t payload_bytes(Sequence sequence) const;
