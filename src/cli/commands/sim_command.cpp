@@ -1,6 +1,7 @@
 #include <CLI/App.hpp>
 #include <memory>
 
+#include "cli/bench/bench.h"
 #include "cli/commands/commands.h"
 #include "cli/sim/sim.h"
 #include "sim/input/settings.h"
@@ -21,6 +22,20 @@ void add_setting_flags(CLI::App& command, SimOptions& options) {
         ->type_name(has_choices ? "WORD" : std::string(info.form))
         ->group(dot == std::string_view::npos ? "Study" : "[" + std::string(info.key.substr(0, dot)) + "]");
   }
+}
+
+struct MeasuredHosts {
+  std::string path;
+  std::string provider;
+};
+
+// The flags for either term come first.
+Result<> take_host_costs(const MeasuredHosts& measured, SimOptions& options) {
+  if (measured.path.empty()) return {};
+  return bench::read_host_costs(measured.path, measured.provider).map([&](const bench::HostCosts& costs) {
+    for (const auto& [key, text] : {std::pair("host.alpha", costs.alpha), std::pair("host.beta", costs.beta)})
+      options.settings[key] = options.settings[key].value_or(text);
+  });
 }
 
 }  // namespace
@@ -44,14 +59,28 @@ void add_sim_command(CLI::App& app, Action& action) {
       ->type_name("N");
   command.add_option("-j,--jobs", options->threads, "Runs at a time (one on each core)")->type_name("N");
   add_setting_flags(command, *options);
+  const auto measured = std::make_shared<MeasuredHosts>();
+  CLI::Option* costs =
+      command.add_option("--host-costs", measured->path, "Both, as fitted by `spindrift bench --json`")
+          ->type_name("FILE")
+          ->group("[host]");
+  command.add_option("--host-provider", measured->provider, "Whose fit to take from that file (spindrift)")
+      ->type_name("NAME")
+      ->group("[host]")
+      ->needs(costs);
   command.footer(
       "Defaults are in parentheses. Values take units, as in 2MB, 64KiB, 1.5us and 400Gbps.\n\n"
       "Examples:\n"
       "  spindrift sim --workload incast --hosts 128 --ranks 49 --report incast.html\n"
       "  spindrift sim --topology tree.topo --traffic flows.cm --transport srd,roce --json\n"
       "  spindrift sim --workload ring --size 8MB --compute 2ms --sweep 4,16,64");
-  command.callback(
-      [options, &action] { action = [options] { return run_simulations(*options).map([] { return 0; }); }; });
+  command.callback([options, measured, &action] {
+    action = [options, measured] {
+      return take_host_costs(*measured, *options).and_then([&] { return run_simulations(*options); }).map([] {
+        return 0;
+      });
+    };
+  });
 }
 
 }  // namespace spindrift::cli

@@ -27,14 +27,27 @@ std::string tick_label(double value) {
                                                               : fmt::format("{:g}", value);
 }
 
+std::string binary_label(double value) {
+  for (const auto& [factor, prefix] :
+       {std::pair(0x1p30, "Gi"), std::pair(0x1p20, "Mi"), std::pair(0x1p10, "Ki")}) {
+    if (value >= factor) return fmt::format("{:g}{}", value / factor, prefix);
+  }
+  return fmt::format("{:g}", value);
+}
+
 // Maps values to one direction of the picture.
 class Scale {
  public:
   Scale(const Axis& axis, std::vector<double> values, double from, double to)
-      : logarithmic_(axis.logarithmic), ticks_(axis.ticks), from_(from), to_(to) {
+      : logarithmic_(axis.logarithmic),
+        binary_(axis.logarithmic && axis.binary),
+        ticks_(axis.ticks),
+        from_(from),
+        to_(to) {
     std::erase_if(values, [&](double value) { return !takes(value); });
     if (values.empty()) values = {1};
     const auto [least, most] = std::ranges::minmax(values);
+    if (ticks_.empty() && binary_) choose_binary_ticks(least, most);
     if (ticks_.empty()) logarithmic_ ? choose_log_ticks(least, most) : choose_linear_ticks(least, most);
     least_ = level(std::min(least, ticks_.front()));
     span_ = level(std::max(most, ticks_.back())) - least_;
@@ -45,6 +58,7 @@ class Scale {
     return from_ + (to_ - from_) * (span_ > 0 ? (level(value) - least_) / span_ : 0.5);
   }
   const std::vector<double>& ticks() const { return ticks_; }
+  std::string label(double tick) const { return binary_ ? binary_label(tick) : tick_label(tick); }
 
  private:
   double level(double value) const { return logarithmic_ ? std::log10(value) : value; }
@@ -75,7 +89,15 @@ class Scale {
     }
   }
 
+  void choose_binary_ticks(double least, double most) {
+    const int first = std::ilogb(least);
+    const int last = std::ilogb(most);
+    for (int power = first; power <= last; power += (last - first) / 10 + 1)
+      ticks_.push_back(std::ldexp(1, power));
+  }
+
   bool logarithmic_;
+  bool binary_;
   std::vector<double> ticks_;
   double from_;
   double to_;
@@ -92,7 +114,7 @@ std::string horizontal_axis(const Scale& scale, std::string_view label, double l
   std::string svg;
   for (const double tick : scale.ticks()) {
     svg += fmt::format(R"(<path class="grid" d="M{:.1f} {}V{}"/>)", scale(tick), kPlotTop, bottom);
-    svg += svg_text(scale(tick), bottom + 16, "middle", tick_label(tick));
+    svg += svg_text(scale(tick), bottom + 16, "middle", scale.label(tick));
   }
   return svg + svg_text((left + kPlotRight) / 2, bottom + 36, "middle", label);
 }
@@ -145,6 +167,7 @@ std::string draw(const LinePlot& plot) {
       xs.push_back(point.x);
       ys.push_back(point.y);
     }
+    for (const Series::Point& point : series.model) ys.push_back(point.y);
   }
   const Scale x(plot.x, xs, kLeft, kPlotRight);
   const Scale y(plot.y, ys, kBottom, kPlotTop);
@@ -152,7 +175,7 @@ std::string draw(const LinePlot& plot) {
   std::string svg = horizontal_axis(x, plot.x.label, kLeft, kBottom);
   for (const double tick : y.ticks()) {
     svg += fmt::format(R"(<path class="grid" d="M{} {:.1f}H{}"/>)", kLeft, y(tick), kPlotRight);
-    svg += svg_text(kLeft - 6, y(tick) + 4, "end", tick_label(tick));
+    svg += svg_text(kLeft - 6, y(tick) + 4, "end", y.label(tick));
   }
   svg += "<g transform=\"rotate(-90)\">" + svg_text(-(kPlotTop + kBottom) / 2, 12, "middle", plot.y.label) +
          "</g>";
@@ -163,6 +186,8 @@ std::string draw(const LinePlot& plot) {
     const std::string_view colour =
         series.is_reference ? kReferenceColour : kColours[index % kColours.size()];
     svg += draw_series(series, colour, series.is_reference || index >= kColours.size(), x, y);
+    if (!series.model.empty())
+      svg += draw_series({.points = series.model, .is_reference = true}, colour, true, x, y);
     legend += legend_entry(series.name, colour);
   }
   return figure_of(plot.title, kBottom + kAxisRoom, svg, legend);

@@ -12,6 +12,7 @@ struct Axis {
   std::string label;
   bool logarithmic = false;   // points at or below zero are then left out
   std::vector<double> ticks;  // chosen from the data when empty
+  bool binary = false;        // a logarithmic one is then marked at powers of two, as in 64Ki
 };
 
 struct Series {
@@ -23,6 +24,7 @@ struct Series {
   std::string name;
   std::vector<Point> points;
   bool is_reference = false;  // drawn dashed and grey
+  std::vector<Point> model;   // of these points; drawn dashed in their colour
 };
 
 // The nth series has the same colour in every plot.

@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include "cli/report/destinations.h"
 #include "cli/sim/output.h"
 #include "cli/sim/scenario_file.h"
 #include "cli/system/files.h"
@@ -26,27 +27,12 @@ Result<sim::Study> study_from(const SimOptions& options) {
   }
 }
 
-// Before the work, and without touching what the file holds.
-Result<> check_writable(const std::string& path) {
-  if (path.empty()) return {};
-  std::FILE* file = std::fopen(path.c_str(), "ae");
-  if (file == nullptr) return fail_with_errno("cannot write " + path);
-  std::fclose(file);
-  return {};
-}
-
 Result<> save_flows(const std::string& path, const std::vector<SimRun>& runs) {
   std::FILE* file = std::fopen(path.c_str(), "we");
   if (file == nullptr) return fail_with_errno("cannot write " + path);
   write_flows_csv(runs, file);
   const bool failed = std::ferror(file) != 0;
   if (std::fclose(file) != 0 || failed) return fail_with_errno("cannot write " + path);
-  return {};
-}
-
-Result<> print_results(const std::string& text) {
-  if (std::fputs(text.c_str(), stdout) < 0 || std::fflush(stdout) != 0)
-    return fail_with_errno("cannot write the results");
   return {};
 }
 

@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <thread>
 
+#include "cli/report/destinations.h"
 #include "cli/system/process.h"
 #include "cli/system/terminal.h"
 #include "cli/top/formats.h"
@@ -104,10 +105,7 @@ Result<> replace_file(const std::string& path, const std::string& text) {
 }
 
 Result<> put_out(const Options& options, const std::string& text) {
-  if (!options.output_path.empty()) return replace_file(options.output_path, text);
-  if (std::fputs(text.c_str(), stdout) < 0 || std::fflush(stdout) != 0)
-    return fail_with_errno("cannot write");
-  return {};
+  return options.output_path.empty() ? print_results(text) : replace_file(options.output_path, text);
 }
 
 Result<> print_readings(const Options& options) {

@@ -1,0 +1,21 @@
+#pragma once
+
+#include <rdma/fabric.h>
+#include <rdma/fi_errno.h>
+
+namespace spindrift::cli::bench {
+
+// The few calls of libfabric that are not inline. The command has to start where the library is missing.
+struct Library {
+  // Loads it on first use, or throws a Failure.
+  static const Library& get();
+
+  decltype(&fi_version) version;
+  decltype(&fi_getinfo) getinfo;
+  decltype(&fi_dupinfo) dupinfo;
+  decltype(&fi_freeinfo) freeinfo;
+  decltype(&fi_fabric) fabric;
+  decltype(&fi_strerror) strerror;
+};
+
+}  // namespace spindrift::cli::bench

@@ -1,0 +1,23 @@
+#pragma once
+
+#include "cli/bench/results.h"
+#include "cli/report/table.h"
+
+namespace spindrift::cli::bench {
+
+// Between which hosts, and for each provider over what.
+Words describe_setting(const Results& results);
+std::string describe(Operation operation);
+// The flags that give the simulator the first fit for messages; empty without one.
+std::string simulator_hint(const Results& results);
+
+// Each has only its heading when there is nothing to show.
+Table figures_table(const Results& results, Operation operation);
+Table fits_table(const Results& results);
+
+std::string results_text(const Results& results);
+std::string results_csv(const Results& results);
+std::string results_json(const Results& results);
+std::string report_html(const Results& results);
+
+}  // namespace spindrift::cli::bench

@@ -1,0 +1,69 @@
+#pragma once
+
+// What a session says to its two agents, and they to it. Each line gets one answer, or `error TEXT`:
+//
+//   spindrift-bench 1 measure|end     only to a listener, first on each connection; answered with `ok`
+//   open SETUP                        `card CARD`
+//   meet CARD                         `ok`
+//   run RUN                           `done TIMING`
+//
+// Reading any of them checks every field, and throws a Failure.
+
+#include <array>
+
+#include "cli/bench/plan.h"
+
+namespace spindrift::cli::bench {
+
+inline constexpr const char* kGreeting = "spindrift-bench";
+inline constexpr const char* kProtocolVersion = "1";
+
+struct Setup {
+  std::string provider;
+  bool needs_rma = false;
+  bool shared_memory = true;
+  std::uint64_t most_bytes = 0;
+};
+
+// An agent's open endpoint. Its names are printable.
+struct Card {
+  std::string address;  // bytes
+  std::uint64_t key = 0;
+  std::uint64_t base = 0;  // of its registered memory, as RMA names it
+  std::string host;
+  std::string provider;  // with any layer over it
+  std::string domain;
+  std::string libfabric;
+};
+
+// A round is one operation in a test of latency, and a window of them in a stream.
+struct Run {
+  Operation operation = Operation::kSend;
+  std::uint64_t bytes = 0;
+  std::uint64_t window = 0;  // zero: latency
+  std::uint64_t rounds = 0;
+  std::uint64_t seed = 0;
+  Nanos limit_ns = 0;
+};
+
+inline constexpr std::array kQuantiles{0.0, 0.5, 0.9, 0.99, 0.999, 1.0};
+
+struct Timing {
+  Nanos elapsed_ns = 0;
+  std::array<Nanos, kQuantiles.size()> round_ns{};
+};
+
+Words to_words(const Setup& setup);
+Words to_words(const char* verb, const Card& card);
+Words to_words(const Run& run);
+Words to_words(const Timing& timing);
+Words error_words(std::string_view cause);
+
+Setup read_setup(const Words& words);
+Card read_card(const char* verb, const Words& words);
+Run read_run(const Words& words, const Setup& setup);
+Timing read_timing(const Words& words);
+// Throws the other end's error, if that is what they are.
+void check_for_error(const Words& words);
+
+}  // namespace spindrift::cli::bench
