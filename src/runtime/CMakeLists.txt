@@ -3,12 +3,14 @@ spindrift_layer(runtime
     client.cpp
     departures.cpp
     endpoint.cpp
+    endpoint_counters.cpp
     engine.cpp
     huge_page_memory.cpp
     identity.cpp
     log.cpp
     network.cpp
     network_bypass.cpp
+    network_sockets.cpp
     router.cpp
     settings.cpp
     settings_table.cpp

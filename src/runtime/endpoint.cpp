@@ -57,9 +57,8 @@ Result<std::unique_ptr<Endpoint>> Endpoint::open(Engine& engine, const Settings&
                     .max_packet_bytes = sockets->max_packet_bytes,
                     .locators = sockets->locators,
                     .wants_checksums = settings.checksums};
-  inform(fmt::format("listening on {} ({}): packets of {} bytes, {} paths, segmentation offload {}",
-                     to_string(own.locators[0]), io::names_of(interfaces), own.max_packet_bytes,
-                     sockets->sender.paths(), sockets->sender.segments() ? "on" : "off"));
+  inform(fmt::format("listening on {} ({}): {}", to_string(own.locators[0]), io::names_of(interfaces),
+                     sockets->describe()));
 
   std::unique_ptr<Endpoint> opened(new Endpoint(engine, settings, own, completions));
   Endpoint& self = *opened;
@@ -145,6 +144,7 @@ bool Endpoint::forget(link::PeerId peer) {
 }
 
 void Endpoint::flush() {
+  untimed_polls_left_ = 0;
   router_.poll_self();
   if (network_->transport().wants_to_transmit()) {
     network_->transmit();
@@ -201,10 +201,13 @@ bool Endpoint::network_can_wait() {
 
 bool Endpoint::poll_local() {
   if (std::exchange(shm_asleep_, false)) shm_->wake();
-  return shm_->poll();
+  const bool worked = shm_->poll();
+  if (worked) untimed_polls_left_ = 0;
+  return worked;
 }
 
 [[gnu::always_inline]] inline void Endpoint::poll_kernel() {
+  untimed_polls_left_ = 0;
   network_->poll();
   router_.poll_self();
   // Not with a packet in hand, which the caller is waiting for.
@@ -228,7 +231,7 @@ Nanos Endpoint::serve(std::vector<pollfd>& waits) {
   transport::Transport& transport = network_->transport();
   transport.end_runs();
   poll_everything();
-  waits.push_back({.fd = network_->fd(), .events = POLLIN});
+  network_->add_waits(waits);
   if (shm_) {
     waits.push_back({.fd = shm_->fd(), .events = POLLIN});
     shm_asleep_ = shm_->prepare_to_sleep();
@@ -264,48 +267,6 @@ bool Endpoint::serve_until(Nanos deadline, bool (Endpoint::*finished)() const) {
     ppoll(waits.data(), waits.size(), &pause, nullptr);
     engine_.lock();
   }
-}
-
-// A job is worth running even if nobody can watch it.
-void Endpoint::start_live_counters() {
-  auto live = LiveCounters::open([this](Nanos now) { return compose_snapshot(now); });
-  const Result<> attached = live.and_then([&](const auto& client) { return engine_.attach(*client); });
-  if (attached) {
-    live_counters_ = std::move(*live);
-  } else {
-    warn("`spindrift top` will not see this endpoint: " + attached.error().message);
-  }
-}
-
-std::optional<std::string> Endpoint::compose_snapshot(Nanos now) {
-  if (!survey_) survey_ = std::make_unique<PeerSurvey>();
-  if (!survey_->advance(network_->transport(), now)) return std::nullopt;
-  StatsFile stats = counters();
-  stats.begin_section("now");
-  std::exchange(survey_, nullptr)->report(stats);
-  return stats.json();
-}
-
-StatsFile Endpoint::counters() const {
-  StatsFile stats;
-  stats.text("interface", interface_name_);
-  stats.text("address", to_string(address().locators[0]));
-  stats.count("age_us", (io::now() - opened_at_) / kMicrosecond);
-  network_->report(stats);
-  stats.begin_section("shm");
-  if (shm_) shm_->report(stats);
-  stats.begin_section("messages");
-  messenger_->report(stats);
-  stats.count("bytes_to_self", router_.self().bytes_delivered());
-  stats.begin_section("memory");
-  stats.count("reserved_huge_page_bytes", huge_pages_ ? huge_pages_->reserved_bytes() : 0);
-  stats.count("transparent_huge_page_bytes", huge_pages_ ? huge_pages_->transparent_bytes() : 0);
-  return stats;
-}
-
-void Endpoint::write_counters() const {
-  if (const Result<> written = counters().write_to(settings_.stats_dir); !written)
-    warn(written.error().message);
 }
 
 void Endpoint::announce_failure(link::PeerId peer, link::PeerFailure failure) {

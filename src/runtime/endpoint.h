@@ -66,11 +66,13 @@ class Endpoint final : Client, message::CompletionSink, Departures::Layers {
   bool serve_until(Nanos deadline, bool (Endpoint::*finished)() const);
   bool delivered_all() const;
   bool peers_have_left() const { return network_->transport().active_peers() == 0; }
+  void announce_failure(link::PeerId peer, link::PeerFailure failure);
+
+  // In endpoint_counters.cpp.
   void start_live_counters();
   std::optional<std::string> compose_snapshot(Nanos now);
   StatsFile counters() const;
   void write_counters() const;
-  void announce_failure(link::PeerId peer, link::PeerFailure failure);
 
   bool is_listed(link::PeerId peer) override { return is_listed_ && is_listed_(peer_address(peer)); }
   bool may_be_alive(link::PeerId peer) override { return router_.may_be_alive(peer); }

@@ -11,6 +11,11 @@
 
 namespace spindrift::runtime {
 
+inline std::size_t ip_and_udp_bytes(const Locator& locator) {
+  if (locator.type == Locator::Type::kMac) return 8;
+  return locator.type == Locator::Type::kIpv4 ? 28 : 48;
+}
+
 // The SRD transport joined to its sockets and the clock.
 class Network {
  public:
@@ -37,7 +42,6 @@ class Network {
 
   transport::Transport& transport() { return transport_; }
   const transport::Transport& transport() const { return transport_; }
-  int fd() const { return sockets_.receiver->fd(); }
   // What to sleep on until a packet comes.
   void add_waits(std::vector<pollfd>& waits) const;
 
