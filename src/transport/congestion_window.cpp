@@ -78,7 +78,7 @@ double CongestionWindow::next_window_bytes(Nanos now, DelayEstimator& delay) {
                           .limited = round_.limited,
                           .lost = round_.may_have_overflowed || 2 * round_.marked_samples > round_.samples},
                          senders_)) {
-    delay.keep_base(now);
+    if (rivalry_.delay_varies()) delay.keep_base(now);
     return rivalry_.window_bytes();
   }
 

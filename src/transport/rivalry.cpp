@@ -1,11 +1,13 @@
 #include "transport/rivalry.h"
 
 #include <algorithm>
+#include <cmath>
 #include <utility>
 
 namespace spindrift::transport {
 namespace {
 
+constexpr std::size_t kMostSenders = 4;  // more may hold a long queue by their least windows alone
 constexpr int kStarvedRounds = 8;
 constexpr Nanos kStarvedNs = 30 * kMillisecond;
 constexpr Nanos kStandAsidePeriodNs = 2 * kSecond;
@@ -23,14 +25,18 @@ bool Rivalry::end_round(const Round& round, std::size_t senders) {
   const Nanos period = round.time_of_day / kStandAsidePeriodNs;
   const bool new_period = std::exchange(period_, period) != period;
   if (window_bytes_ == 0) {
-    if (!is_starved(round)) return false;
+    if (senders > kMostSenders || !is_starved(round)) return false;
     window_bytes_ = 2 * packet_bytes_;
     starting_losses_ = kStartingLosses;
-  } else if (round.queue_ratio < 0.25) {
+    delay_varies_ = true;
+  } else if (round.queue_ratio < 0.25 || senders > 2 * kMostSenders) {
     window_bytes_ = 0;
     starved_rounds_ = rounds_aside_ = 0;
   } else if (rounds_aside_ > 0) {
-    --rounds_aside_;
+    if (--rounds_aside_ == 0) {
+      const double before = std::exchange(queue_ratio_aside_, round.queue_ratio);
+      delay_varies_ = std::abs(round.queue_ratio - before) > before / 20;
+    }
   } else if (new_period) {
     rounds_aside_ = kRoundsAside;
   } else {

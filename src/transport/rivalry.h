@@ -26,6 +26,8 @@ class Rivalry {
   // True when it decides the next window.
   bool end_round(const Round& round, std::size_t senders);
   double window_bytes() const { return rounds_aside_ > 0 ? packet_bytes_ / 2 : window_bytes_; }
+  // A rival's queue rises and falls. A delay that does not may be a route that has become longer.
+  bool delay_varies() const { return delay_varies_; }
 
  private:
   bool is_starved(const Round& round);
@@ -36,8 +38,10 @@ class Rivalry {
   Nanos starved_since_ = 0;
   Nanos period_ = 0;
   int starved_rounds_ = 0;
-  int rounds_aside_ = 0;     // that are left
-  int starting_losses_ = 0;  // until so many more, the window grows fast
+  int rounds_aside_ = 0;          // that are left
+  int starting_losses_ = 0;       // until so many more, the window grows fast
+  double queue_ratio_aside_ = 0;  // the last time
+  bool delay_varies_ = true;
   bool just_cut_ = false;
 };
 

@@ -118,7 +118,7 @@ void Transport::handle_packet(ActivePeer& active, const wire::Packet& packet, co
 
   if (header.has(wire::kHasData)) {
     handle_data(active, packet, received, now);
-  } else {
+  } else if (header.has(wire::kPing) || header.has(wire::kPong) || header.has(wire::kPadded)) {
     handle_signal(active, header, now);
   }
   if (!resources_.finished_loans.empty()) return_loans(peer.id, true);

@@ -64,6 +64,7 @@ bool Transport::has_room(link::PeerId id) const {
       ready_.push_back(*active);
     }
     if (!wrote) continue;
+    active->released = !active->sender.queue().empty();  // the rest of a message is no new send
     count(burst);
     return true;
   }

@@ -189,6 +189,14 @@ TEST(Packing, AfterALongRunOnlyTheFirstLeavesAlone) {
   EXPECT_EQ(sent_at_once(3), 3U);
 }
 
+TEST(Packing, TheEndOfALoneMessageIsNotHeld) {
+  RecordCluster cluster(2, {.packet_bytes = 1472});
+  cluster.send(0, 1, 15'000);
+  cluster.fabric.flush(0);
+  EXPECT_GT(cluster.counters(0).bytes_sent, 15'000U);
+  EXPECT_FALSE(cluster.transport(0).holds_messages());
+}
+
 TEST(Packing, CopiesForAStalledPeerAreBoundedAndStopNoOther) {
   RecordCluster cluster(3);
   cluster.fabric.host(1).paused_until = cluster.fabric.now() + kSecond;

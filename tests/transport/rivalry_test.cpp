@@ -21,6 +21,11 @@ class SharedQueue {
 
   void start_tcp() { tcp_bytes_ = 0.7 * buffer_bytes_; }
   void stop_tcp() { tcp_bytes_ = 0; }
+  void lengthen_route(Nanos by_ns) { detour_ns_ = by_ns; }
+  void aim_at_one_receiver() {
+    for (Sender& sender : senders_) sender.window.set_credit(config_.max_window_bytes, senders_.size());
+  }
+  Nanos base_ns() const { return senders_.front().delay.base_ns(); }
 
   struct Outcome {
     double our_share = 0;
@@ -33,7 +38,8 @@ class SharedQueue {
       double ours = 0;
       for (const Sender& sender : senders_) ours += static_cast<double>(sender.window.limit_bytes());
       const double queued = ours + tcp_bytes_;
-      const Nanos rtt_ns = kBaseNs + static_cast<Nanos>(std::min(queued, buffer_bytes_) / bytes_per_ns_);
+      const Nanos rtt_ns =
+          kBaseNs + detour_ns_ + static_cast<Nanos>(std::min(queued, buffer_bytes_) / bytes_per_ns_);
       end_round(rtt_ns, queued > buffer_bytes_);
       outcome.our_share += ours / queued * static_cast<double>(rtt_ns) / static_cast<double>(duration_ns);
       outcome.longest_rtt_ns = std::max(outcome.longest_rtt_ns, rtt_ns);
@@ -72,6 +78,7 @@ class SharedQueue {
   double bytes_per_ns_;
   double buffer_bytes_;
   double tcp_bytes_ = 0;
+  Nanos detour_ns_ = 0;
   Nanos now_ = kSecond;
   std::deque<Sender> senders_;
 };
@@ -94,6 +101,21 @@ TEST(Rivalry, TheQueueDrainsOnceTheTcpHasGone) {
     link.run_for(2500 * kMillisecond);
     EXPECT_LT(link.run_for(5 * kSecond).longest_rtt_ns, 3 * kMillisecond) << senders;
   }
+}
+
+TEST(Rivalry, AnIncastOnASlowLinkIsNotTakenForOne) {
+  SharedQueue link(48, 0.25, 4 * kMiB);
+  link.aim_at_one_receiver();
+  link.run_for(kSecond);
+  EXPECT_LT(link.run_for(5 * kSecond).longest_rtt_ns, 6 * kMillisecond);
+}
+
+TEST(Rivalry, ALongerRouteBecomesTheNewBase) {
+  SharedQueue link(1, 10, 4 * kMiB);
+  link.run_for(kSecond);
+  link.lengthen_route(5 * kMillisecond);
+  link.run_for(30 * kSecond);
+  EXPECT_GE(link.base_ns(), 5 * kMillisecond);
 }
 
 TEST(Rivalry, OurOwnKindAreNotTakenForRivals) {
