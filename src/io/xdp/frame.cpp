@@ -11,6 +11,8 @@ namespace {
 
 constexpr std::uint8_t kHopLimit = 64;
 constexpr std::size_t kShortestFrameBytes = 60;
+constexpr std::size_t kBulkPieceBytes = 1024;
+constexpr std::size_t kCacheLineBytes = 64;
 constexpr std::uint16_t kAllOnes = 0xffff;
 
 template <typename Value>
@@ -51,6 +53,12 @@ std::uint16_t pseudo_header_sum(Locator::Type type, const std::byte* udp, std::s
   return sum_of(udp - address_bytes, address_bytes, big_endian(IPPROTO_UDP) + big_endian(udp_bytes));
 }
 
+// The next packet of a long message starts where this one ends. A prefetch past a buffer's end is harmless.
+void prefetch_sequel(const iovec& piece) {
+  const auto* end = static_cast<const std::byte*>(piece.iov_base) + piece.iov_len;
+  for (std::size_t at = 0; at < piece.iov_len; at += kCacheLineBytes) __builtin_prefetch(end + at);
+}
+
 void write_ipv4(const FrameAddresses& addresses, std::size_t udp_bytes, std::byte* at) {
   iphdr header{.ihl = 5,
                .version = 4,
@@ -87,6 +95,8 @@ std::size_t write_frame(const FrameAddresses& addresses, std::span<const iovec> 
     std::memcpy(udp + udp_bytes, piece.iov_base, piece.iov_len);
     udp_bytes += piece.iov_len;
   }
+
+  if (!pieces.empty() && pieces.back().iov_len >= kBulkPieceBytes) prefetch_sequel(pieces.back());
 
   std::uint16_t ethertype = kFabricEthertype;
   if (type == Locator::Type::kIpv4) {
