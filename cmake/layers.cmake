@@ -13,4 +13,8 @@ function(spindrift_layer name)
   add_library(spindrift_${name} STATIC ${arg_SOURCES})
   target_include_directories(spindrift_${name} PUBLIC ${root})
   target_link_libraries(spindrift_${name} PUBLIC ${arg_USES} ${arg_LIBRARIES})
+  # Their tests spend less time in them than optimising the instrumented code would take.
+  if(SPINDRIFT_SANITIZERS AND name MATCHES "^(crypto|io|runtime|provider|nccl)$")
+    target_compile_options(spindrift_${name} PRIVATE -O0)
+  endif()
 endfunction()

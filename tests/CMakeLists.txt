@@ -1,6 +1,9 @@
 find_package(GTest REQUIRED)
 include(GoogleTest)
 
+# Optimising assertion macros takes longer than running them.
+set(SPINDRIFT_TEST_OPTIMISATION $<IF:$<CXX_COMPILER_ID:Clang>,-O0,-Og>)
+
 # spindrift_test(NAME SOURCES file... [LIBRARIES target...] [LABEL label]) builds NAME_test and registers its
 # cases. Labels: unit (the default) also runs under ASan and UBSan; threaded under TSan as well.
 function(spindrift_test name)
@@ -12,8 +15,7 @@ function(spindrift_test name)
   set_target_properties(${name}_test PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/bin)
   target_include_directories(${name}_test PRIVATE ${PROJECT_SOURCE_DIR}/tests)
   target_link_libraries(${name}_test PRIVATE ${arg_LIBRARIES} GTest::gtest_main)
-  # Optimising assertion macros takes longer than running them.
-  target_compile_options(${name}_test PRIVATE $<IF:$<CXX_COMPILER_ID:Clang>,-O0,-Og>)
+  target_compile_options(${name}_test PRIVATE ${SPINDRIFT_TEST_OPTIMISATION})
   gtest_discover_tests(${name}_test TEST_PREFIX ${name}. DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60
     PROPERTIES LABELS ${arg_LABEL} TIMEOUT 180)
 endfunction()

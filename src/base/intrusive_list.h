@@ -48,7 +48,6 @@ class IntrusiveList {
   T* next(const T& current) const { return item(static_cast<const Hook&>(current).next_); }
 
   void push_back(T& added) { insert_before(head_, added); }
-  void push_front(T& added) { insert_before(*head_.next_, added); }
 
   T* pop_front() {
     T* first = front();

@@ -138,11 +138,11 @@ void read_peer_timeout(Settings& settings) {
   const std::string_view text = value;
   double count = 0;
   const char* unit = std::from_chars(text.begin(), text.end(), count).ptr;
-  const double seconds = count * (is_word(unit, {"ms"})  ? 1e-3
-                                  : is_word(unit, {"s"}) ? 1
-                                  : is_word(unit, {"m"}) ? 60
-                                  : is_word(unit, {"h"}) ? 3600
-                                                         : 0);
+  const double seconds = count * (is_word(unit, {"ms"})         ? 1e-3
+                                  : is_word(unit, {"s"})        ? 1
+                                  : is_word(unit, {"m", "min"}) ? 60
+                                  : is_word(unit, {"h"})        ? 3600
+                                                                : 0);
   if (!(seconds >= 0.1 && seconds <= 3.6e6))
     refuse_value(kName, value, "100ms to 1000h, with ms, s, m or h; or never");
   settings.peer_timeout_ns = static_cast<Nanos>(seconds * kSecond);

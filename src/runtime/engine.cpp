@@ -5,29 +5,15 @@
 #include <sys/prctl.h>
 #include <sys/syscall.h>
 
-#include <csignal>
 #include <cstdlib>
 #include <system_error>
 
+#include "base/signals_blocked.h"
 #include "io/udp/socket.h"
 #include "runtime/log.h"
 
 namespace spindrift::runtime {
 namespace {
-
-// A new thread inherits the mask, so no signal meant for the application can ever land on it.
-class AllSignalsBlocked {
- public:
-  AllSignalsBlocked() {
-    sigset_t all;
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &before_);
-  }
-  ~AllSignalsBlocked() { pthread_sigmask(SIG_SETMASK, &before_, nullptr); }
-
- private:
-  sigset_t before_{};
-};
 
 // The helper often shares a core with a rank that computes. Since Linux 6.12 a short time slice lets it
 // preempt that rank when it wakes, with no privilege and no larger share. Older kernels ignore it.

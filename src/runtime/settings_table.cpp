@@ -7,7 +7,8 @@
 #include <cctype>
 #include <charconv>
 #include <cmath>
-#include <numeric>
+
+#include "base/edit_distance.h"
 
 namespace spindrift::runtime {
 namespace {
@@ -170,20 +171,6 @@ constexpr std::array<SettingSpec, 18> kSettingSpecs = {{
 }};
 
 std::string_view variable_name(std::string_view entry) { return entry.substr(0, entry.find('=')); }
-
-std::size_t edit_distance(std::string_view from, std::string_view to) {
-  std::vector<std::size_t> row(to.size() + 1);
-  std::iota(row.begin(), row.end(), 0);
-  for (const char letter : from) {
-    std::size_t diagonal = row[0]++;
-    for (std::size_t column = 1; column < row.size(); ++column) {
-      const std::size_t replaced = diagonal + (letter == to[column - 1] ? 0 : 1);
-      diagonal = row[column];
-      row[column] = std::min({replaced, row[column] + 1, row[column - 1] + 1});
-    }
-  }
-  return row.back();
-}
 
 std::string_view nearest_setting(std::string_view name) {
   const std::string typed = in_lower_case(name);

@@ -3,7 +3,7 @@ add_library(faults_rig OBJECT ../provider/node.cpp child.cpp crowd.cpp inspectio
 target_include_directories(faults_rig PUBLIC ${PROJECT_SOURCE_DIR}/tests)
 target_link_libraries(faults_rig PUBLIC spindrift_wire PkgConfig::libfabric GTest::gtest Threads::Threads)
 target_compile_definitions(faults_rig PRIVATE SPINDRIFT_PROVIDER_DIR="$<TARGET_FILE_DIR:spindrift-fi>")
-target_compile_options(faults_rig PRIVATE -Og)
+target_compile_options(faults_rig PRIVATE ${SPINDRIFT_TEST_OPTIMISATION})
 
 spindrift_test(faults
   SOURCES death_test.cpp key_test.cpp memory_test.cpp wire_test.cpp

@@ -7,7 +7,7 @@ target_link_libraries(nccl_host PUBLIC spindrift_base Threads::Threads ${CMAKE_D
 target_compile_definitions(nccl_host
   PRIVATE SPINDRIFT_NCCL_PLUGIN="$<TARGET_FILE:nccl-net-spindrift>"
   PUBLIC SPINDRIFT_PROVIDER_DIR="$<TARGET_FILE_DIR:spindrift-fi>")
-target_compile_options(nccl_host PRIVATE -Og)
+target_compile_options(nccl_host PRIVATE ${SPINDRIFT_TEST_OPTIMISATION})
 add_dependencies(nccl_host nccl-net-spindrift spindrift-fi)
 
 spindrift_test(nccl

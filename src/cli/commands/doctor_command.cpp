@@ -18,7 +18,8 @@ void add_doctor_command(CLI::App& app, Action& action) {
   };
   CLI::Option* const host =
       command.add_option("host", options->peer, "Also probe each path to this host, where --listen runs")
-          ->type_name("HOST");
+          ->type_name("HOST")
+          ->check([](const std::string& name) { return name.empty() ? "the name is empty" : ""; });
   command.add_flag("--listen", options->listen, "Also answer the probe of one other host, and then end")
       ->excludes(host);
   add_number("--port", options->port, "PORT", 65535,

@@ -2,6 +2,7 @@
 #include <CLI/Config.hpp>
 #include <CLI/Formatter.hpp>
 #include <csignal>
+#include <cstdio>
 #include <exception>
 #include <iostream>
 
@@ -50,8 +51,9 @@ int main(int argc, char** argv) {
   std::signal(SIGCHLD, SIG_DFL);
   try {
     const auto status = spindrift::cli::dispatch(argc, argv);
-    if (status) return *status;
-    spindrift::cli::tell(status.error().message);
+    const bool printed = std::cout.flush() && std::fflush(stdout) == 0 && std::ferror(stdout) == 0;
+    if (status && printed) return *status;
+    spindrift::cli::tell(status ? "cannot write to standard output" : status.error().message);
   } catch (const std::exception& error) {
     spindrift::cli::tell(error.what());
   }
