@@ -1,4 +1,7 @@
 # What is installed beside the programs, and the packages that scripts/package makes of it all.
+install(FILES man/spindrift.1 DESTINATION ${CMAKE_INSTALL_MANDIR}/man1)
+install(FILES man/fi_spindrift.7 DESTINATION ${CMAKE_INSTALL_MANDIR}/man7)
+install(FILES completion/spindrift DESTINATION ${CMAKE_INSTALL_DATADIR}/bash-completion/completions)
 install(FILES wireshark/spindrift.lua DESTINATION ${CMAKE_INSTALL_DATADIR}/spindrift)
 install(FILES ${PROJECT_SOURCE_DIR}/README.md ${PROJECT_SOURCE_DIR}/LICENSE TYPE DOC)
 install(DIRECTORY ${PROJECT_SOURCE_DIR}/docs TYPE DOC)

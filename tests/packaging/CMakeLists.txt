@@ -1,2 +1,2 @@
 include(../support/pytest.cmake)
-spindrift_pytest(packaging dissector install old_openssl)
+spindrift_pytest(packaging dissector install manual old_openssl)
