@@ -1,4 +1,6 @@
 """Unmodified MPI programs over the xdp backend."""
+import importlib.util
+import sys
 from pathlib import Path
 
 from mpi.test_conformance import CASES, SOURCES
@@ -20,6 +22,15 @@ def test_conformance_with_loss_and_two_ranks_on_four_queues(tmp_path: Path) -> N
     # What lands on the other rank's queues comes through the kernel, and none of it goes to that rank.
     assert counters.total("packets_received", "xdp") > 1000 and counters.total("receives", "udp") > 1000
     assert counters.total("stray_packets") < counters.total("packets_received") / 100
+
+
+def test_packets_wake_the_helper_of_a_rank_that_does_not_poll(tmp_path: Path) -> None:
+    require(importlib.util.find_spec("mpi4py"), "needs the package python3-mpi4py")
+    program = [sys.executable, "-m", "mpi4py", str(Path(__file__).with_name("sleeping_job.py")), str(tmp_path)]
+    with xdp_lab("--hosts", "2", "--spines", "1") as lab:
+        ended, counters = on_lab(lab, [*OPEN_MPI_4.launcher(["h1", "h2"]), *program], tmp_path, XDP)
+    assert "verified" in ended.ok().out
+    assert counters.total("bytes_received", "xdp") > 1_000_000 and counters.total("receives", "udp") == 0
 
 
 def test_lammps_with_loss_and_on_fabric_only_interfaces(tmp_path: Path) -> None:
