@@ -3,6 +3,7 @@
 #include <dlfcn.h>
 #include <fmt/format.h>
 
+#include <cstring>
 #include <filesystem>
 
 namespace spindrift::io {
@@ -35,7 +36,7 @@ Result<const BypassModule*> load_bypass_module(std::string provider_path) {
     return fail(fmt::format("cannot load the AF_XDP module: {}; build or install it there", dlerror()));
   }
   const auto* module = static_cast<const BypassModule*>(dlsym(handle, "spindrift_bypass_module"));
-  if (module == nullptr || std::string_view(module->version) != SPINDRIFT_VERSION) {
+  if (module == nullptr || std::strcmp(module->version, SPINDRIFT_VERSION) != 0) {
     return fail(fmt::format("{} is not the AF_XDP module of Spindrift {}; install the two together", path,
                             SPINDRIFT_VERSION));
   }
