@@ -118,7 +118,7 @@ Result<int> examine(const Options& options) {
     for (const RailReport& rail : peer.rails) {
       if (options.list_paths) print_paths(rail);
     }
-    print_verdict(checks);
+    print_verdict(checks, options.listen);
   }
   const Severity worst = worst_of(checks);
   return worst == Severity::kError ? kErrorStatus : worst == Severity::kWarning ? kWarningStatus : 0;

@@ -93,14 +93,14 @@ void print_paths(const RailReport& rail) {
   fmt::print("\n{}\n{}", styled(heading, Style::kBold), format_table(table));
 }
 
-void print_verdict(const Checks& checks) {
+void print_verdict(const Checks& checks, bool as_listener) {
   const std::vector<Finding> findings = findings_of(checks);
   const auto errors = std::ranges::count(findings, Severity::kError, &Finding::severity);
   const std::string verdict = findings.empty()
-                                  ? "Found nothing wrong."
-                                  : fmt::format("Found {} and {}.", counted(errors, "error"),
+                                  ? "Found nothing wrong"
+                                  : fmt::format("Found {} and {}", counted(errors, "error"),
                                                 counted(std::ssize(findings) - errors, "warning"));
-  fmt::print("\n{}\n", coloured(verdict, worst_of(checks)));
+  fmt::print("\n{}\n", coloured(verdict + (as_listener ? " on this host." : "."), worst_of(checks)));
 }
 
 void print_json(const std::string& host, const Checks& checks, const std::vector<RailReport>& rails) {

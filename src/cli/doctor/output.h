@@ -13,7 +13,8 @@ Severity worst_of(const Checks& checks);
 
 void print_checks(const Checks& checks);
 void print_paths(const RailReport& rail);
-void print_verdict(const Checks& checks);
+// A listener never learns what its caller found on the paths.
+void print_verdict(const Checks& checks, bool as_listener);
 
 void print_json(const std::string& host, const Checks& checks, const std::vector<RailReport>& rails);
 

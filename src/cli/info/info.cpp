@@ -53,6 +53,8 @@ void print_devices(const std::vector<Device>& devices) {
                      link.driver.empty() ? "-" : printable(link.driver),
                      device.receive_queues ? std::to_string(*device.receive_queues) : "-",
                      offloads_text(device.offloads), std::string(name_of(device.xdp))});
+    for (std::size_t other = 1; other < device.addresses.size(); ++other)
+      table.push_back({"", "", address_text(device.addresses[other])});
   }
   print_heading("Interfaces");
   for (const std::string& line : split(format_table(table), '\n')) fmt::print("  {}\n", line);
