@@ -56,6 +56,21 @@ def test_the_summary_covers_this_job_alone(tmp_path: Path) -> None:
         "  repairs        40 (1.00% of packets), 4 of them tail probes",
         "  paths          up to 30 from one endpoint, rested 0 times",
         "  round trip     least 12 us, median 20 us, worst p99 3000 us",
+        "  worst          round trip on b, repairs on b",
         "  unreadable     1 counter file",
         "  shared memory  500 B"]
     assert len(list((tmp_path / "stats").iterdir())) == 4
+
+
+def test_the_summary_names_troubles_in_plain_text(tmp_path: Path) -> None:
+    for index, host in enumerate(["calm", "a\x1b[2J\nb"]):
+        (tmp_path / f"spindrift-{index}.json").write_text(json.dumps({
+            "format": 1, "host": host, "interface": "e\x07th", "udp": {"socket_drops": 1 + 5 * index},
+            "transport": {"corrupt_packets": 3 - index, "peers_timed_out": 2 * index}}))
+    ended = spindrift("run", "--stats", "--", "sh", "-c", f'cp {tmp_path}/*.json "$FI_SPINDRIFT_STATS_DIR"').ok()
+    assert ended.err.splitlines()[:5] == [
+        "spindrift: 2 endpoints on 2 hosts, over e?th",
+        "  network        unused",
+        "  overflow       7 packets found a socket buffer full, most on a?[2J?b",
+        "  corrupt        5 packets had a wrong checksum or seal, most on calm",
+        "  timed out      2 silent peers were given up, most on a?[2J?b"]

@@ -8,6 +8,7 @@
 #include <set>
 #include <utility>
 
+#include "cli/system/terminal.h"
 #include "cli/system/text.h"
 
 namespace spindrift::cli {
@@ -53,9 +54,20 @@ class Endpoints {
     std::set<std::string> found;
     for (const nlohmann::json& counters : counters_) {
       const auto value = counters.find(pointer);
-      if (value != counters.end() && value->is_string()) found.insert(value->get<std::string>());
+      if (value != counters.end() && value->is_string()) found.insert(printable(value->get<std::string>()));
     }
     return {found.begin(), found.end()};
+  }
+
+  // Of the endpoint with the greatest figure; empty if all are zero.
+  std::string host_with_most(const char* pointer) const {
+    const double most = quantile(pointer, 1);
+    for (const nlohmann::json& counters : counters_) {
+      const nlohmann::json host = counters.value("/host", nlohmann::json());
+      if (most > 0 && counters.value(pointer, nlohmann::json()) == most && host.is_string())
+        return printable(host.get<std::string>());
+    }
+    return "";
   }
 
  private:
@@ -79,6 +91,37 @@ std::string summarize_network(const Endpoints& endpoints) {
       endpoints.sum("/transport/tail_probes"), endpoints.quantile("/transport/paths_used", 1),
       endpoints.sum("/transport/path_rests"), endpoints.quantile("/transport/rtt_min_us", 0),
       endpoints.quantile("/transport/rtt_p50_us", 0.5), endpoints.quantile("/transport/rtt_p99_us", 1));
+}
+
+// Where to look first.
+std::string summarize_worst_hosts(const Endpoints& endpoints) {
+  Words worst;
+  for (const auto& [pointer, what] :
+       {std::pair("/transport/rtt_p99_us", "round trip"), std::pair("/transport/repairs", "repairs")}) {
+    if (const std::string host = endpoints.host_with_most(pointer); !host.empty())
+      worst.push_back(fmt::format("{} on {}", what, host));
+  }
+  if (worst.empty() || endpoints.distinct("/host").size() < 2) return "";
+  return fmt::format("  worst          {}\n", join(worst, ", "));
+}
+
+// A line for each, and none for a healthy job.
+std::string summarize_troubles(const Endpoints& endpoints) {
+  struct Trouble {
+    const char* pointer;
+    const char* label;
+    const char* what;
+  };
+  std::string text;
+  for (const auto& [pointer, label, what] :
+       {Trouble{"/udp/socket_drops", "overflow", "packets found a socket buffer full"},
+        Trouble{"/transport/corrupt_packets", "corrupt", "packets had a wrong checksum or seal"},
+        Trouble{"/transport/peers_timed_out", "timed out", "silent peers were given up"}}) {
+    if (const double count = endpoints.sum(pointer); count > 0)
+      text += fmt::format("  {:<15}{:.0f} {}, most on {}\n", label, count, what,
+                          endpoints.host_with_most(pointer));
+  }
+  return text;
 }
 
 }  // namespace
@@ -109,7 +152,7 @@ std::string summarize_counters(const std::vector<Path>& files) {
   std::string text = fmt::format("{} on {}, over {}\n", count_of(endpoints.size(), "endpoint"),
                                  count_of(endpoints.distinct("/host").size(), "host"),
                                  join(endpoints.distinct("/interface"), ", "));
-  text += summarize_network(endpoints);
+  text += summarize_network(endpoints) + summarize_worst_hosts(endpoints) + summarize_troubles(endpoints);
   const double malformed = endpoints.sum("/transport/malformed_packets");
   const double stray = endpoints.sum("/transport/stray_packets");
   if (malformed + stray > 0) {
