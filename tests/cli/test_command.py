@@ -1,5 +1,6 @@
 """Help, version and usage errors."""
 import re
+from pathlib import Path
 
 import pytest
 
@@ -12,7 +13,7 @@ def test_version() -> None:
     assert re.fullmatch(r"spindrift \d+\.\d+\.\d+\n", spindrift("--version").ok().out)
 
 
-@pytest.mark.parametrize("command", ["", "run", "lab", *(f"lab {name}" for name in LAB_COMMANDS)])
+@pytest.mark.parametrize("command", ["", "run", "bench", "top", "lab", *(f"lab {name}" for name in LAB_COMMANDS)])
 def test_help_has_an_example(command: str) -> None:
     text = spindrift(*command.split(), "--help").ok().out
     assert f"  spindrift {command}" in text.split("Example")[1]
@@ -51,3 +52,14 @@ def test_wrong_usage(arguments: str, message: str) -> None:
 def test_bad_lab_values(arguments: str, message: str) -> None:
     ended = spindrift("lab", *arguments.split(), env={"SPINDRIFT_LAB": "test-never-up"})
     assert ended.status == 1 and message in ended.err and ended.err.count("\n") == 1
+
+
+def test_a_scenario_cannot_steer_the_terminal(tmp_path: Path) -> None:
+    name = r'name = "a\u001b[2J"'
+    scenario = tmp_path / "a.toml"
+    scenario.write_text(f"{name}\n[[flow]]\n{name}\nfrom = 0\nto = 1\nsize = 9\n[[case]]\n{name}\ntransport = 'srd'")
+    out = spindrift("sim", scenario).ok().out
+    assert out.count("a?[2J") >= 3 and "\x1b" not in out
+    scenario.write_text(name.replace("name", "seed"))
+    ended = spindrift("sim", scenario)
+    assert ended.status == 1 and "a?[2J" in ended.err

@@ -6,6 +6,7 @@
 #include <toml++/toml.h>
 
 #include "cli/system/files.h"
+#include "cli/system/terminal.h"
 
 namespace spindrift::cli {
 namespace {
@@ -62,6 +63,7 @@ class ScenarioReader {
       throw sim::InputError(value.origin, name + " takes one value, not a list");
     value.text = text_of(node, value);
     if (info.form == "FILE") value.text = (Path(path_).parent_path() / value.text).string();
+    if (sim::lower_case(name).ends_with("name")) value.text = printable(value.text);
     settings.set(name, value);
   }
 

@@ -6,6 +6,7 @@
 #include "cli/sim/output.h"
 #include "cli/sim/scenario_file.h"
 #include "cli/system/files.h"
+#include "cli/system/terminal.h"
 
 namespace spindrift::cli {
 namespace {
@@ -23,7 +24,7 @@ Result<sim::Study> study_from(const SimOptions& options) {
       request.flags.faults.push_back(sim::parse_fault(text, "--fault"));
     return sim::plan_study(request);
   } catch (const sim::InputError& error) {
-    return fail(error.what());
+    return fail(printable(error.what()));
   }
 }
 
