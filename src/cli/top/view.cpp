@@ -11,6 +11,7 @@ namespace spindrift::cli::top {
 namespace {
 
 constexpr double kWorryingRepairShare = 0.01;
+constexpr double kWorryingSilenceUs = 10e3;  // any repair of a last packet begins with a shorter one
 
 struct Cell {
   std::string text;
@@ -76,10 +77,11 @@ Cell resting_cell(const Reading& reading) {
 Cell slowest_cell(const Reading& reading) {
   if (!reading.answered) return {"(does not answer)", Style::kRed};
   const std::string peer = reading.snapshot.text("now.slowest_peer");
-  if (const Figure silence_us = current(reading, "slowest_peer_silence_us"))
+  const Figure silence_us = current(reading, "slowest_peer_silence_us");
+  if (silence_us >= kWorryingSilenceUs)
     return {fmt::format("{} silent {}", peer, short_time(*silence_us)), Style::kRed};
-  const Figure rtt_us = current(reading, "slowest_peer_rtt_us");
-  return {rtt_us ? peer + " " + short_time(*rtt_us) : "-"};
+  const Figure delay_us = silence_us ? silence_us : current(reading, "slowest_peer_rtt_us");
+  return {delay_us ? peer + " " + short_time(*delay_us) : "-"};
 }
 
 Cell figure_cell(Figure figure, std::string (*format)(double)) { return {figure ? format(*figure) : "-"}; }
