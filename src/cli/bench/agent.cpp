@@ -114,15 +114,19 @@ Words next_order(Channel& channel, Port* port) {
 int work(Channel& channel, const Agent::Duty& duty) {
   if (duty.on_loopback) take_half_of_the_cores(duty.role);
   std::optional<Port> port;
+  int status = 1;
   try {
     obey(channel, duty, port);
   } catch (const Channel::Closed&) {
-    return 0;
+    status = 0;
   } catch (const std::exception& error) {
     const std::string line = join(error_words(error.what()), " ") + "\n";
     send(channel.fd(), line.data(), line.size(), MSG_NOSIGNAL | MSG_DONTWAIT);
-    return 1;
   }
+  // An endpoint lingers for a peer that it cannot reach, while a listener has the next provider to serve.
+  std::signal(SIGALRM, [](int) { _exit(1); });
+  alarm(kClosingNs / kSecond);
+  return status;
 }
 
 // A copy of another agent's channel would keep that from ever reading as closed.

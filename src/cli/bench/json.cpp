@@ -89,7 +89,7 @@ Result<HostCosts> read_host_costs(const std::string& path, const std::string& pr
     };
     return HostCosts{term("alpha_us", "us", 1e6), term("beta_ns_per_byte", "ns/B", 8e3)};
   } catch (const sim::InputError& error) {
-    return fail(error.what());
+    return fail(printable(error.what()));
   } catch (const Failure& failure) {
     return fail(printable(fmt::format("{}: {}", path, failure.what())));
   } catch (const Json::exception& error) {

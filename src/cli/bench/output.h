@@ -10,6 +10,8 @@ Words describe_setting(const Results& results);
 std::string describe(Operation operation);
 // The flags that give the simulator the first fit for messages; empty without one.
 std::string simulator_hint(const Results& results);
+// Empty when every fit is good.
+std::string poor_fit_warning(const Results& results);
 
 // Each has only its heading when there is nothing to show.
 Table figures_table(const Results& results, Operation operation);

@@ -66,6 +66,7 @@ std::string report_html(const Results& results) {
     page.add_heading("Hockney's model");
     page.add_paragraph("The median latency of n bytes, as α + β n. At n½ bytes the two terms are equal.");
     page.add_table(fits);
+    if (const std::string warning = poor_fit_warning(results); !warning.empty()) page.add_warning(warning);
     if (const std::string hint = simulator_hint(results); !hint.empty()) page.add_paragraph(hint);
   }
   for (const Operation operation : results.plan.operations) add_operation(results, operation, page);

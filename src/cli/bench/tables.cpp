@@ -54,6 +54,18 @@ std::string simulator_hint(const Results& results) {
   return "";
 }
 
+std::string poor_fit_warning(const Results& results) {
+  constexpr double kLeastGoodRSquared = 0.9;
+  for (const Measured& measured : results.providers) {
+    for (const Operation operation : results.plan.operations) {
+      if (const auto fit = measured.fit(operation); fit && fit->r_squared < kLeastGoodRSquared)
+        return fmt::format("A fit with R² under {} is poor: measure on idle hosts, or narrow --sizes.",
+                           kLeastGoodRSquared);
+    }
+  }
+  return "";
+}
+
 Table figures_table(const Results& results, Operation operation) {
   Table table{{"Size", "Provider", "p50 µs", "p99 µs", "p99.9 µs", "Gb/s", "kops/s"}};
   const bool compares = results.providers.size() > 1;
@@ -66,8 +78,8 @@ Table figures_table(const Results& results, Operation operation) {
       Words& row = table.emplace_back(figures_row(measured, *point));
       if (first == nullptr || point == first) continue;
       row[0].clear();
-      row.push_back(fmt::format("{:.2f}", *point->latency_us[kMedian] / *first->latency_us[kMedian]));
-      row.push_back(fmt::format("{:.2f}", point->per_second / first->per_second));
+      row.push_back(fmt::format("{:.3f}", *point->latency_us[kMedian] / *first->latency_us[kMedian]));
+      row.push_back(fmt::format("{:.3f}", point->per_second / first->per_second));
     }
   }
   return table;
@@ -97,8 +109,10 @@ std::string results_text(const Results& results) {
   for (const Operation operation : results.plan.operations)
     add(describe(operation), figures_table(results, operation));
   add("Hockney's model of the median latency: α + β n", fits_table(results));
-  const std::string hint = simulator_hint(results);
-  return hint.empty() ? text : fmt::format("{}\n{}\n", text, hint);
+  for (const std::string& note : {poor_fit_warning(results), simulator_hint(results)}) {
+    if (!note.empty()) text += fmt::format("\n{}\n", note);
+  }
+  return text;
 }
 
 std::string results_csv(const Results& results) {

@@ -44,6 +44,7 @@ void Page::add_table(const Table& table) {
     body_ += "<tr>";
     for (const std::string& cell : row)
       body_ += fmt::format("<{0}>{1}</{0}>", &row == table.data() ? "th" : "td", escape_html(cell));
+    for (std::size_t column = row.size(); column < table.front().size(); ++column) body_ += "<td></td>";
     body_ += "</tr>\n";
   }
   body_ += "</table></div>\n";
