@@ -91,7 +91,8 @@ def simulated_us(*flags: Word) -> float:
 
 def test_the_simulator_takes_the_fit(measured: Path) -> None:
     costs: list[Word] = ["--host-costs", measured / "a.json"]
-    for result, choice in zip(results_in(measured), [[], ["--host-provider", "tcp"]]):
+    choices: list[list[str]] = [[], ["--host-provider", "tcp"]]
+    for result, choice in zip(results_in(measured), choices):
         fit = result["hockney"]["send"]
         alpha, beta = ["--alpha", f"{fit['alpha_us']}us"], ["--beta", f"{fit['beta_ns_per_byte']}ns/B"]
         assert simulated_us(*costs, *choice) == simulated_us(*alpha, *beta) > simulated_us()

@@ -3,6 +3,8 @@
 #include <rdma/fabric.h>
 #include <rdma/fi_errno.h>
 
+#undef count_of  // libfabric's macro takes a name that the rest of the command uses
+
 namespace spindrift::cli::bench {
 
 // The few calls of libfabric that are not inline. The command has to start where the library is missing.
