@@ -3,7 +3,7 @@ import re
 import tempfile
 from pathlib import Path
 
-from support.command import AS_NOBODY, BUILD, Variables, require_program, run
+from support.command import AS_NOBODY, BUILD, Variables, Word, require_program, run
 from support.mpi import OPEN_MPI_4, Counters, build
 
 
@@ -18,7 +18,7 @@ def test_an_ordinary_user_runs_a_job_from_a_moved_installation() -> None:
         install(folder / "first")
         prefix = (folder / "first").rename(folder / "moved here")
         (folder / "spindrift").symlink_to(prefix / "bin/spindrift")
-        command = [*AS_NOBODY, folder / "spindrift", "run"]
+        command: list[Word] = [*AS_NOBODY, folder / "spindrift", "run"]
         settings = {"HOME": str(folder), "FI_SPINDRIFT_IFACE": "lo", "FI_SPINDRIFT_SHM": "off",
                     "FI_SPINDRIFT_STATS_DIR": str(folder / "counters")}
 
