@@ -114,7 +114,7 @@ std::optional<Nccl> find_nccl(const Environment& environment) {
     }
   }
   candidates.emplace_back("libnccl.so.2");
-for (const Path& candidate : candidates) {
+  for (const Path& candidate : candidates) {
     const auto answers =
         examine_library(candidate, "ncclGetVersion", [](void* /*library*/, void* get_version) {
           int version = 0;
