@@ -85,8 +85,9 @@ Result<std::unique_ptr<Endpoint>> Endpoint::open(Engine& engine, const Settings&
 
 Result<> Endpoint::start_shared_memory() {
   if (!settings_.shared_memory) return {};
-  auto carrier = shm::Carrier::open({.single_copy = settings_.shm_single_copy, .notice = warn}, directory_,
-                                    router_.local_sink());
+  auto carrier =
+      shm::Carrier::open({.single_copy = settings_.shm_single_copy, .notice = warn, .clock = io::now},
+                         directory_, router_.local_sink());
   if (!carrier) return fail(carrier.error().message + " (FI_SPINDRIFT_SHM=off does without shared memory)");
   shm_ = std::move(*carrier);
   return {};

@@ -184,6 +184,7 @@ void Carrier::on_signal(link::PeerId peer, Channel::Role own_role, bool hung_up)
 
 bool Carrier::prepare_to_sleep() {
   if (stamp_.inherited()) return true;
+  for (Outbound* out = busy_.front(); out != nullptr; out = busy_.next(*out)) out->step_away();
   asleep_ = true;
   want_doorbells(true);
   full_fence();

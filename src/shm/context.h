@@ -10,6 +10,7 @@
 #include <system_error>
 
 #include "base/bytes.h"
+#include "base/nanos.h"
 #include "link/carrier.h"
 
 namespace spindrift::shm {
@@ -18,6 +19,7 @@ struct Config {
   bool single_copy = true;  // false: neither read other processes' memory nor offer ours
   // Told what the user should know, such as a fall-back; each kind of notice once.
   std::function<void(std::string_view)> notice;
+  Nanos (*clock)() = nullptr;  // without one, a loan that can be offered always is
 };
 
 struct Counters {

@@ -13,6 +13,7 @@ namespace {
 
 // The ring is first in, first out, so this bounds how long a small record waits behind large ones.
 constexpr std::uint64_t kOfferWindowBytes = 16 * kMiB;
+constexpr std::uint32_t kRoomForOffersBytes = 4 * kKiB;  // that a stream leaves, in case its reader stops
 
 ByteView header_of(const link::Loan& loan) { return ByteView(loan.header).first(loan.header_bytes); }
 
@@ -52,6 +53,7 @@ void Outbound::lend(link::Loan& loan) {
   context_.counters.bytes_sent += loan.payload.size();
   loan.cut_bytes = 0;
   loan.open_fragments = 0;
+  if (!busy() && context_.config.clock != nullptr) tandem_.resume(context_.config.clock());
   ++loans_out_;
   (loan.bulk ? bulk_ : urgent_).push_back(loan);
   write_waiting();
@@ -74,10 +76,20 @@ bool Outbound::has_news() const {
 bool Outbound::poll() {
   const std::uint32_t first_sequence = ring_.next_sequence();
   collect();
+  const auto clock = context_.config.clock;
+  const bool advanced = polled_sequence_ != collected_sequence_;
+  if (clock != nullptr) tandem_.begin_poll(clock(), advanced);
   polled_sequence_ = collected_sequence_;
   write_waiting();
   announce();
+  if (clock != nullptr) tandem_.end_poll(clock());
   return return_loans(delivered_, true) || ring_.next_sequence() != first_sequence;
+}
+
+void Outbound::step_away() {
+  tandem_.end();
+  write_waiting();
+  announce();
 }
 
 void Outbound::give_up() {
@@ -155,8 +167,12 @@ bool Outbound::write_missed() {
 // True when all of the loan is in the ring.
 bool Outbound::write_loan(link::Loan& loan) {
   const std::uint64_t bytes = loan.payload.size();
-  while (may_offer_ && bytes >= kMinOfferBytes && loan.cut_bytes < bytes) {
-    if (!offer_next(loan)) return false;
+  if (may_offer_ && loan.bulk && tandem_.holds() && ring_.is_roomy()) {
+    if (!stream(loan)) return false;
+  } else {
+    while (may_offer_ && bytes >= kMinOfferBytes && loan.cut_bytes < bytes) {
+      if (!offer_next(loan)) return false;
+    }
   }
   if (loan.cut_bytes < bytes || bytes == 0) {
     if (!write_range(header_of(loan), loan.payload, 0, loan.cut_bytes)) return false;
@@ -166,6 +182,19 @@ bool Outbound::write_loan(link::Loan& loan) {
   loan.unlink();
   written_.push_back(loan);
   return true;
+}
+
+// True when only the last fragment is left. It stops after a ring's worth, to let the caller poll.
+bool Outbound::stream(link::Loan& loan) {
+  for (const std::uint64_t until = loan.cut_bytes + kSegmentBytes; loan.cut_bytes < until;) {
+    const std::uint32_t bytes = ring_.max_payload_bytes();
+    if (!reserve({.payload_bytes = static_cast<std::uint16_t>(bytes + kRoomForOffersBytes)})) return false;
+    if (loan.payload.size() - loan.cut_bytes <= bytes) return true;
+    if (!write_fragment(header_of(loan), loan.payload.slice(loan.cut_bytes, bytes), loan.cut_bytes))
+      return false;
+    loan.cut_bytes += bytes;
+  }
+  return false;
 }
 
 bool Outbound::offer_next(link::Loan& loan) {

@@ -9,6 +9,7 @@
 #include "shm/channel.h"
 #include "shm/context.h"
 #include "shm/ring_writer.h"
+#include "shm/tandem.h"
 
 namespace spindrift::shm {
 
@@ -39,6 +40,9 @@ class Outbound : public ListHook<> {
   // Writes what waits and returns the loans that were delivered. True when it did either.
   bool poll();
 
+  // The caller stops polling, so the reader should take for itself what it can.
+  void step_away();
+
   // Withdraws all offers and returns every loan.
   void give_up();
 
@@ -67,6 +71,7 @@ class Outbound : public ListHook<> {
   bool write_copy(Copy& copy);
   bool write_missed();
   bool write_loan(link::Loan& loan);
+  bool stream(link::Loan& loan);
   bool offer_next(link::Loan& loan);
   void await(Piece piece);
   void collect();
@@ -82,6 +87,7 @@ class Outbound : public ListHook<> {
   std::uint32_t collected_sequence_ = 0;
   std::uint32_t polled_sequence_ = 0;  // the reader's progress that the last poll() acted on
   bool may_offer_;
+  Tandem tandem_;
   std::size_t loans_out_ = 0;
   std::uint64_t offered_bytes_ = 0;
   std::uint64_t missed_written_bytes_ = 0;  // of the first missed piece

@@ -27,6 +27,9 @@ class RingWriter {
   // Small enough that the reader copies one fragment out while the writer copies the next in.
   std::uint32_t max_payload_bytes() const { return std::min<std::uint32_t>(limit_ / 4, 16 * kKiB); }
 
+  // Whether it is, or may become, large enough to keep two cores busy.
+  bool is_roomy() const { return limit_ + growth_left_bytes_ >= kSegmentBytes / 2; }
+
   // Whether a record fits at head(), as far as is known. A line always stays free after it, for a wrap.
   bool fits(std::uint32_t bytes) const { return head_ + bytes < (tail_ > head_ ? tail_ : limit_); }
 

@@ -39,7 +39,7 @@ std::uint64_t counted_after_a_message(const std::string& name) {
 }
 
 TEST_F(Provider, SingleCopyCanBeTurnedOff) {
-  EXPECT_GT(counted_after_a_message("single_copy_bytes"), kMiB / 2);
+  EXPECT_GT(counted_after_a_message("single_copy_bytes"), 0U);
   setenv("FI_SPINDRIFT_SHM_SINGLE_COPY", "off", 1);
   EXPECT_EQ(counted_after_a_message("single_copy_bytes"), 0U);
 }

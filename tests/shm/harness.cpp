@@ -66,9 +66,10 @@ std::vector<std::byte> TestLoan::move(Carrier& carrier, link::PeerId peer) {
   return old;
 }
 
-Node::Node(const Address& own, bool single_copy) : address(own), directory_(own) {
+Node::Node(const Address& own, bool single_copy, Nanos (*clock)()) : address(own), directory_(own) {
   const auto notice = [this](std::string_view text) { notices.emplace_back(text); };
-  carrier = Carrier::open({.single_copy = single_copy, .notice = notice}, directory_, *this).value();
+  carrier = Carrier::open({.single_copy = single_copy, .notice = notice, .clock = clock}, directory_, *this)
+                .value();
 }
 
 link::PeerId Node::connect(const Address& other) {

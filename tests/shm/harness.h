@@ -36,7 +36,7 @@ struct TestLoan : link::Loan {
 // A carrier with a sink that reassembles records and checks the carrier's contract.
 class Node final : link::Sink, CounterSink {
  public:
-  explicit Node(const Address& own = new_address(), bool single_copy = true);
+  explicit Node(const Address& own = new_address(), bool single_copy = true, Nanos (*clock)() = nullptr);
 
   link::PeerId id_of(const Address& other) { return directory_.intern(other); }
   link::PeerId connect(const Address& other);

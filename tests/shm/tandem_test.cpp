@@ -1,0 +1,63 @@
+#include <gtest/gtest.h>
+
+#include "shm/harness.h"
+
+namespace spindrift::shm::test {
+namespace {
+
+// A writer that has seen its reader keep up, and has begun a long loan.
+class InTandem : public testing::Test {
+ protected:
+  static constexpr std::size_t kBytes = 4 * kMiB + 5;
+  static inline Nanos time_ns = kSecond;
+
+  void SetUp() override {
+    if (!cross_memory_attach_works()) GTEST_SKIP() << "this system forbids cross-memory attach";
+    const link::PeerId peer = writer.connect(reader.address);
+    writer.lend(peer, 1, 100);
+    settle({&writer, &reader});
+    loan = &writer.lend(peer, 2, kBytes, 3);
+  }
+
+  // The reader alone, since it needs the writer no more.
+  void expect_the_rest_to_be_offered() {
+    settle({&reader});
+    EXPECT_TRUE(reader.intact(2));
+    EXPECT_GT(reader.counter("single_copy_bytes"), kBytes - kSegmentBytes);
+    EXPECT_LT(reader.counter("single_copy_bytes"), kBytes);
+    settle({&writer});
+    EXPECT_TRUE(loan->delivered && loan->returns == 1);
+  }
+
+  Node writer{new_address(), true, [] { return time_ns; }};
+  Node reader;
+  TestLoan* loan = nullptr;
+};
+
+TEST_F(InTandem, ALongLoanGoesThroughTheRing) {
+  settle({&writer, &reader});
+  EXPECT_TRUE(reader.intact(2) && loan->delivered);
+  EXPECT_EQ(reader.counter("single_copy_bytes"), 0U);
+}
+
+TEST_F(InTandem, AWriterThatPollsSeldomOffersTheRest) {
+  time_ns += kMillisecond;
+  writer.step();
+  expect_the_rest_to_be_offered();
+}
+
+TEST_F(InTandem, AWriterThatGoesToSleepOffersTheRest) {
+  writer.carrier->prepare_to_sleep();
+  expect_the_rest_to_be_offered();
+}
+
+TEST_F(InTandem, AReaderThatStopsIsOfferedTheRest) {
+  for (int poll = 0; poll < 100; ++poll) {
+    time_ns += 10 * kMicrosecond;
+    writer.step();
+  }
+  expect_the_rest_to_be_offered();
+}
+
+}  // namespace
+}  // namespace spindrift::shm::test
