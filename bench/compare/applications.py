@@ -10,8 +10,9 @@ from .fabric import fabric, set_tcp_options
 from .jobs import Job, JobFailed, Transport, find_number
 
 HOSTS = (1, 2)
-# One value a line, in the order of HPL.dat and then of PTRANS: N=400 in blocks of 32, on a 1 x 2 grid.
-HPCC_INPUT = "- - HPL.out 8 1 400 1 32 0 1 1 2 16.0 1 2 1 4 1 2 1 1 1 1 1 1 2 64 0 0 1 8 - 0 0 0 0"
+MELT_ENERGY = -2.28
+# One value a line, in the order of HPL.dat and then of PTRANS: N=1000 in blocks of 32, on a 1 x 2 grid.
+HPCC_INPUT = "- - HPL.out 8 1 1000 1 32 0 1 1 2 16.0 1 2 1 4 1 2 1 1 1 1 1 1 2 64 0 0 1 8 - 0 0 0 0"
 
 
 def run(transport: Transport, folder: Path, command: str) -> str:
@@ -21,12 +22,14 @@ def run(transport: Transport, folder: Path, command: str) -> str:
 
 def lammps(transport: Transport, folder: Path) -> float:
     output = run(transport, folder, "lmp -in /usr/share/lammps/examples/melt/in.melt -log none")
+    if abs(find_number(r"^ *250 +(?:\S+ +){3}(\S+)", output) - MELT_ENERGY) > 0.01:
+        raise JobFailed(f"LAMMPS did not conserve energy over {transport.name}")
     return find_number(r"^Loop time of (\S+)", output)
 
 
 def ectrans(transport: Transport, folder: Path) -> float:
     output = run(transport, folder, "ectrans-benchmark-dp --truncation 79 --nlev 10 --niter 20 --vordiv --norms")
-    if find_number(r"^max error combined\s*=\s*(\S+)", output) > 1e-12:
+    if find_number(r"^max error combined[ =]*(\S+)", output) > 1e-12:
         raise JobFailed(f"ectrans gave a wrong result over {transport.name}")
     return find_number(r"^loop \(s\)\s*:\s*(\S+)", output)
 

@@ -26,8 +26,8 @@ def spindrift(sender: int, receiver: int) -> "subprocess.Popen[str]":
 def cubic(sender: int, receiver: int) -> "subprocess.Popen[str]":
     lab(f"exec h{receiver} iperf3 --server --daemon")
     time.sleep(0.2)
-    return subprocess.Popen([*LAB, "exec", f"h{sender}", "iperf3", "--client", f"h{receiver}", "-C", "cubic", "-t", "60"],
-                            text=True, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+    command = f"exec h{sender} iperf3 --client h{receiver} -C cubic -t 60"
+    return subprocess.Popen([*LAB, *command.split()], text=True, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
 
 
 def received_gigabits(host: int) -> tuple[float, float]:
@@ -56,8 +56,9 @@ def between_spindrift_jobs(name: str, runs: int) -> bool:
     for gbps, queue in BOTTLENECKS:
         pairs = [shares(spindrift, spindrift, gbps, queue) for _ in range(runs)]
         index = statistics.median((one + other) ** 2 / (2 * (one ** 2 + other ** 2)) for one, other in pairs)
+        together = statistics.median(one + other for one, other in pairs)
         print(f"{name} at {gbps} Gb/s, queue {queue}: Jain's index {index:.3f}, "
-              f"together {statistics.median(map(sum, pairs)):.0%} of the link", flush=True)
+              f"together {together:.0%} of the link", flush=True)
     return True
 
 
