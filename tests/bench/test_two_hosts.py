@@ -72,6 +72,18 @@ def test_a_firewall_fails_both_ends_in_time(pair: Lab) -> None:
         run([*nft, "delete table inet wall"]).ok()
 
 
+def test_a_slow_link_may_take_longer_than_the_timeout(pair: Lab) -> None:
+    qdisc = [*pair.on("h1"), "tc", "qdisc"]
+    run([*qdisc, *"add dev eth0 root tbf rate 40mbit burst 16k limit 4m".split()]).ok()
+    try:
+        listener = listen(pair)
+        options = "--op write --sizes 256K --window 1 --time 2ms --timeout 800ms".split()  # 20 rounds of over 50 ms
+        run([*pair.on("h1"), SPINDRIFT, "bench", "h2", *options]).ok()
+        finish(listener).ok()
+    finally:
+        run([*qdisc, *"delete dev eth0 root".split()]).ok()
+
+
 def test_either_end_alone_says_what_is_missing(pair: Lab) -> None:
     ended = finish(listen(pair, wait="100ms"))
     assert ended.status == 1 and "no other host came" in ended.err

@@ -126,8 +126,10 @@ class Session {
   // Shorter runs warm it up, and find how many rounds fill the time. The last one counts.
   Timing run_for_the_time(Run& run, std::uint64_t least_rounds) {
     run.rounds = 1;
+    double round_ns = 0;
     for (bool calibrated = false;;) {
-      const Timing timing = run_once(run);
+      const Timing timing = run_once(run, round_ns);
+      round_ns = real(timing.elapsed_ns) / real(run.rounds);
       const double share = real(timing.elapsed_ns) / real(plan_.time_ns);
       if ((calibrated && share > 0.4) || run.rounds == kMostRounds) return timing;
       calibrated = share > 0.1;
@@ -137,9 +139,12 @@ class Session {
     }
   }
 
-  Timing run_once(Run& run) {
+  // On a slow link, the least number of rounds, and the untimed one before them, take longer than --time.
+  Timing run_once(Run& run, double expected_round_ns) {
     run.seed = ++runs_;
-    const Nanos limit_ns = plan_.timeout_ns + 4 * plan_.time_ns;
+    const double allowed_ns = std::max(4 * real(plan_.time_ns), 2 * expected_round_ns * real(run.rounds + 1));
+    const auto limit_ns =
+        static_cast<Nanos>(std::min(real(plan_.timeout_ns) + allowed_ns, real(kLongestRunNs - kSecond)));
     run.limit_ns = limit_ns + kSecond;  // for an agent whose session has vanished
     const std::string what = runs_ == 1
                                  ? "the first transfer; does a firewall stop it? `spindrift doctor` can tell"
