@@ -74,3 +74,16 @@ def test_the_summary_names_troubles_in_plain_text(tmp_path: Path) -> None:
         "  overflow       7 packets found a socket buffer full, most on a?[2J?b",
         "  corrupt        5 packets had a wrong checksum or seal, most on calm",
         "  timed out      2 silent peers were given up, most on a?[2J?b"]
+
+
+def test_the_summary_tells_what_bypassed_the_kernel(tmp_path: Path) -> None:
+    counters = {"format": 1, "host": "a", "transport": {"packets_sent": 100, "packets_received": 200}}
+    command = ["run", "--stats", "--", "sh", "-c", f'cp {tmp_path}/*.json "$FI_SPINDRIFT_STATS_DIR"']
+    (tmp_path / "spindrift-udp.json").write_text(json.dumps(counters))
+    assert "bypass" not in spindrift(*command).ok().err
+    xdp = {"mode": "copy", "packets_sent": 99, "packets_received": 50, "receive_drops": 3, "send_drops": 1}
+    (tmp_path / "spindrift-xdp.json").write_text(json.dumps({**counters, "xdp": xdp}))
+    assert set(spindrift(*command).ok().err.splitlines()) >= {
+        "  kernel bypass  49.5% of packets sent, 12.5% of those received",
+        "  overflow       3 packets found a receive ring full, most on a",
+        "  overflow       1 packets found a send ring full, most on a"}

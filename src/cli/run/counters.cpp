@@ -93,6 +93,16 @@ std::string summarize_network(const Endpoints& endpoints) {
       endpoints.quantile("/transport/rtt_p50_us", 0.5), endpoints.quantile("/transport/rtt_p99_us", 1));
 }
 
+std::string summarize_bypass(const Endpoints& endpoints) {
+  if (endpoints.distinct("/xdp/mode").empty() || endpoints.sum("/transport/packets_sent") == 0) return "";
+  const auto percent = [&](const char* part, const char* all) {
+    return 100 * endpoints.sum(part) / std::max({endpoints.sum(all), endpoints.sum(part), 1.0});
+  };
+  return fmt::format("  kernel bypass  {:.1f}% of packets sent, {:.1f}% of those received\n",
+                     percent("/xdp/packets_sent", "/transport/packets_sent"),
+                     percent("/xdp/packets_received", "/transport/packets_received"));
+}
+
 // Where to look first.
 std::string summarize_worst_hosts(const Endpoints& endpoints) {
   Words worst;
@@ -115,6 +125,8 @@ std::string summarize_troubles(const Endpoints& endpoints) {
   std::string text;
   for (const auto& [pointer, label, what] :
        {Trouble{"/udp/socket_drops", "overflow", "packets found a socket buffer full"},
+        Trouble{"/xdp/receive_drops", "overflow", "packets found a receive ring full"},
+        Trouble{"/xdp/send_drops", "overflow", "packets found a send ring full"},
         Trouble{"/transport/corrupt_packets", "corrupt", "packets had a wrong checksum or seal"},
         Trouble{"/transport/peers_timed_out", "timed out", "silent peers were given up"}}) {
     if (const double count = endpoints.sum(pointer); count > 0)
@@ -152,7 +164,8 @@ std::string summarize_counters(const std::vector<Path>& files) {
   std::string text = fmt::format("{} on {}, over {}\n", count_of(endpoints.size(), "endpoint"),
                                  count_of(endpoints.distinct("/host").size(), "host"),
                                  join(endpoints.distinct("/interface"), ", "));
-  text += summarize_network(endpoints) + summarize_worst_hosts(endpoints) + summarize_troubles(endpoints);
+  text += summarize_network(endpoints) + summarize_bypass(endpoints) + summarize_worst_hosts(endpoints) +
+          summarize_troubles(endpoints);
   const double malformed = endpoints.sum("/transport/malformed_packets");
   const double stray = endpoints.sum("/transport/stray_packets");
   if (malformed + stray > 0) {

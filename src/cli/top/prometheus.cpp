@@ -19,8 +19,8 @@ std::string label(std::string_view name, std::string_view value) {
 
 // All other fields only ever rise.
 bool is_gauge(const std::string& field) {
-  static const Words kLevels{"transport.paths_used", "udp.path_sockets", "udp.socket_buffer_bytes",
-                             "messages.unexpected_peak_bytes"};
+  static const Words kLevels{"transport.paths_used",           "udp.path_sockets", "udp.socket_buffer_bytes",
+                             "messages.unexpected_peak_bytes", "xdp.queues",       "xdp.steered_rails"};
   return field.starts_with("now.") || field.starts_with("memory.") || field.ends_with("_us") ||
          contains(kLevels, field);
 }
@@ -87,6 +87,8 @@ std::string to_prometheus(const Readings& readings) {
   Metrics metrics;
   metrics.add("spindrift_endpoints", true, "This user's open endpoints", label("host", readings.host),
               static_cast<double>(readings.endpoints.size()));
+  metrics.add("spindrift_hidden_processes", true, "This user's processes whose endpoints cannot be read",
+              label("host", readings.host), static_cast<double>(readings.hidden_pids.size()));
   for (const Reading& reading : readings.endpoints) add_endpoint(reading, metrics);
   return metrics.text();
 }

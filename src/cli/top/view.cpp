@@ -188,9 +188,11 @@ View draw_view(Readings readings, Order order, std::size_t width) {
   say(fmt::format("{} endpoint{} of this user on {}", endpoints.size(), endpoints.size() == 1 ? "" : "s",
                   readings.host));
   say(endpoints.empty() ? "Run this on a host of the job, as the job's user." : totals_of(endpoints));
-  if (!readings.hidden_pids.empty())
+  if (!readings.hidden_pids.empty()) {
     say(fmt::format("Not shown, since /proc/PID/fd is closed to us: {}",
                     fmt::join(readings.hidden_pids, " ")));
+    say("If they hold capabilities, as for xdp, start top with the same ones.");
+  }
   if (endpoints.empty()) return view;
 
   std::ranges::stable_sort(endpoints, std::greater(),

@@ -49,7 +49,8 @@ std::optional<Rates> rates_between(const Snapshot& before, const Snapshot& after
                               rise("messages.writes") + rise("messages.atomics")) /
                              seconds,
                .repairs = rise("transport.repairs") / seconds,
-               .socket_drops = rise("udp.socket_drops") / seconds};
+               .socket_drops =
+                   (rise("udp.socket_drops") + rise("xdp.receive_drops") + rise("xdp.send_drops")) / seconds};
 }
 
 std::string own_host() {
