@@ -48,6 +48,11 @@ class Bypass {
     Nanos read_up_to = 0;  // all that arrived before this has been read
   };
 
+  struct Survey {
+    std::size_t queues = 0;        // that the interface receives on
+    std::size_t locked_bytes = 0;  // by all ranks together
+  };
+
   virtual ~Bypass() = default;
 
   virtual const Traits& traits() const = 0;
@@ -55,7 +60,8 @@ class Bypass {
   virtual Batch receive() = 0;
   // False when the kernel has to send it. Otherwise it leaves by the next flush().
   virtual bool send(const Burst& burst, Nanos now) = 0;
-  virtual void flush() = 0;
+  // False when a device was too busy to take it all. Nothing else sends the rest, so call again soon.
+  virtual bool flush() = 0;
   virtual void add_waits(std::vector<pollfd>& waits) const = 0;
   virtual void report(CounterSink& sink) const = 0;
 };
@@ -65,7 +71,9 @@ struct BypassModule {
   const char* version;
   // Whether this kernel and this process's privileges allow AF_XDP. It changes nothing.
   Result<> (*check_host)();
-  std::size_t (*receive_queues)(const Interface& interface);
+  // What so many ranks would find on an interface, and take of it. It changes nothing either.
+  Result<Bypass::Survey> (*survey)(const Interface& interface, const Bypass::Options& options,
+                                   std::size_t ranks);
   Result<std::unique_ptr<Bypass>> (*open)(const Bypass::Options& options);
 };
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <memory>
 
 #include "io/bypass.h"
@@ -55,7 +56,9 @@ class Network {
   Nanos heard_at() const { return heard_at_; }
   Nanos sent_at() const { return sent_at_; }
   // When poll() should run next if no packet comes.
-  Nanos next_due_at() const { return transport_.wants_to_transmit() ? 0 : transport_.next_deadline(); }
+  Nanos next_due_at() const {
+    return transport_.wants_to_transmit() ? 0 : std::min(transport_.next_deadline(), flush_due_at_);
+  }
 
   void report(StatsFile& stats) const;
 
@@ -73,6 +76,7 @@ class Network {
   // Returns the time up to which all has been read.
   Nanos read_socket();
   void send_frames();
+  void flush_rings(Nanos now);
   void send_through_kernel();
 
   Sockets sockets_;
@@ -86,6 +90,7 @@ class Network {
   int reported_error_ = 0;
   Nanos socket_read_at_ = 0;
   Nanos socket_heard_at_ = 0;
+  Nanos flush_due_at_ = kNever;  // set while a busy device has left frames in a ring
   std::unique_ptr<Burst> detour_;
 };
 

@@ -15,6 +15,7 @@ constexpr int kMaxPacketsPerTurn = 32;  // then look for ACKs again
 // seldom.
 constexpr Nanos kIdleSocketNs = 100 * kMillisecond;
 constexpr Nanos kIdleSocketIntervalNs = 50 * kMicrosecond;
+constexpr Nanos kBusyDeviceRetryNs = 10 * kMicrosecond;
 
 }  // namespace
 
@@ -55,6 +56,7 @@ void Network::poll_rings() {
     if (socket_is_due(!batch.datagrams.empty())) read_up_to = std::min(read_up_to, read_socket());
     if (transport_.next_deadline() <= read_up_to) transport_.handle_timeouts(read_up_to, polled_at_);
     transmit();
+    if (flush_due_at_ <= polled_at_) flush_rings(polled_at_);
     if (read_up_to == batch.read_at) return;
   }
 }
@@ -78,8 +80,10 @@ void Network::send_frames() {
     if (!transport_.poll_transmit(sent_at_, burst_)) break;
     if (!bypass_->send(burst_, sent_at_)) send_through_kernel();
   }
-  bypass_->flush();
+  flush_rings(sent_at_);
 }
+
+void Network::flush_rings(Nanos now) { flush_due_at_ = bypass_->flush() ? kNever : now + kBusyDeviceRetryNs; }
 
 // There may be more paths than sockets, and the only MAC address that the kernel can reach is this host's.
 void Network::send_through_kernel() {

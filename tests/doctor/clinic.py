@@ -56,7 +56,8 @@ def start_doctor(lab: Lab, host: str, *arguments: Word, plant: str = "", env: Va
                  command: Path = SPINDRIFT) -> "subprocess.Popen[str]":
     """`plant` is shell. It may set WRAPPER, and SEARCH: without a search path there is no MPI to wait for."""
     script = f'{HEALTHY}\n{plant}\nexec $WRAPPER env PATH=$SEARCH "$@"'
-    return start([*lab.on(host), "bash", "-ec", script, "bash", command, "doctor", "--ranks-per-host=4", *arguments],
+    ranks = [] if any(str(word).startswith("--ranks-per-host") for word in arguments) else ["--ranks-per-host=4"]
+    return start([*lab.on(host), "bash", "-ec", script, "bash", command, "doctor", *ranks, *arguments],
                  {"LD_LIBRARY_PATH": quick_libraries(), **(env or {})})
 
 

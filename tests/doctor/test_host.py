@@ -12,6 +12,10 @@ from support.lab import Lab, new_lab
 
 OLD_LIBFABRIC = "unsigned fi_version(void) { return 1 << 16 | 11; }"
 TRACKING = firewall("input", "ct state invalid drop")
+# Its link is up only while a descriptor holds it. The number is TUNSETIFF.
+TUNNEL = """exec 9<>/dev/net/tun
+python3 -c 'import fcntl, struct; fcntl.ioctl(9, 0x400454ca, struct.pack("16sH22x", b"tun0", 1))'
+ip address add 10.9.0.1/24 dev tun0; ip link set tun0 up"""
 
 
 @pytest.fixture(scope="module")
@@ -131,11 +135,20 @@ def test_xdp_without_privileges(shared: Lab) -> None:
     xdp = {"FI_SPINDRIFT_BACKEND": "xdp"}
     with new_lab("--hosts", "1", "--spines", "1", "--queues", "4") as enough:
         assert examine(enough, env=xdp).named() == {}
+        # One rank takes every queue, each with at least 1 MiB of frames, and as much to send from.
+        one_rank = examine(enough, "--ranks-per-host=1", plant=f"ulimit -l 64; WRAPPER='{UNPRIVILEGED}'",
+                           env={**xdp, "FI_SPINDRIFT_SOCKET_BUFFER_BYTES": "1048576"})
+        assert one_rank.text("low-lock-limit").endswith("take 5 MiB")
+        report = examine(enough, plant=TUNNEL, env={**xdp, "FI_SPINDRIFT_IFACE": "tun0"})
+        assert "tun0 is not an Ethernet interface" in report.text("xdp-unavailable")
     assert "ethtool -L eth0 combined 4" in examine(shared, env=xdp).text("few-queues", "cure")
     assert examine(shared, env={**xdp, "FI_SPINDRIFT_IFACE": "lo"}).named()["xdp-unavailable"] == "error"
     report = examine(shared, plant=f"ulimit -l 64; WRAPPER='{UNPRIVILEGED}'", env=xdp)
     assert report.named() == {"xdp-unavailable": "error", "low-lock-limit": "error", "few-queues": "warning"}
     assert "CAP_NET_RAW" in report.text("xdp-unavailable")
+    # It seems to have every capability there, and only a trial shows that the kernel takes no program.
+    report = examine(shared, plant="WRAPPER='unshare --map-root-user --net'", env=xdp)
+    assert "outside any user namespace" in report.text("xdp-unavailable")
 
 
 def test_a_tracking_table_that_a_job_would_fill_and_its_cure(own: Lab) -> None:

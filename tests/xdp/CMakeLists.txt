@@ -2,7 +2,7 @@ if(NOT TARGET spindrift-xdp)
   return()
 endif()
 
-spindrift_test(xdp SOURCES frame_test.cpp steering_test.cpp LIBRARIES spindrift_xdp)
+spindrift_test(xdp SOURCES device_test.cpp frame_test.cpp steering_test.cpp LIBRARIES spindrift_xdp)
 
 include(../support/pytest.cmake)
 spindrift_pytest(xdp data_path mpi)

@@ -78,13 +78,23 @@ TEST(Steering, AFullOrDisabledTableGivesNoRule) {
 TEST(Steering, OnlyTheRulesOfADeadOwnerAreStale) {
   ModelDriver driver;
   const SteeringRule dead(std::ref(driver), kEndpoint, 1, any_place);
-  const SteeringRule other_queue(std::ref(driver), kEndpoint, 2, any_place);
+  const SteeringRule other_queue(std::ref(driver), {kEndpoint.type, 40001, kEndpoint.host}, 2, any_place);
   const SteeringRule port_in_use(std::ref(driver), {kEndpoint.type, 53, kEndpoint.host}, 1, any_place);
   driver.rules[0] = driver.rules.at(3);
   driver.rules[0].m_u.udp_ip4_spec.psrc = 0xffff;  // the operator's
   SteeringRule::remove_stale(std::ref(driver), kEndpoint, 1,
-                             [](std::uint16_t port) { return port == 40000; });
+                             [](std::uint16_t port) { return port >= 40000; });
   EXPECT_TRUE(driver.rules.size() == 3 && !driver.rules.contains(3));
+}
+
+TEST(Steering, ARuleReplacesThatOfItsPortsLastOwner) {
+  ModelDriver driver;
+  const SteeringRule dead(std::ref(driver), kEndpoint, 1, any_place);
+  const SteeringRule other_port(std::ref(driver), {kEndpoint.type, 40001, kEndpoint.host}, 1, any_place);
+  driver.rules[0] = driver.rules.at(3);
+  driver.rules[0].ring_cookie = RX_CLS_FLOW_DISC;  // the operator's
+  const SteeringRule heir(std::ref(driver), kEndpoint, 2, any_place);
+  EXPECT_TRUE(driver.rules.size() == 3 && driver.rules.contains(0) && driver.rules.at(3).ring_cookie == 2);
 }
 
 }  // namespace

@@ -1,5 +1,7 @@
 """The xdp backend beside the kernel, other ranks and faults. Every job checks each byte that it receives."""
 import json
+import platform
+import re
 import signal
 import sys
 import tempfile
@@ -10,11 +12,12 @@ from pathlib import Path
 import pytest
 
 from faults.job import Job, Outcome, wait_until
-from support.command import AS_NOBODY, BUILD, PROVIDER, Variables, Word, finish, run, start
+from support.command import AS_NOBODY, BUILD, PROVIDER, SPINDRIFT, Variables, Word, finish, run, start
 from support.lab import Lab
 from xdp.hosts import XDP, has_program, kernel_count, kernel_datagrams, shell, xdp_lab
 
 SIZE = 200_000
+KERNEL = [int(number) for number in re.findall(r"\d+", platform.release())[:2]]
 
 
 @pytest.fixture(scope="module")
@@ -182,6 +185,7 @@ def test_fabric_only_with_several_queues_serves_one_rank(wide: Lab, tmp_path: Pa
 
 def test_an_ordinary_user_needs_three_capabilities(pair: Lab, tmp_path: Path) -> None:
     def holding(*names: str) -> str:
+        names += ("perfmon",) if KERNEL < [6, 6] else ()
         listed = ",".join(f"+{name}" for name in (*names, "dac_override"))  # the last, to reach the test's files
         return f"{' '.join(AS_NOBODY)} --inh-caps={listed} --ambient-caps={listed}"
 
@@ -197,6 +201,9 @@ def test_an_ordinary_user_needs_three_capabilities(pair: Lab, tmp_path: Path) ->
             folder.chmod(0o755)  # access(), which looks for the stop file, ignores capabilities
         job.await_start()
         assert "ranks of user 65534 have AF_XDP on eth0" in refusal(pair, tmp_path, "h1")
+        top: list[Word] = [SPINDRIFT, "top", "--prometheus", "--pid", str(job.ranks[0].pid)]
+        assert re.search(r"^spindrift_hidden_processes\S+ 1$", run([*holding().split(), *top]).ok().out, re.M)
+        assert "# TYPE spindrift_xdp_queues gauge" in run([*rank.split(), *top]).ok().out
         assert job.end().quiet().total("bytes_received", "xdp") > 2 * SIZE
 
 

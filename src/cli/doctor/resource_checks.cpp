@@ -17,7 +17,6 @@ namespace {
 constexpr std::uint64_t kEnoughBufferBytes = 4 * kMiB;
 // Open MPI opens a second one for windows.
 constexpr std::uint64_t kEndpointsPerRank = 2;
-constexpr std::uint64_t kLockedBytesOfRank = 6 * kMiB;
 
 // Empty when the kernel, or this network namespace, has no such setting.
 std::vector<std::uint64_t> read_sysctl(std::string name) {
@@ -83,11 +82,6 @@ bool tracks_our_packets(const info::Host& host) {
 
 void judge_queues(const io::Interface& rail, std::size_t queues, const info::Host& host, JobSize job,
                   Check& check) {
-  if (rail.loopback) {
-    check.fail("xdp-unavailable", rail.name + " is not an Ethernet interface",
-               "name one in FI_SPINDRIFT_IFACE, or unset FI_SPINDRIFT_BACKEND");
-    return;
-  }
   if (rail.locator.type == Locator::Type::kMac) return;  // one rank takes them all
   const std::size_t needed = std::max<std::size_t>(host.in_effect.xdp_queues, 1) * job.ranks_per_host;
   if (job.ranks_per_host == 1 || queues >= needed) return;
@@ -169,21 +163,27 @@ Check check_limits(const info::Host& host, JobSize job) {
 Check check_bypass(const info::Host& host, JobSize job) {
   if (!host.in_effect.xdp) return {.name = "backend", .summary = "udp, which needs no privilege"};
   Check check{.name = "backend", .summary = "xdp"};
+  const char* const cure = "correct that, or unset FI_SPINDRIFT_BACKEND to use kernel sockets";
   const auto module =
       host.software.provider.and_then([](const Path& provider) { return io::load_bypass_module(provider); });
   if (const Result<> usable =
           module.and_then([](const io::BypassModule* loaded) { return loaded->check_host(); });
       !usable)
-    check.fail("xdp-unavailable", usable.error().message,
-               "correct that, or unset FI_SPINDRIFT_BACKEND to use kernel sockets");
-  std::uint64_t rails = 0;
-  for (const io::Interface& rail : host.rails.value_or(std::vector<io::Interface>())) {
-    if (rail.standby) continue;
-    ++rails;
-    if (module) judge_queues(rail, (*module)->receive_queues(rail), host, job, check);
-  }
+    check.fail("xdp-unavailable", usable.error().message, cure);
+  if (!module || !host.rails) return check;
+  const io::Bypass::Options options{.queues = host.in_effect.xdp_queues,
+                                    .buffer_bytes = host.in_effect.socket_buffer_bytes};
   // The kernel counts the rings of all a user's ranks against one limit.
-  const std::uint64_t needed = kLockedBytesOfRank * job.ranks_per_host * rails;
+  std::uint64_t needed = 0;
+  for (const io::Interface& rail : *host.rails) {
+    if (rail.standby) continue;
+    if (const auto survey = (*module)->survey(rail, options, job.ranks_per_host)) {
+      judge_queues(rail, survey->queues, host, job, check);
+      needed += survey->locked_bytes;
+    } else {
+      check.fail("xdp-unavailable", survey.error().message, cure);
+    }
+  }
   if (const rlim_t limit = soft_limit(RLIMIT_MEMLOCK); limit < needed && !has_capability(CAP_IPC_LOCK)) {
     check.fail("low-lock-limit",
                fmt::format("this user may lock {} of memory, and the rings of {} ranks take {}",

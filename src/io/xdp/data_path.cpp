@@ -40,7 +40,7 @@ class DataPath final : public Bypass {
   const Traits& traits() const override { return traits_; }
   Batch receive() override;
   bool send(const Burst& burst, Nanos now) override;
-  void flush() override;
+  bool flush() override;
   void add_waits(std::vector<pollfd>& waits) const override;
   void report(CounterSink& sink) const override;
 
@@ -173,9 +173,15 @@ bool DataPath::send(const Burst& burst, Nanos now) {
   return true;
 }
 
-void DataPath::flush() {
+bool DataPath::flush() {
   unflushed_ = 0;
-  for (const auto& tap : taps_) doorbells_ += tap ? tap->flush() : 0;
+  bool all_left = true;
+  for (const auto& tap : taps_) {
+    if (!tap) continue;
+    doorbells_ += tap->flush();
+    all_left &= !tap->owes_doorbell();
+  }
+  return all_left;
 }
 
 void DataPath::add_waits(std::vector<pollfd>& waits) const {

@@ -29,6 +29,11 @@ Device::Queues Device::queues() const {
           .sending = std::max(channels.combined_count + channels.tx_count, 1U)};
 }
 
+bool Device::has_flow_rules_on() const {
+  ethtool_value flags{.cmd = ETHTOOL_GFLAGS};
+  return ethtool(&flags) == 0 && (flags.data & ETH_FLAG_NTUPLE) != 0;
+}
+
 bool Device::read_mac(Mac& mac) const {
   ifreq request{};
   name_.copy(request.ifr_name, IF_NAMESIZE - 1);

@@ -23,6 +23,7 @@ class Device {
   // Zero, or an errno.
   int ethtool(void* command) const;
   Queues queues() const;
+  bool has_flow_rules_on() const;
   // False when it is not Ethernet, or is gone.
   bool read_mac(Mac& mac) const;
 

@@ -63,7 +63,7 @@ void look_up_by(Assembler& code, Locator::Type type, std::size_t host_offset, st
   code.jump("look up");
 }
 
-std::vector<bpf_insn> write_program(const Filter& filter) {
+std::vector<bpf_insn> write_program(const Filter& filter, unsigned interface) {
   using enum Locator::Type;
   Assembler code;
   code.copy(kContext, kR1);
@@ -91,7 +91,10 @@ std::vector<bpf_insn> write_program(const Filter& filter) {
   pass_unless(code, in_ip(offsetof(ip6_hdr, ip6_nxt)), IPPROTO_UDP);
   look_up_by(code, kIpv6, kEthernetBytes + offsetof(ip6_hdr, ip6_dst), sizeof(in6_addr));
 
+  // A stacked driver hands the program to the devices below it, whose frames our sockets would drop.
   code.label("look up");
+  code.load(BPF_W, kR1, {kContext, offsetof(xdp_md, ingress_ifindex)});
+  code.jump_if_number(kR1, BPF_JNE, static_cast<int>(interface), "pass");
   code.load(BPF_W, kR1, {kContext, offsetof(xdp_md, rx_queue_index)});
   code.store(BPF_W, in_key(offsetof(EndpointKey, queue)), kR1);
   code.point_to_map(kR1, filter.endpoints.get());
@@ -185,38 +188,60 @@ std::uint32_t socket_index(const Filter::Entry& entry) {
   return entry.queue * Filter::kSocketsPerQueue + entry.seat;
 }
 
-}  // namespace
-
-Result<Filter> Filter::attach(const Interface& interface, std::size_t queues, XdpMode mode,
-                              std::string& note) {
-  const std::size_t entries = queues * kSocketsPerQueue;
-  Filter filter{.endpoints = make_map(BPF_MAP_TYPE_HASH, sizeof(EndpointKey), sizeof(EndpointValue), entries),
-                .sockets = make_map(BPF_MAP_TYPE_XSKMAP, sizeof(std::uint32_t), sizeof(int), entries),
-                .generic = mode == XdpMode::kGeneric};
+// Gives `filter` its maps, and returns the program that uses them.
+Result<PrivateDescriptor> load(Filter& filter, unsigned interface, std::size_t queues) {
+  const std::size_t entries = queues * Filter::kSocketsPerQueue;
+  filter.endpoints = make_map(BPF_MAP_TYPE_HASH, sizeof(EndpointKey), sizeof(EndpointValue), entries);
+  filter.sockets = make_map(BPF_MAP_TYPE_XSKMAP, sizeof(std::uint32_t), sizeof(int), entries);
   if (!filter.endpoints.valid() || !filter.sockets.valid()) {
     return fail(
         fmt::format("cannot make a BPF map: {}; CAP_BPF must hold outside any user namespace, and no "
                     "sandbox may forbid bpf()",
                     describe_errno(errno)));
   }
-  const PrivateDescriptor program = load_program(write_program(filter));
-  if (!program.valid()) {
-    return fail(
-        fmt::format("the kernel refuses our XDP program: {}; it needs Linux 5.14, and on older kernels "
-                    "than 6.6 CAP_PERFMON too",
-                    describe_errno(errno)));
-  }
+  PrivateDescriptor program = load_program(write_program(filter, interface));
+  if (program.valid()) return program;
+  return fail(
+      fmt::format("the kernel refuses our XDP program: {}; it needs Linux 5.14, and on older kernels "
+                  "than 6.6 CAP_PERFMON too",
+                  describe_errno(errno)));
+}
 
-  int error = link_program(filter, program, interface.index);
+// A bond would accept the program, but has no queues that a socket could receive from.
+bool is_bond(const Interface& interface) { return interface.driver == "bonding"; }
+
+std::string explain_refusal(const Interface& interface, int error) {
+  if (is_bond(interface)) return "a bond has no AF_XDP of its own";
+  if (interface.mtu > 1500)
+    return fmt::format("its driver refuses XDP at an MTU of {} ({})", interface.mtu, describe_errno(error));
+  if (error == EOPNOTSUPP) return "its driver has no XDP";
+  return fmt::format(
+      "its driver refuses XDP ({0}), as some do with LRO on (`ethtool -K {1} lro off`) or with over half of "
+      "their channels in use (`ethtool -L {1}`)",
+      describe_errno(error), interface.name);
+}
+
+}  // namespace
+
+Result<> Filter::check_kernel() {
+  Filter trial;
+  return load(trial, 0, 1).map([](const PrivateDescriptor& /*program*/) {});
+}
+
+Result<Filter> Filter::attach(const Interface& interface, std::size_t queues, XdpMode mode,
+                              std::string& note) {
+  Filter filter{.generic = mode == XdpMode::kGeneric};
+  const auto program = load(filter, interface.index, queues);
+  if (!program) return tl::unexpected(program.error());
+
+  int error =
+      is_bond(interface) && !filter.generic ? EOPNOTSUPP : link_program(filter, *program, interface.index);
   if (error != 0 && !is_taken(error) && !filter.generic) {
-    note = error == EOPNOTSUPP && interface.mtu <= 1500
-               ? "its driver has no XDP"
-               : fmt::format("its driver refuses XDP at an MTU of {} ({})", interface.mtu,
-                             describe_errno(error));
+    note = explain_refusal(interface, error);
     if (mode != XdpMode::kAuto)
       return fail(fmt::format("{}: {}; unset FI_SPINDRIFT_XDP_MODE for generic mode", interface.name, note));
     filter.generic = true;
-    error = link_program(filter, program, interface.index);
+    error = link_program(filter, *program, interface.index);
   }
   if (error == 0) return filter;
   if (!is_taken(error))

@@ -21,6 +21,9 @@ struct Filter {
     std::uint32_t seat = 0;  // under kSocketsPerQueue; the queue's owner deals them out
   };
 
+  // Loads the program and drops it. What the kernel asks for that depends on its backports, not on its
+  // version.
+  static Result<> check_kernel();
   // In the driver if it can and `mode` allows it. `note` then says why not.
   static Result<Filter> attach(const Interface& interface, std::size_t queues, XdpMode mode,
                                std::string& note);

@@ -44,10 +44,7 @@ Result<std::shared_ptr<Nic>> Nic::share(const Interface& interface, const Bypass
   if (auto nic = known.lock(); nic && !nic->stamp_.inherited()) return nic;
 
   auto nic = std::make_shared<Nic>(interface);
-  if (Mac mac{}; !nic->device_.read_mac(mac)) {
-    return fail(
-        fmt::format("{} is not an Ethernet interface; name one with FI_SPINDRIFT_IFACE", interface.name));
-  }
+  if (auto usable = nic->check_ethernet(); !usable) return tl::unexpected(usable.error());
   auto filter = SharedFilter::join(interface, nic->all_queues(), options);
   if (!filter) return tl::unexpected(filter.error());
   nic->filter_ = std::move(*filter);
@@ -56,11 +53,41 @@ Result<std::shared_ptr<Nic>> Nic::share(const Interface& interface, const Bypass
   return nic;
 }
 
+Result<Bypass::Survey> Nic::survey(const Interface& interface, const Bypass::Options& options,
+                                   std::size_t ranks) {
+  Nic nic(interface);
+  if (auto usable = nic.check_ethernet(); !usable) return tl::unexpected(usable.error());
+  nic.steers_ = nic.device_.has_flow_rules_on();
+  const std::size_t each = nic.queues_of_rank(options, ranks);
+  const std::size_t taken = std::min(each * ranks, nic.all_queues());
+  const std::size_t senders = (taken + each - 1) / each;
+  const std::size_t buffers = taken * nic.receive_buffers(options, each) + senders * kSendBuffers;
+  return Bypass::Survey{.queues = nic.all_queues(), .locked_bytes = buffers * nic.buffer_bytes_};
+}
+
 Nic::Nic(const Interface& interface)
     : interface_(interface),
       device_(interface.name),
       counts_(device_.queues()),
       buffer_bytes_(buffer_bytes_for(interface.mtu)) {}
+
+Result<> Nic::check_ethernet() const {
+  if (Mac mac{}; device_.read_mac(mac)) return {};
+  return fail(
+      fmt::format("{} is not an Ethernet interface; name one with FI_SPINDRIFT_IFACE", interface_.name));
+}
+
+std::size_t Nic::queues_of_rank(const Bypass::Options& options, std::size_t ranks) const {
+  if (interface_.locator.type == Locator::Type::kMac) return all_queues();
+  if (options.queues > 0) return std::min(options.queues, all_queues());
+  return steers_ ? 1 : std::max<std::size_t>(all_queues() / ranks, 1);
+}
+
+// For each of a rank's queues. A socket's buffer is charged about twice a packet's size.
+std::uint32_t Nic::receive_buffers(const Bypass::Options& options, std::size_t queues) const {
+  const std::size_t buffers = std::bit_floor(options.buffer_bytes / 2 / buffer_bytes_ / queues);
+  return static_cast<std::uint32_t>(std::clamp(buffers, kLeastReceiveBuffers, kMostReceiveBuffers));
+}
 
 Result<> Nic::claim_queues(const Bypass::Options& options) {
   if (interface_.locator.type == Locator::Type::kMac) {
@@ -74,16 +101,12 @@ Result<> Nic::claim_queues(const Bypass::Options& options) {
   }
   // A trial rule shows whether one queue will do.
   steers_ = all_queues() > 1 && options.queues <= 1 && add_rule(interface_.locator, 0) != nullptr;
-  const std::size_t share = steers_ ? 1 : std::max<std::size_t>(all_queues() / ranks_on_this_host(), 1);
-  return claim_up_to(std::min(options.queues > 0 ? options.queues : share, all_queues()), options);
+  return claim_up_to(queues_of_rank(options, ranks_on_this_host()), options);
 }
 
 Result<> Nic::claim_up_to(std::size_t count, const Bypass::Options& options) {
-  // A socket's buffer is charged about twice a packet's size.
-  const std::size_t buffers = std::bit_floor(options.buffer_bytes / 2 / buffer_bytes_ / count);
   Queue::Shape shape{.buffer_bytes = buffer_bytes_,
-                     .receive_buffers = static_cast<std::uint32_t>(
-                         std::clamp(buffers, kLeastReceiveBuffers, kMostReceiveBuffers)),
+                     .receive_buffers = receive_buffers(options, count),
                      .mode = filter().generic ? XdpMode::kGeneric : options.mode};
   const auto is_abandoned = [&](std::uint16_t port) {
     Locator endpoint = interface_.locator;

@@ -17,6 +17,8 @@ class Nic {
   // The endpoints of a process share one. `interface` has the port of the one that asks. Only one thread at a
   // time may call this or drop the result.
   static Result<std::shared_ptr<Nic>> share(const Interface& interface, const Bypass::Options& options);
+  static Result<Bypass::Survey> survey(const Interface& interface, const Bypass::Options& options,
+                                       std::size_t ranks);
   explicit Nic(const Interface& interface);
 
   const Device& device() const { return device_; }
@@ -31,6 +33,9 @@ class Nic {
   std::unique_ptr<SteeringRule> steer(const Locator& endpoint);
 
  private:
+  Result<> check_ethernet() const;
+  std::size_t queues_of_rank(const Bypass::Options& options, std::size_t ranks) const;
+  std::uint32_t receive_buffers(const Bypass::Options& options, std::size_t queues) const;
   Result<> claim_queues(const Bypass::Options& options);
   Result<> claim_up_to(std::size_t count, const Bypass::Options& options);
   std::unique_ptr<SteeringRule> add_rule(const Locator& endpoint, std::uint32_t queue);

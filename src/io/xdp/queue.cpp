@@ -116,16 +116,20 @@ bool Queue::send(const FrameAddresses& addresses, std::span<const iovec> pieces)
 }
 
 // In copy mode the call itself sends: at most 32 frames, and none after one that the device drops.
-unsigned Queue::ring_doorbell() {
+Queue::Rung Queue::ring_doorbell() {
   const std::lock_guard lock(mutex_);
-  unsigned calls = 0;
+  Rung rung;
   for (std::uint32_t before = sends_.untaken(); before > 0 && (!zero_copy_ || sends_.needs_wakeup());) {
-    syscall(SYS_sendto, socket_.get(), nullptr, 0, MSG_DONTWAIT, nullptr, 0);
-    ++calls;
-    if (zero_copy_ || std::exchange(before, sends_.untaken()) == sends_.untaken()) break;
+    const bool failed = syscall(SYS_sendto, socket_.get(), nullptr, 0, MSG_DONTWAIT, nullptr, 0) < 0;
+    ++rung.system_calls;
+    if (zero_copy_) break;  // the driver goes on by itself
+    if (std::exchange(before, sends_.untaken()) == sends_.untaken()) {
+      rung.busy = failed && errno == EAGAIN;  // one that is down may stay so
+      break;
+    }
   }
   reclaim_sent();
-  return calls;
+  return rung;
 }
 
 void Queue::reclaim_sent() {

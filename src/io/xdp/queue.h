@@ -22,6 +22,11 @@ class Queue {
     XdpMode mode = XdpMode::kAuto;
   };
 
+  struct Rung {
+    unsigned system_calls = 0;
+    bool busy = false;  // the device left frames in the ring, which only another doorbell sends
+  };
+
   // Null when another rank has it.
   static Result<std::unique_ptr<Queue>> claim(const Interface& interface, std::uint32_t id,
                                               const Shape& shape);
@@ -32,8 +37,8 @@ class Queue {
 
   // False when every buffer is on its way out.
   bool send(const FrameAddresses& addresses, std::span<const iovec> pieces);
-  // Has the kernel take what was sent. Returns the number of system calls.
-  unsigned ring_doorbell();
+  // Has the kernel take what was sent.
+  Rung ring_doorbell();
 
  private:
   friend class Inbox;

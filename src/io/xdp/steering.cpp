@@ -62,11 +62,30 @@ void delete_rule(const Ethtool& ethtool, std::uint32_t place) {
   ethtool(&command);
 }
 
+// Of those that are like ours, for that host.
+void remove_rules_if(const Ethtool& ethtool, const Locator& host,
+                     const std::function<bool(std::uint16_t port, std::uint32_t queue)>& is_stale) {
+  const auto table = host.type == Locator::Type::kMac ? std::nullopt : read_rule_table(ethtool);
+  if (!table) return;
+  for (const std::uint32_t place : table->used) {
+    ethtool_rxnfc found{.cmd = ETHTOOL_GRXCLSRULE, .fs = {.location = place}};
+    if (ethtool(&found) != 0) continue;
+    Locator endpoint = host;
+    endpoint.port = ntohs(host.type == Locator::Type::kIpv4 ? found.fs.h_u.udp_ip4_spec.pdst
+                                                            : found.fs.h_u.udp_ip6_spec.pdst);
+    const auto queue = static_cast<std::uint32_t>(found.fs.ring_cookie);
+    if (rules_agree(found.fs, rule_for(endpoint, queue)) && is_stale(endpoint.port, queue))
+      delete_rule(ethtool, place);
+  }
+}
+
 }  // namespace
 
 SteeringRule::SteeringRule(Ethtool ethtool, const Locator& endpoint, std::uint32_t queue,
                            const std::function<bool(std::uint32_t)>& reserve)
     : ethtool_(std::move(ethtool)) {
+  remove_rules_if(ethtool_, endpoint,
+                  [&](std::uint16_t port, std::uint32_t /*queue*/) { return port == endpoint.port; });
   const auto table = endpoint.type == Locator::Type::kMac ? std::nullopt : read_rule_table(ethtool_);
   if (!table) return;
   ethtool_rxnfc command{.cmd = ETHTOOL_SRXCLSRLINS, .fs = rule_for(endpoint, queue)};
@@ -87,17 +106,9 @@ SteeringRule::~SteeringRule() {
 
 void SteeringRule::remove_stale(const Ethtool& ethtool, const Locator& host, std::uint32_t queue,
                                 const std::function<bool(std::uint16_t)>& is_abandoned) {
-  const auto table = host.type == Locator::Type::kMac ? std::nullopt : read_rule_table(ethtool);
-  if (!table) return;
-  for (const std::uint32_t place : table->used) {
-    ethtool_rxnfc found{.cmd = ETHTOOL_GRXCLSRULE, .fs = {.location = place}};
-    if (ethtool(&found) != 0) continue;
-    Locator endpoint = host;
-    endpoint.port = ntohs(host.type == Locator::Type::kIpv4 ? found.fs.h_u.udp_ip4_spec.pdst
-                                                            : found.fs.h_u.udp_ip6_spec.pdst);
-    if (rules_agree(found.fs, rule_for(endpoint, queue)) && is_abandoned(endpoint.port))
-      delete_rule(ethtool, place);
-  }
+  remove_rules_if(ethtool, host, [&](std::uint16_t port, std::uint32_t target) {
+    return target == queue && is_abandoned(port);
+  });
 }
 
 }  // namespace spindrift::io::xdp

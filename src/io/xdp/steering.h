@@ -17,7 +17,7 @@ class SteeringRule {
  public:
   // Not active when the NIC has no such filters, they are off (`ethtool -K NIC ntuple on`), or they are full.
   // `reserve` is asked for a place in the table before it is used, since other ranks may have seen it free
-  // too.
+  // too. The caller holds the port, so an earlier rule for it is a killed rank's, and is removed.
   SteeringRule(Ethtool ethtool, const Locator& endpoint, std::uint32_t queue,
                const std::function<bool(std::uint32_t place)>& reserve);
   SteeringRule(const SteeringRule&) = delete;

@@ -67,7 +67,12 @@ Tap::Sent Tap::send(const Burst& burst, Nanos now) {
   return Sent::kQueued;
 }
 
-unsigned Tap::flush() { return std::exchange(owes_doorbell_, false) ? outlet_->ring_doorbell() : 0; }
+unsigned Tap::flush() {
+  if (!owes_doorbell_) return 0;
+  const Queue::Rung rung = outlet_->ring_doorbell();
+  owes_doorbell_ = rung.busy;
+  return rung.system_calls;
+}
 
 std::optional<Mac> Tap::next_hop(const Locator& destination, Nanos now) {
   if (next_hops_.follow_changes(now)) nic_->device().read_mac(addresses_.own_mac);

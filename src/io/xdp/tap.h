@@ -26,6 +26,7 @@ class Tap {
   Sent send(const Burst& burst, Nanos now);
   // Returns the number of system calls.
   unsigned flush();
+  bool owes_doorbell() const { return owes_doorbell_; }
 
  private:
   Result<> open_inboxes(const Locator& own);
