@@ -42,7 +42,9 @@ class Payload {
         continue;
       }
       const std::uint64_t bytes = std::min(left, iov->iov_len - skip);
-      visit(ByteSpan(static_cast<std::byte*>(iov->iov_base) + skip, bytes));
+      // A region of the whole address space starts at null, to which no pointer may be added.
+      visit(ByteSpan(reinterpret_cast<std::byte*>(reinterpret_cast<std::uintptr_t>(iov->iov_base) + skip),
+                     bytes));
       left -= bytes;
       skip = 0;
     }

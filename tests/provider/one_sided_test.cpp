@@ -5,8 +5,8 @@ namespace {
 
 TEST_P(Carriers, WritesAndReadsInEveryRegistrationMode) {
   for (const int mode : {0, int{FI_MR_BASIC}, FI_MR_VIRT_ADDR, FI_MR_PROV_KEY}) {
+    Bytes window(kMiB + 16);  // outlives its region
     auto [left, right] = Pair({.mr_mode = mode});
-    Bytes window(kMiB + 16);
     const std::uint64_t key = fi_mr_key(right.expose(window.data(), window.size(), 77));
     EXPECT_EQ(key == 77, (mode & (FI_MR_BASIC | FI_MR_PROV_KEY)) == 0);
     const bool by_address = (mode & (FI_MR_BASIC | FI_MR_VIRT_ADDR)) != 0;
