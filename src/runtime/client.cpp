@@ -7,12 +7,31 @@
 #include "io/clock.h"
 
 namespace spindrift::runtime {
+namespace {
 
-Client::Client() : alarm_(timerfd_create(CLOCK_MONOTONIC, TFD_NONBLOCK | TFD_CLOEXEC)) {}
+FileDescriptor new_timer() {
+  return FileDescriptor(timerfd_create(CLOCK_MONOTONIC, TFD_NONBLOCK | TFD_CLOEXEC));
+}
 
+// This also clears a ring that has not been read.
+void set_timer(const FileDescriptor& timer, Nanos at) {
+  const itimerspec setting{.it_value = io::to_timespec(at == kNever ? 0 : std::max<Nanos>(at, 1))};
+  timerfd_settime(timer.get(), TFD_TIMER_ABSTIME, &setting, nullptr);
+}
+
+}  // namespace
+
+Client::Client() : alarm_(new_timer()) {}
+
+void Client::add_spare_alarm() { spare_alarm_ = new_timer(); }
+
+// Putting off the kernel's next timer programs the hardware twice. Setting a later one and then cancelling
+// the first does so once.
 void Client::take_charge(Nanos now) {
-  helper_in_charge_ = false;
+  const bool swaps = !std::exchange(helper_in_charge_, false) && spare_alarm_.valid();
+  if (swaps) std::swap(alarm_, spare_alarm_);
   set_alarm(now + kTakeoverNs);
+  if (swaps) set_timer(spare_alarm_, kNever);
 }
 
 void Client::wake_helper_soon() {
@@ -27,6 +46,7 @@ void Client::hand_over() {
 
 void Client::take_turn(std::vector<pollfd>& waits) {
   waits.push_back({.fd = alarm_.get(), .events = POLLIN});
+  if (spare_alarm_.valid()) waits.push_back({.fd = spare_alarm_.get(), .events = POLLIN});
   if (!helper_in_charge_ && io::now() < alarm_at_) return;
   helper_in_charge_ = true;
   alarm_is_near_ = false;
@@ -34,11 +54,9 @@ void Client::take_turn(std::vector<pollfd>& waits) {
   if (due_at != alarm_at_ || due_at <= io::now()) set_alarm(due_at);
 }
 
-// Setting the timer also clears a ring that has not been read.
 void Client::set_alarm(Nanos at) {
   alarm_at_ = at;
-  const itimerspec setting{.it_value = io::to_timespec(at == kNever ? 0 : std::max<Nanos>(at, 1))};
-  timerfd_settime(alarm_.get(), TFD_TIMER_ABSTIME, &setting, nullptr);
+  set_timer(alarm_, at);
 }
 
 }  // namespace spindrift::runtime

@@ -2,6 +2,7 @@
 
 #include <poll.h>
 
+#include <utility>
 #include <vector>
 
 #include "base/file_descriptor.h"
@@ -22,7 +23,9 @@ class Client {
 
   // The application is driving.
   void note_poll(Nanos now) {
-    if (helper_in_charge_ || alarm_at_ - now < kTakeoverNs / 2) take_charge(now);
+    // Setting a timer takes 10 us on some virtual machines, so a caller that polls often does it late.
+    const Nanos gap_ns = now - std::exchange(polled_at_, now);
+    if (helper_in_charge_ || alarm_at_ - now < kLeastLeftNs + gap_ns) take_charge(now);
   }
 
   // The application has left work behind, and may never call again.
@@ -39,18 +42,24 @@ class Client {
  protected:
   ~Client() = default;
 
+  // For one that the application will poll, before it is attached.
+  void add_spare_alarm();
+
   // Makes progress, and returns when to be called again at the latest; kNever to wait for `waits` alone.
   virtual Nanos serve(std::vector<pollfd>& waits) = 0;
 
  private:
   // Under a millisecond, with room for the helper to wake.
   static constexpr Nanos kTakeoverNs = 900 * kMicrosecond;
+  static constexpr Nanos kLeastLeftNs = 200 * kMicrosecond;
 
   void take_charge(Nanos now);
   void wake_helper_soon();
   void set_alarm(Nanos at);
 
   FileDescriptor alarm_;
+  FileDescriptor spare_alarm_;  // never set; may be invalid
+  Nanos polled_at_ = 0;
   Nanos alarm_at_ = kNever;
   bool helper_in_charge_ = true;
   bool alarm_is_near_ = false;

@@ -37,7 +37,9 @@ Endpoint::Endpoint(Engine& engine, Settings settings, const Address& own,
       completions_(&completions),
       directory_(own),
       router_(directory_, departures_,
-              [this](link::PeerId peer, link::PeerFailure failure) { announce_failure(peer, failure); }) {}
+              [this](link::PeerId peer, link::PeerFailure failure) { announce_failure(peer, failure); }) {
+  add_spare_alarm();
+}
 
 Result<std::unique_ptr<Endpoint>> Endpoint::open(Engine& engine, const Settings& settings,
                                                  const std::vector<io::Interface>& interfaces,
