@@ -27,10 +27,11 @@ struct Config {
   std::size_t max_burst_bytes = Burst::kMaxBytes;
 
   // Receiving.
-  std::size_t receive_buffer_bytes = 2 * kMiB;      // shared out as credit
-  Nanos ack_delay_ns = 20 * kMicrosecond;           // how long an ACK waits for a reply to ride on
-  Nanos stream_ack_delay_ns = 100 * kMicrosecond;   // the same while the sender says that more is coming
-  Nanos competition_memory_ns = 50 * kMillisecond;  // how long a sender counts as competing after it stopped
+  std::size_t receive_buffer_bytes = 2 * kMiB;       // shared out as credit
+  Nanos ack_delay_ns = 20 * kMicrosecond;            // how long an ACK waits for a reply to ride on
+  Nanos stream_ack_delay_ns = 100 * kMicrosecond;    // the same while the sender says that more is coming
+  Nanos in_order_ack_delay_ns = 400 * kMicrosecond;  // and while nothing is missing, too
+  Nanos competition_memory_ns = 50 * kMillisecond;   // how long a sender counts as competing after it stopped
 
   // Congestion.
   std::size_t initial_window_bytes = 128 * kKiB;  // also what may be sent unasked after a pause

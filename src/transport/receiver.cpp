@@ -7,8 +7,6 @@
 namespace spindrift::transport {
 namespace {
 
-constexpr Nanos kInOrderPatience = 4;
-
 std::uint64_t bit_of(std::uint32_t sequence) { return std::uint64_t{1} << (sequence % 64); }
 
 template <typename Field, typename Number>
@@ -36,7 +34,7 @@ Receiver::Arrival Receiver::accept(const wire::Header& header, const Datagram& d
                       receipt_count_ >= wire::kMaxReceipts / 2;
   Nanos delay_ns = header.has(wire::kBacklog) ? config_.stream_ack_delay_ns : config_.ack_delay_ns;
   // The sender asks when it needs room, and while all comes in order it needs nothing else.
-  if (header.has(wire::kBacklog) && in_order) delay_ns *= kInOrderPatience;
+  if (header.has(wire::kBacklog) && in_order) delay_ns = config_.in_order_ack_delay_ns;
   ack_due_at_ = std::min(ack_due_at_, urgent ? now : now + delay_ns);
   return arrival;
 }

@@ -26,6 +26,7 @@ transport::Config nic_config(double bytes_per_ns, Nanos rtt_ns, std::size_t pack
           .receive_buffer_bytes = pipes(2),
           .ack_delay_ns = packet_ns,
           .stream_ack_delay_ns = 3 * packet_ns,
+          .in_order_ack_delay_ns = 3 * packet_ns,
           .competition_memory_ns = 32 * rtt_ns,
           .initial_window_bytes = pipes(1),
           .max_window_bytes = pipes(2),
