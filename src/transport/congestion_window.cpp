@@ -75,6 +75,7 @@ double CongestionWindow::next_window_bytes(Nanos now, DelayEstimator& delay) {
   if (rivalry_.end_round({.time_of_day = now + config_.time_of_day_offset_ns,
                           .window_bytes = window,
                           .queue_ratio = queue_ns / kMaxTargetNs,
+                          .long_base = real(delay.base_ns()) > kMaxTargetNs,
                           .limited = round_.limited,
                           .lost = round_.may_have_overflowed || 2 * round_.marked_samples > round_.samples},
                          senders_)) {

@@ -17,6 +17,7 @@ class Rivalry {
     Nanos time_of_day = 0;
     double window_bytes = 0;
     double queue_ratio = 0;  // of the queue's delay to the most that we would cause
+    bool long_base = false;  // so long that it may hide a queue
     bool limited = false;
     bool lost = false;
   };
@@ -31,17 +32,26 @@ class Rivalry {
 
  private:
   bool is_starved(const Round& round);
+  bool has_drained(const Round& round);
+  void begin(const Round& round);
+  void end(const Round& round);
   void compete(const Round& round, std::size_t senders);
 
   double packet_bytes_;
-  double window_bytes_ = 0;  // zero without a rival
-  Nanos starved_since_ = 0;
+  double window_bytes_ = 0;
+  Round first_starved_;
+  Nanos queued_at_ = 0;
+  Nanos begun_at_ = 0;
+  Nanos ended_at_ = 0;
+  Nanos doubt_ns_ = 0;  // after the end, in which no sign is believed
   Nanos period_ = 0;
   int starved_rounds_ = 0;
+  int times_empty_ = 0;           // in a row, when we stood aside
   int rounds_aside_ = 0;          // that are left
   int starting_losses_ = 0;       // until so many more, the window grows fast
   double queue_ratio_aside_ = 0;  // the last time
   bool delay_varies_ = true;
+  bool competing_ = false;
   bool just_cut_ = false;
 };
 

@@ -21,6 +21,9 @@ class SharedQueue {
 
   void start_tcp() { tcp_bytes_ = 0.7 * buffer_bytes_; }
   void stop_tcp() { tcp_bytes_ = 0; }
+  void forget_delays() {
+    for (Sender& sender : senders_) sender.delay = transport::DelayEstimator(kSecond);
+  }
   void lengthen_route(Nanos by_ns) { detour_ns_ = by_ns; }
   void aim_at_one_receiver() {
     for (Sender& sender : senders_) sender.window.set_credit(config_.max_window_bytes, senders_.size());
@@ -92,6 +95,15 @@ TEST(Rivalry, NeitherWeNorATcpStarveInADeepBuffer) {
   }
 }
 
+TEST(Rivalry, OneThatNeverSawTheQueueEmptyGetsItsShareToo) {
+  SharedQueue link(1, 0.5, 2 * kMiB);
+  link.forget_delays();
+  link.start_tcp();
+  link.run_for(2 * kSecond);
+  EXPECT_NEAR(link.run_for(5 * kSecond).our_share, 0.5, 0.22);
+  EXPECT_NEAR(link.run_for(30 * kSecond).our_share, 0.5, 0.22);
+}
+
 TEST(Rivalry, TheQueueDrainsOnceTheTcpHasGone) {
   for (const std::size_t senders : {1, 2, 5}) {
     SharedQueue link(senders, 1, 2 * kMiB);
@@ -116,6 +128,15 @@ TEST(Rivalry, ALongerRouteBecomesTheNewBase) {
   link.lengthen_route(5 * kMillisecond);
   link.run_for(30 * kSecond);
   EXPECT_GE(link.base_ns(), 5 * kMillisecond);
+}
+
+TEST(Rivalry, FalseAlarmsOnASlowLinkBecomeRare) {
+  SharedQueue link(4, 0.1, 2 * kMiB);
+  link.run_for(20 * kSecond);
+  int bloated_seconds = 0;
+  for (int second = 0; second < 60; ++second)
+    bloated_seconds += link.run_for(kSecond).longest_rtt_ns > 10 * kMillisecond ? 1 : 0;
+  EXPECT_LT(bloated_seconds, 20);
 }
 
 TEST(Rivalry, OurOwnKindAreNotTakenForRivals) {
