@@ -107,6 +107,9 @@ class Carrier {
   // False while so many copies wait that new work should be held back. It clears by polling alone.
   virtual bool has_room(PeerId peer) const = 0;
 
+  // Whether even a long copy would now cost less than waiting for a loan to come back.
+  virtual bool prefers_copy(PeerId /*peer*/) const { return false; }
+
  protected:
   ~Carrier() = default;
 };

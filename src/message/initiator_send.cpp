@@ -103,10 +103,14 @@ void Initiator::start_send(Outbound& outbound, Peer& peer) {
   wire::EnvelopeBuffer buffer;
   const ByteView header = wire::encode(envelope, buffer);
   const link::Payload first_part = outbound.source().slice(0, first_bytes);
-  if (first_bytes > copy_limit_bytes_ || outbound.level == CompletionLevel::kTransmitted) {
+  link::Carrier& carrier = commons_.peers.carrier(outbound.peer);
+  const bool copies =
+      first_bytes <= copy_limit_bytes_ ||
+      (envelope.whole() && first_bytes <= link::kMaxCopiedBytes && carrier.prefers_copy(outbound.peer));
+  if (!copies || outbound.level == CompletionLevel::kTransmitted) {
     lend(outbound, header, first_part, false);
   } else {
-    commons_.peers.carrier(outbound.peer).send(outbound.peer, header, first_part);
+    carrier.send(outbound.peer, header, first_part);
   }
   if (completes_early && !outbound.held.empty()) report(outbound);
 }

@@ -1,5 +1,6 @@
 #include "runtime/client.h"
 
+#include <sys/epoll.h>
 #include <sys/timerfd.h>
 
 #include <algorithm>
@@ -23,15 +24,39 @@ void set_timer(const FileDescriptor& timer, Nanos at) {
 
 Client::Client() : alarm_(new_timer()) {}
 
-void Client::add_spare_alarm() { spare_alarm_ = new_timer(); }
+void Client::expect_polls(int socket) {
+  spare_alarm_ = new_timer();
+  watch_ = FileDescriptor(epoll_create1(EPOLL_CLOEXEC));
+  socket_ = socket;
+}
+
+// Through a set from which the application can take it, or its first packet would wake the helper for
+// nothing.
+void Client::watch_socket(std::vector<pollfd>& waits) {
+  epoll_event event{.events = EPOLLIN};
+  watching_ = watching_ || (watch_.valid() && epoll_ctl(watch_.get(), EPOLL_CTL_ADD, socket_, &event) == 0);
+  const auto wait = std::ranges::find(waits, socket_, &pollfd::fd);
+  if (watching_ && wait != waits.end()) wait->fd = watch_.get();
+}
 
 // Putting off the kernel's next timer programs the hardware twice. Setting a later one and then cancelling
 // the first does so once.
 void Client::take_charge(Nanos now) {
+  if (watching_) unwatch_socket();
+  if (helper_in_charge_ && alarm_is_near_ && alarm_at_ - now > kTakeoverNs / 2) {
+    helper_in_charge_ = false;  // a post has just set the alarm
+    return;
+  }
+  usual_gap_ns_ -= usual_gap_ns_ / 32;
   const bool swaps = !std::exchange(helper_in_charge_, false) && spare_alarm_.valid();
   if (swaps) std::swap(alarm_, spare_alarm_);
   set_alarm(now + kTakeoverNs);
   if (swaps) set_timer(spare_alarm_, kNever);
+}
+
+void Client::unwatch_socket() {
+  watching_ = false;
+  epoll_ctl(watch_.get(), EPOLL_CTL_DEL, socket_, nullptr);
 }
 
 void Client::wake_helper_soon() {
@@ -51,6 +76,7 @@ void Client::take_turn(std::vector<pollfd>& waits) {
   helper_in_charge_ = true;
   alarm_is_near_ = false;
   const Nanos due_at = serve(waits);
+  watch_socket(waits);
   if (due_at != alarm_at_ || due_at <= io::now()) set_alarm(due_at);
 }
 

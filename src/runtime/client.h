@@ -2,6 +2,7 @@
 
 #include <poll.h>
 
+#include <algorithm>
 #include <utility>
 #include <vector>
 
@@ -23,9 +24,16 @@ class Client {
 
   // The application is driving.
   void note_poll(Nanos now) {
-    // Setting a timer takes 10 us on some virtual machines, so a caller that polls often does it late.
+    // Setting a timer takes 10 us on some virtual machines, so it is done as late as the caller's pauses
+    // allow.
     const Nanos gap_ns = now - std::exchange(polled_at_, now);
-    if (helper_in_charge_ || alarm_at_ - now < kLeastLeftNs + gap_ns) take_charge(now);
+    if (gap_ns > usual_gap_ns_ && gap_ns < kTakeoverNs) usual_gap_ns_ = std::min(gap_ns, kLongestGapNs);
+    if (helper_in_charge_ || alarm_at_ - now < kLeastLeftNs + usual_gap_ns_) take_charge(now);
+  }
+
+  // The application is about to send, and will want the answer itself. note_work() must follow.
+  void note_send() {
+    if (watching_) unwatch_socket();
   }
 
   // The application has left work behind, and may never call again.
@@ -42,8 +50,9 @@ class Client {
  protected:
   ~Client() = default;
 
-  // For one that the application will poll, before it is attached.
-  void add_spare_alarm();
+  // For one that the application will poll, before it is attached: makes changes of charge cheaper, if there
+  // are descriptors for it. `socket` is the busiest of those that serve() waits on.
+  void expect_polls(int socket);
 
   // Makes progress, and returns when to be called again at the latest; kNever to wait for `waits` alone.
   virtual Nanos serve(std::vector<pollfd>& waits) = 0;
@@ -51,15 +60,22 @@ class Client {
  private:
   // Under a millisecond, with room for the helper to wake.
   static constexpr Nanos kTakeoverNs = 900 * kMicrosecond;
-  static constexpr Nanos kLeastLeftNs = 200 * kMicrosecond;
+  static constexpr Nanos kLeastLeftNs = 150 * kMicrosecond;
+  static constexpr Nanos kLongestGapNs = 600 * kMicrosecond;
 
   void take_charge(Nanos now);
   void wake_helper_soon();
   void set_alarm(Nanos at);
+  void unwatch_socket();
+  void watch_socket(std::vector<pollfd>& waits);
 
   FileDescriptor alarm_;
   FileDescriptor spare_alarm_;  // never set; may be invalid
+  FileDescriptor watch_;        // an epoll set; may be invalid
+  int socket_ = -1;
+  bool watching_ = false;
   Nanos polled_at_ = 0;
+  Nanos usual_gap_ns_ = 0;  // the longest of late, between polls
   Nanos alarm_at_ = kNever;
   bool helper_in_charge_ = true;
   bool alarm_is_near_ = false;

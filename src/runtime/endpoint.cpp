@@ -37,9 +37,7 @@ Endpoint::Endpoint(Engine& engine, Settings settings, const Address& own,
       completions_(&completions),
       directory_(own),
       router_(directory_, departures_,
-              [this](link::PeerId peer, link::PeerFailure failure) { announce_failure(peer, failure); }) {
-  add_spare_alarm();
-}
+              [this](link::PeerId peer, link::PeerFailure failure) { announce_failure(peer, failure); }) {}
 
 Result<std::unique_ptr<Endpoint>> Endpoint::open(Engine& engine, const Settings& settings,
                                                  const std::vector<io::Interface>& interfaces,
@@ -65,6 +63,7 @@ Result<std::unique_ptr<Endpoint>> Endpoint::open(Engine& engine, const Settings&
   std::unique_ptr<Endpoint> opened(new Endpoint(engine, settings, own, completions));
   Endpoint& self = *opened;
   const std::lock_guard lock(engine);
+  self.expect_polls(sockets->receiver->fd());
   self.interface_name_ = io::names_of(interfaces);
   self.huge_pages_ = std::move(huge_pages);
   const message::Config config{
@@ -150,6 +149,7 @@ void Endpoint::flush() {
   untimed_polls_left_ = 0;
   router_.poll_self();
   if (network_->transport().wants_to_transmit()) {
+    note_send();
     network_->transmit();
     if (network_->sent_at() - network_->polled_at() > kStalePollNs) {
       network_->transport().release_held();

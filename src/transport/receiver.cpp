@@ -27,11 +27,17 @@ Receiver::Arrival Receiver::accept(const wire::Header& header, const Datagram& d
   const Arrival arrival = mark_received(header.sequence);
   if (arrival == Arrival::kBeyondWindow) return arrival;
   if (arrival == Arrival::kDuplicate && !header.has(wire::kProbe)) ++position_.needless_repairs;
+  if (arrival == Arrival::kDuplicate && header.has(wire::kProbe)) {
+    if (owes_ack()) haste_.note_lateness(now - ack_due_at_);
+    haste_.note_needless_probe();
+  }
   note_receipt(header, datagram);
 
   // A new gap may be a loss, which the sender should hear of now.
-  const bool urgent = header.has(wire::kAckNow) || arrival == Arrival::kDuplicate || opens_gap ||
-                      receipt_count_ >= wire::kMaxReceipts / 2;
+  const bool ends_message =
+      arrival != Arrival::kDuplicate && header.has(wire::kEndOfBurst) && !header.has(wire::kBacklog);
+  const bool urgent = (ends_message && haste_.take()) || header.has(wire::kAckNow) ||
+                      arrival == Arrival::kDuplicate || opens_gap || receipt_count_ >= wire::kMaxReceipts / 2;
   Nanos delay_ns = header.has(wire::kBacklog) ? config_.stream_ack_delay_ns : config_.ack_delay_ns;
   // The sender asks when it needs room, and while all comes in order it needs nothing else.
   if (header.has(wire::kBacklog) && in_order) delay_ns = config_.in_order_ack_delay_ns;
@@ -84,6 +90,7 @@ std::size_t Receiver::ack_bytes() const {
 }
 
 void Receiver::write_ack(ByteWriter& writer, Nanos now, std::size_t credit_bytes, std::size_t senders) {
+  if (owes_ack()) haste_.note_lateness(now - ack_due_at_);
   const std::size_t words = bitmap_words();
   writer.write(wire::AckHeader{.next_expected = position_.next_expected,
                                .credit_bytes = saturated<std::uint32_t>(credit_bytes),

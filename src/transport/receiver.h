@@ -4,6 +4,7 @@
 #include <cstdint>
 
 #include "base/packets.h"
+#include "transport/ack_haste.h"
 #include "transport/config.h"
 #include "wire/packet.h"
 
@@ -62,6 +63,7 @@ class Receiver {
   Position position_;
   std::uint32_t end_ = 0;  // one past the highest received
   Nanos ack_due_at_ = kNever;
+  AckHaste haste_;
   std::size_t receipt_count_ = 0;
   std::array<PendingReceipt, wire::kMaxReceipts> receipts_{};
   std::array<std::uint64_t, kWords> received_{};  // circular; only bits above the first gap are set

@@ -30,6 +30,7 @@ class Transport final : public link::Carrier {
   void lend(link::PeerId id, link::Loan& loan) override;
   void watch(link::PeerId id) override;
   bool has_room(link::PeerId id) const override;
+  bool prefers_copy(link::PeerId id) const override;
 
   void handle_datagram(const Datagram& received, Nanos now);
   // `read_up_to`: every packet that arrived before then has been handled.

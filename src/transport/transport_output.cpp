@@ -9,6 +9,7 @@ namespace {
 
 constexpr std::size_t kMaxQueuedBytesPerPeer = 2 * kMiB;
 constexpr std::size_t kMaxParcels = 4096;
+constexpr std::size_t kFewParcels = 64;
 constexpr std::uint32_t kAttemptsToDoubtSize = 4;
 constexpr int kProbesToDoubtSize = 2;  // before its rail is given up
 
@@ -42,6 +43,14 @@ bool Transport::has_room(link::PeerId id) const {
   const std::size_t queued_bytes = peer->active->sender.queue().copied_bytes();
   return queued_bytes == 0 ||
          (queued_bytes < kMaxQueuedBytesPerPeer && resources_.parcels.in_use() < kMaxParcels);
+}
+
+// A loan costs its lender a round trip, and the peer an ACK that can wait for no reply. In a stream, neither
+// counts.
+bool Transport::prefers_copy(link::PeerId id) const {
+  const Peer* peer = peers_.find(id);
+  return resources_.parcels.in_use() < kFewParcels &&
+         (peer == nullptr || peer->active == nullptr || peer->active->sender.queue().empty());
 }
 
 [[gnu::flatten]] bool Transport::poll_transmit(Nanos now, Burst& burst) {

@@ -142,6 +142,25 @@ TEST(Acks, RideOnRepliesAndGoAloneWithoutOne) {
   EXPECT_TRUE(cluster.transport(0).drained() && cluster.transport(1).drained());
 }
 
+TEST(Acks, GoAtOnceForAWhileAfterOneWasStranded) {
+  RecordCluster cluster(2);
+  const auto lone_acks_in_exchanges = [&](int rounds) {
+    const std::uint64_t before = cluster.counters(1).lone_acks_sent;
+    for (int round = 0; round < rounds; ++round) {
+      cluster.transfer(0, 1, 8);
+      cluster.transfer(1, 0, 8);
+    }
+    return cluster.counters(1).lone_acks_sent - before;
+  };
+  warm_up(cluster);
+  cluster.transfer(0, 1, 8);
+  cluster.fabric.host(1).paused_until = cluster.fabric.now() + kMillisecond;
+  cluster.fabric.run_for(2 * kMillisecond);
+  EXPECT_EQ(lone_acks_in_exchanges(10), 10U);
+  lone_acks_in_exchanges(10);
+  EXPECT_EQ(lone_acks_in_exchanges(10), 0U);
+}
+
 TEST(Acks, FollowFullPacketsInTheSameSend) {
   RecordCluster cluster(2, {.packet_bytes = 1472});
   std::uint64_t without_data = 0;
