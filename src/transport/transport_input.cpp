@@ -163,8 +163,8 @@ void Transport::handle_data(ActivePeer& active, const wire::Packet& packet, cons
   Counters& counters = resources_.counters;
   const wire::Header& header = packet.header;
   const ByteView chunks = header.piece == 0 ? packet.chunks : join_pieces(active, packet);
+  active.used_at = now;  // a piece counts, or an idle peer's release would drop it before the others come
   if (chunks.empty()) return;
-  active.used_at = now;
   active.ack_rail = header.rail;
   // Its sender has heard nothing from us, which may be the fault of the path that our ACKs take.
   if (header.has(wire::kProbe)) active.ack_copies_owed = kAckCopies;

@@ -65,6 +65,18 @@ TEST(NarrowLinks, OneIsFoundSoonWithAWholeWindowOfPacketsLostInIt) {
   EXPECT_LT(cluster.transfer(0, 1, kMiB), 20 * kMillisecond);
 }
 
+TEST(NarrowLinks, PiecesAddUpOverSeconds) {
+  RecordCluster cluster(2, {.packet_bytes = 8972});
+  cluster.transfer(0, 1, 8);
+  cluster.fabric.faults().max_packet_bytes = 1200;
+  // Only one of its pieces gets through in each second.
+  cluster.fabric.faults().drops = [&](std::size_t /*from*/, ByteView packet) {
+    const wire::Header header = header_of(packet);
+    return header.piece != 0 && header.piece_index() != cluster.fabric.now() / kSecond % header.piece_count();
+  };
+  EXPECT_LT(cluster.transfer(0, 1, 8000), 10 * kSecond);
+}
+
 TEST_F(NarrowLink, LargePacketsReturnWhenItIsMended) {
   cluster.fabric.faults().max_packet_bytes = 1472;
   cluster.transfer(0, 1, kMiB);
