@@ -3,6 +3,7 @@
 #include <netinet/udp.h>
 #include <poll.h>
 
+#include "io/clock.h"
 #include "io/udp/udp_receiver.h"
 #include "io/udp/udp_sender.h"
 #include "support/pattern.h"
@@ -64,6 +65,23 @@ TEST_P(Udp, ABurstStaysJoinedOnlyWithOffloadAtBothEnds) {
                 sender.segments() && receiving ? 1U : 10U);
     }
   }
+}
+
+TEST_P(Udp, TheKernelTimesPacketsOnceTrafficIsHeavy) {
+  UdpSender sender({sockets}, true);
+  const auto receiver = listen();
+  const auto asks_for_stamps = [&] {
+    int on = 0;
+    socklen_t length = sizeof(on);
+    return getsockopt(receiver->fd(), SOL_SOCKET, SO_TIMESTAMPNS, &on, &length) == 0 && on != 0;
+  };
+  EXPECT_FALSE(asks_for_stamps());
+  EXPECT_FALSE(exchange(sender, *receiver).front().timed);
+  EXPECT_TRUE(asks_for_stamps());
+
+  poll(nullptr, 0, 20);
+  const Nanos sent_after = now();
+  EXPECT_GE(exchange(sender, *receiver).front().arrived_at, sent_after - 20 * kMicrosecond);
 }
 
 TEST_P(Udp, ARefusedSegmentedSendIsRepeatedPacketByPacketAndRemembered) {

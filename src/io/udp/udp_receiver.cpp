@@ -16,6 +16,10 @@ namespace {
 
 constexpr std::size_t kLightBytes = kKiB;
 constexpr Nanos kSpinGapNs = 4 * kMicrosecond;
+constexpr int kMostUntimed = 16;
+constexpr int kUntimedWeight = 8;  // timed packets that make up for one
+constexpr Nanos kStampsStartNs = 10 * kMillisecond;
+constexpr Nanos kStampedAtReadNs = 20 * kMicrosecond;
 
 template <typename Value>
 Value value_of(const cmsghdr& option) {
@@ -50,7 +54,6 @@ Result<std::unique_ptr<UdpReceiver>> UdpReceiver::open(const Locator& local, con
   if (!socket) return tl::unexpected(socket.error());
   // Each of these is an improvement that we can do without.
   set_option(*socket, SOL_SOCKET, SO_RCVBUF, static_cast<int>(options.buffer_bytes));
-  set_option(*socket, SOL_SOCKET, SO_TIMESTAMPNS, 1);
   if (options.offload) set_option(*socket, SOL_UDP, UDP_GRO, 1);
   if (local.type == Locator::Type::kIpv4) {
     set_option(*socket, IPPROTO_IP, IP_RECVTOS, 1);
@@ -115,11 +118,22 @@ UdpReceiver::Batch UdpReceiver::receive_bare() {
   ++receives_;
   traffic_is_light_ = static_cast<std::size_t>(bytes) <= kLightBytes;
   bare_reads_suit_ = false;
-  const bool interrupted = read_at - empty_at_ > 2 * kSpinGapNs;
-  datagrams_[0] = {.bytes = ByteView(buffers_).first(bytes),
-                   .arrived_at = interrupted ? empty_at_ : read_at,
-                   .timed = !interrupted};
+  datagrams_[0] = timed_by_reads(ByteView(buffers_).first(bytes), read_at);
   return {.datagrams = std::span(datagrams_).first(1), .read_at = read_at, .drained = false};
+}
+
+// One socket that wants timestamps makes the kernel stamp every packet of the host, on every device that it
+// crosses. So we ask only once the times of our own reads will no longer do.
+Datagram UdpReceiver::timed_by_reads(ByteView bytes, Nanos now) {
+  const bool timed = now - empty_at_ <= 2 * kSpinGapNs;
+  if (stamped_from_ == kNever) {
+    untimed_score_ = timed ? std::max(untimed_score_ - 1, 0) : untimed_score_ + kUntimedWeight;
+    if (untimed_score_ >= kMostUntimed * kUntimedWeight || bytes.size() > kLightBytes) {
+      set_option(socket_, SOL_SOCKET, SO_TIMESTAMPNS, 1);
+      stamped_from_ = now;
+    }
+  }
+  return {.bytes = bytes, .arrived_at = timed ? now : empty_at_, .timed = timed};
 }
 
 UdpReceiver::Batch UdpReceiver::note_empty(Nanos now) {
@@ -130,13 +144,16 @@ UdpReceiver::Batch UdpReceiver::note_empty(Nanos now) {
 
 [[gnu::noinline]] Datagram UdpReceiver::describe(mmsghdr& received, Nanos now) {
   msghdr& message = received.msg_hdr;
-  Datagram datagram{.bytes = {static_cast<const std::byte*>(message.msg_iov->iov_base), received.msg_len},
-                    .arrived_at = now};
+  Datagram datagram =
+      timed_by_reads({static_cast<const std::byte*>(message.msg_iov->iov_base), received.msg_len}, now);
   for (cmsghdr* option = CMSG_FIRSTHDR(&message); option != nullptr; option = CMSG_NXTHDR(&message, option)) {
     if (is_option(*option, SOL_SOCKET, SCM_TIMESTAMPNS)) {
       const std::optional<Nanos> arrived_at = to_monotonic(value_of<timespec>(*option), now);
-      datagram.arrived_at = arrived_at.value_or(empty_at_);
-      datagram.timed = arrived_at.has_value();
+      // A packet that came before the kernel began to stamp them gets the time of its reading.
+      if (!arrived_at || (now - stamped_from_ < kStampsStartNs && now - *arrived_at < kStampedAtReadNs))
+        continue;
+      datagram.arrived_at = *arrived_at;
+      datagram.timed = true;
     } else if (is_option(*option, IPPROTO_IP, IP_TOS)) {
       datagram.marked = IPTOS_ECN(value_of<std::uint8_t>(*option)) == IPTOS_ECN_CE;
     } else if (is_option(*option, IPPROTO_IPV6, IPV6_TCLASS)) {

@@ -59,6 +59,7 @@ class UdpReceiver {
   };
 
   Batch receive_bare();
+  Datagram timed_by_reads(ByteView bytes, Nanos now);
   Batch note_empty(Nanos now);
   Datagram describe(mmsghdr& received, Nanos now);
   std::optional<Nanos> to_monotonic(const timespec& wall_time, Nanos now);
@@ -70,6 +71,8 @@ class UdpReceiver {
   std::array<mmsghdr, kSlots> messages_{};
   std::array<Datagram, kSlots> datagrams_{};
   Nanos empty_at_ = 0;  // when the socket was last seen empty
+  Nanos stamped_from_ = kNever;
+  int untimed_score_ = 0;
   bool traffic_is_light_ = false;
   bool bare_reads_suit_ = false;
   Nanos wall_offset_ns_ = 0;
