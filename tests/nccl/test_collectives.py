@@ -40,13 +40,20 @@ def test_every_version_protocol_and_number_of_rails(provider: str, tmp_path: Pat
                     for rank in range(HOSTS)]
 
         for (protocol, rails, folder), ranks in jobs.items():
+            sends_by_rail = [0] * rails
             for rank in ranks:
                 log = finish(rank).ok().out
                 assert re.findall(r"version (\d+) passed", log) == VERSIONS and "WARN" not in log
                 assert re.search(f"provider {provider}.*, protocol {protocol}", log)
                 used = ["tagged_sends"] if protocol == "SENDRECV" else ["eager_sends", "writes", "control_sends"]
                 for name in used:
-                    assert len(figures(log, name)) == rails * len(VERSIONS) and min(figures(log, name)) > 0
+                    counts = figures(log, name)
+                    assert len(counts) == rails * len(VERSIONS)
+                    # A SENDRECV connection keeps to one rail, which the order of its peer's set-up decides.
+                    enough = any if protocol == "SENDRECV" else all
+                    assert all(enough(counts[first:first + rails]) for first in range(0, len(counts), rails))
+                    sends_by_rail = [total + sum(counts[rail::rails]) for rail, total in enumerate(sends_by_rail)]
+            assert min(sends_by_rail) > 0
             endpoints = [json.loads(file.read_text()) for file in folder.glob("*.json")]
             assert len(endpoints) == (HOSTS * rails * len(VERSIONS) if provider == "spindrift" else 0)
             assert all(endpoint["messages"]["messages_sent"] > 0 for endpoint in endpoints)
