@@ -145,20 +145,24 @@ TEST(Failure, AbortInMidTransferNeverTouchesTheBuffersAgain) {
       out.bytes.front() = std::byte{1};
       const NetBuffer source{out.bytes, 0, session->register_memory(link.sender, out.bytes)};
       const NetBuffer destination{in.bytes, 0, session->register_memory(link.receiver, in.bytes)};
-      std::array<void*, 8> receives{}, sends{};
-      for (void*& receive : receives) receive = session->receive(link.receiver, {&destination, 1});
-      for (void*& send : sends) send = session->send(link.sender, source);
-      spin_until([&] {
-        return session->test(sends.back()) || session->test(receives.back()) ||
-               in.bytes.front() == std::byte{1};
-      });
+      for (int transfers = 0; transfers < 8; ++transfers) {
+        session->receive(link.receiver, {&destination, 1});
+        session->send(link.sender, source);
+      }
+      // Those may all finish during the abort, so each end also has a request that the other never matches.
+      const NetBuffer unsent{in.bytes, 1, destination.registration},
+          unwanted{out.bytes, 2, source.registration};
+      void* receive = session->receive(link.receiver, {&unsent, 1});
+      void* send = session->send(link.sender, unwanted);
+      spin_until(
+          [&] { return session->test(send) || session->test(receive) || in.bytes.front() == std::byte{1}; });
 
       const auto abort_sender = [&] { session->deregister(link.sender, source.registration), out.forbid(); };
       const auto abort_receiver = [&] {
         session->deregister(link.receiver, destination.registration), in.forbid();
       };
       sender_aborts ? abort_sender() : abort_receiver();
-      EXPECT_NE(await_error(session, sender_aborts ? receives.back() : sends.back()), "");
+      EXPECT_NE(await_error(session, sender_aborts ? receive : send), "");
       sender_aborts ? abort_receiver() : abort_sender();
       const Link fresh = session.link();
       session.close(link);
