@@ -173,8 +173,12 @@ void Connection::fail_as_too_long(std::size_t message_bytes, std::size_t buffer_
 }
 
 void Connection::fail(const Failure& failure) {
-  if (!failure_) failure_ = failure;
   endpoint_.stop_lingering();
+  if (failure_) return;
+  failure_ = failure;
+  // NCCL tests no request again that it was told is done.
+  if (!aborted_ && any_of(requests_, &Request::reported))
+    warn(fmt::format("a receive that was reported done will never get its data: {}", failure.what()));
 }
 
 bool Connection::is_addressee(const Notice& notice) const {

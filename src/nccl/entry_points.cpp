@@ -195,7 +195,8 @@ Status close_connection(void* pointer) {
 
 Status close_listener(void* pointer) {
   return guarded([&] {
-    if (auto* listener = take_back<Listener>(pointer)) close(std::unique_ptr<Listener>(listener));
+    if (auto* listener = take_back<Listener>(pointer))
+      plugin().close_listener(std::unique_ptr<Listener>(listener));
   });
 }
 

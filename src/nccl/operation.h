@@ -44,11 +44,10 @@ struct Operation : fi_context2, ListHook<>, ListHook<InBacklog>, Work {
   Connection* connection = nullptr;
 };
 
-template <typename Property>
-bool any_of(const IntrusiveList<Operation>& operations, Property property) {
-  for (const Operation* operation = operations.front(); operation != nullptr;
-       operation = operations.next(*operation)) {
-    if (std::invoke(property, *operation)) return true;
+template <typename Item, typename Property>
+bool any_of(const IntrusiveList<Item>& items, Property property) {
+  for (const Item* item = items.front(); item != nullptr; item = items.next(*item)) {
+    if (std::invoke(property, *item)) return true;
   }
   return false;
 }

@@ -2,6 +2,7 @@
 
 #include <atomic>
 #include <cstring>
+#include <utility>
 
 namespace spindrift::nccl {
 namespace {
@@ -18,11 +19,18 @@ void forget_expired(Map& map) {
   std::erase_if(map, [](const auto& entry) { return entry.second.expired(); });
 }
 
+void stop_listening(Listener& listener) {
+  const std::shared_ptr<Endpoint> endpoint = std::move(listener.endpoint);  // outlives its lock
+  if (!endpoint) return;
+  const std::lock_guard lock(*endpoint);
+  endpoint->switchboard().stop_listening(listener.token);
+}
+
 }  // namespace
 
 Plugin::Context Plugin::initialise(bool with_context) {
   // Without contexts, NCCL initialises us again only after its last communicator has gone.
-  if (!with_context) abandon_attempts(0);
+  if (!with_context) abandon_setups(0);
   const std::lock_guard lock(mutex_);
   forget_expired(domains_);
   if (open_contexts_ == 0 && domains_.empty()) {
@@ -34,25 +42,38 @@ Plugin::Context Plugin::initialise(bool with_context) {
 }
 
 void Plugin::finalise(Context context) {
-  abandon_attempts(context);
+  abandon_setups(context);
   const std::lock_guard lock(mutex_);
   if (open_contexts_ > 0) --open_contexts_;
 }
 
-// NCCL has no call with which to end a `connect` that it has given up.
-void Plugin::abandon_attempts(Context context) {
+// NCCL has no call with which to end a `connect` that it has given up, and closes a listener only after it
+// has accepted.
+void Plugin::abandon_setups(Context context) {
   std::vector<Attempt> abandoned;
+  std::vector<Listener> unclosed;
   {
     const std::lock_guard lock(mutex_);
     std::erase_if(attempts_, [&](const auto& entry) {
       if (entry.second.context == context) abandoned.push_back(entry.second);
       return entry.second.context == context;
     });
+    std::erase_if(listeners_, [&](const auto& entry) {
+      if (entry.second == context) unclosed.push_back(std::exchange(*entry.first, {}));
+      return entry.second == context;
+    });
   }
   for (const Attempt& attempt : abandoned) {
     const std::lock_guard lock(*attempt.endpoint);
     attempt.endpoint->stop_lingering();
     attempt.endpoint->switchboard().close(*attempt.connection);
+  }
+  for (Listener& listener : unclosed) {
+    {
+      const std::lock_guard lock(*listener.endpoint);
+      listener.endpoint->stop_lingering();
+    }
+    stop_listening(listener);
   }
 }
 
@@ -98,12 +119,24 @@ std::shared_ptr<Endpoint> Plugin::endpoint_for(Context context, int device) {
 
 std::unique_ptr<Listener> Plugin::listen(Context context, int device, void* handle) {
   auto listener = std::make_unique<Listener>(Listener{endpoint_for(context, device)});
-  const std::lock_guard lock(*listener->endpoint);
-  listener->endpoint->throw_if_shut();
-  const Handle made = listener->endpoint->switchboard().listen();
-  listener->token = made.token;
-  std::memcpy(handle, &made, sizeof made);
+  {
+    const std::lock_guard lock(*listener->endpoint);
+    listener->endpoint->throw_if_shut();
+    const Handle made = listener->endpoint->switchboard().listen();
+    listener->token = made.token;
+    std::memcpy(handle, &made, sizeof made);
+  }
+  const std::lock_guard lock(mutex_);
+  listeners_[listener.get()] = context;
   return listener;
+}
+
+void Plugin::close_listener(std::unique_ptr<Listener> listener) {
+  {
+    const std::lock_guard lock(mutex_);
+    listeners_.erase(listener.get());
+  }
+  stop_listening(*listener);
 }
 
 Connection* Plugin::connect(Context context, int device, void* handle) {
@@ -160,17 +193,13 @@ void Plugin::stop_thread() {
 }
 
 Connection* accept(Listener& listener) {
+  if (!listener.endpoint) throw Failure(abi::Status::kInvalidUsage, "the listener's communicator has ended");
   const std::lock_guard lock(*listener.endpoint);
   listener.endpoint->poll();
   listener.endpoint->throw_if_shut();
   Connection* connection = listener.endpoint->switchboard().accept(listener.token);
   if (connection != nullptr) connection->hold() = listener.endpoint;
   return connection;
-}
-
-void close(std::unique_ptr<Listener> listener) {
-  const std::lock_guard lock(*listener->endpoint);
-  listener->endpoint->switchboard().stop_listening(listener->token);
 }
 
 void close(Connection& connection) {

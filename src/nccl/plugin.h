@@ -10,7 +10,7 @@
 namespace spindrift::nccl {
 
 struct Listener {
-  std::shared_ptr<Endpoint> endpoint;
+  std::shared_ptr<Endpoint> endpoint;  // null once its context has ended
   std::uint64_t token;
 };
 
@@ -30,6 +30,7 @@ class Plugin {
   const Device& device(int index);
 
   std::unique_ptr<Listener> listen(Context context, int device, void* handle);
+  void close_listener(std::unique_ptr<Listener> listener);
   // Null until the listener has answered.
   Connection* connect(Context context, int device, void* handle);
 
@@ -44,7 +45,7 @@ class Plugin {
   };
 
   std::shared_ptr<Endpoint> endpoint_for(Context context, int device);
-  void abandon_attempts(Context context);
+  void abandon_setups(Context context);
   const Device& find_device(int index) const;
 
   std::mutex mutex_;
@@ -55,11 +56,11 @@ class Plugin {
   std::map<std::pair<int, std::uint64_t>, std::weak_ptr<Domain>> domains_;  // by device and thread
   std::map<std::tuple<int, std::uint64_t, Context>, std::weak_ptr<Endpoint>> endpoints_;
   std::map<std::uint64_t, Attempt> attempts_;  // by ticket
+  std::map<Listener*, Context> listeners_;
 };
 
 // The calls on a listener, a connection or a request. Each takes the endpoint's lock.
 Connection* accept(Listener& listener);
-void close(std::unique_ptr<Listener> listener);
 void close(Connection& connection);
 void deregister(Connection& connection, std::unique_ptr<Registration> registration);
 

@@ -73,7 +73,7 @@ void settle_rdma(Setup& setup) {
                   "OFI_NCCL_EARLY_COMPLETION=1 needs automatic progress, which the provider {} lacks",
                   setup.provider);
   }
-  setup.completes_early = automatic && settings.eager_bytes < 0 && settings.early_completion != 0;
+  setup.completes_early = settings.early_completion == 1;
 }
 
 void log_setup(const Setup& setup) {

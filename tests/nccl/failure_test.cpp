@@ -98,12 +98,12 @@ int count_entries(const char* folder) {
 TEST(Failure, ASilentOrKilledPeerFailsTestButAnIdleOneDoesNot) {
   for (const auto& [protocol, signal] :
        {std::pair("SENDRECV", SIGSTOP), std::pair("RDMA", SIGSTOP), std::pair("RDMA", SIGKILL)}) {
-    Session session({{"PROTOCOL", protocol}, {"FI_SPINDRIFT_PEER_TIMEOUT", "700ms"}});
+    Session session({{"PROTOCOL", protocol}, {"FI_SPINDRIFT_PEER_TIMEOUT", "2s"}});
     const IdlePeer peer(session);
     const GuardedMemory memory;
     const NetBuffer buffer{memory.bytes.first(kMiB)};
     void* receive = session->receive(peer.link.receiver, {&buffer, 1});
-    if (protocol[0] == 'S') std::this_thread::sleep_for(1s);
+    if (protocol[0] == 'S') std::this_thread::sleep_for(2500ms);
     EXPECT_FALSE(session->test(receive));
 
     peer.send_signal(signal);
@@ -204,6 +204,33 @@ TEST(Failure, AReceiverLearnsThatItsSenderHasClosed) {
   }
 }
 
+TEST(Failure, AReceiveThatWasReportedEarlyWarnsWhenItsSenderIsGone) {
+  if (!over_spindrift()) GTEST_SKIP() << "it needs automatic progress";
+  Session session({{"PROTOCOL", "RDMA"},
+                   {"EAGER_MAX_SIZE", "-1"},
+                   {"EARLY_COMPLETION", "1"},
+                   {"DISABLE_CLOSE_MESSAGE", "0"}});
+  const Link link = session.link(true);
+  std::vector<std::byte> in(1024);
+  const NetBuffer destination{in};
+  EXPECT_TRUE(session->test(session->receive(link.receiver, {&destination, 1}, true)));
+  session->close_sender(link.sender);
+  spin_until([] { return static_cast<bool>(mentions(take_net_log(), "will never get its data")); });
+  session->close_receiver(link.receiver);
+}
+
+TEST(Failure, AListenerEndsWithItsCommunicator) {
+  Session survivor(Variables{{"FI_SPINDRIFT_PEER_TIMEOUT", "1s"}});
+  survivor.log_of({1});  // libfabric keeps what it opens as it starts
+  const int descriptors = count_entries("/proc/self/fd");
+  NetHandle handle{};
+  void* listener = Net::load()->listen(0, handle);
+  EXPECT_EQ(count_entries("/proc/self/fd"), descriptors);
+  EXPECT_NE(error_of([&] { spin_until([&] { return survivor->connect(0, handle) != nullptr; }); }), "");
+  EXPECT_TRUE(mentions(error_of([&] { survivor->accept(listener); }), "has ended"));
+  survivor->close_listener(listener);
+}
+
 TEST(Process, LoadingAndUnloadingLeaksNoThreadOrDescriptor) {
   const auto cycle = [](int version) {
     Session session({{"PROTOCOL", kProtocols[version % 2]}}, version);
@@ -233,6 +260,10 @@ TEST(Process, ForkingInMidTransferIsSafe) {
     const NetBuffer destination{in, 0, session->register_memory(link.receiver, in)};
     void* receive = session->receive(link.receiver, {&destination, 1});
     void* send = session->send(link.sender, {out});
+    // That may be over before the fork, and this is not.
+    std::vector<std::byte> late_out = make_pattern(100'000, 2), late_in(late_out.size());
+    const NetBuffer late_destination{late_in, 1};
+    void* late_receive = session->receive(link.receiver, {&late_destination, 1});
     for (const bool tidy : {false, true}) {
       if (const pid_t child = fork(); child > 0) {
         int status = -1;
@@ -252,7 +283,10 @@ TEST(Process, ForkingInMidTransferIsSafe) {
     }
     spin_until([&] { return session->test(receive); });
     spin_until([&] { return session->test(send); });
-    EXPECT_TRUE(has_pattern(in, 1));
+    void* late_send = session->send(link.sender, {late_out, 1});
+    spin_until([&] { return session->test(late_receive); });
+    spin_until([&] { return session->test(late_send); });
+    EXPECT_TRUE(has_pattern(in, 1) && has_pattern(late_in, 2));
     session->deregister(link.receiver, destination.registration);
     session.close(link);
   }

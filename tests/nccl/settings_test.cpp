@@ -199,7 +199,7 @@ TEST(Settings, EarlyCompletionEndsAPolledReceiveBeforeItsData) {
     std::vector<std::byte> out = make_pattern(1024, 1), in(out.size());
     const NetBuffer destination{in};
     void* receive = session->receive(link.receiver, {&destination, 1}, true);
-    EXPECT_EQ(session->test(receive), *setting != '0');
+    EXPECT_EQ(session->test(receive), *setting == '1');
     void* send = session->send(link.sender, {out});
     spin_until([&] { return session->test(send); });
     spin_until([&] { return has_pattern(in, 1); });  // with no call on the receiver
