@@ -105,7 +105,9 @@ bool Carrier::poll() {
     out = next;
   }
   while (has_failure_to_report()) {
-    report_failure(gone_.pop_front());
+    const link::PeerId peer = *next_failure();
+    std::erase(gone_, peer);
+    report_failure(peer);
     worked = true;
   }
   return worked;
@@ -125,6 +127,13 @@ bool Carrier::mark_gone(link::PeerId peer) {
   gone_.push_back(peer);
   if (asleep_) switchboard_.rouse();
   return true;
+}
+
+// What a peer wrote comes before its failure, and its call may be among those that wait for descriptors.
+std::vector<link::PeerId>::const_iterator Carrier::next_failure() const {
+  return std::ranges::find_if(gone_, [this](link::PeerId peer) {
+    return switchboard_.all_admitted() || peers_.at(peer).inbound != nullptr;
+  });
 }
 
 // The sink may add peers, so no reference into the table is held across a call to it.

@@ -4,12 +4,12 @@
 
 #include <memory>
 #include <optional>
+#include <vector>
 
 #include "base/counters.h"
 #include "base/fork_guard.h"
 #include "base/intrusive_list.h"
 #include "base/result.h"
-#include "base/ring.h"
 #include "link/carrier.h"
 #include "link/peer_directory.h"
 #include "shm/context.h"
@@ -84,7 +84,8 @@ class Carrier final : public link::Carrier, private Switchboard::Listener {
   void enlist(Outbound& out);
   void want_doorbells(bool wanted);
   bool mark_gone(link::PeerId peer);
-  bool has_failure_to_report() const { return !gone_.empty() && switchboard_.all_admitted(); }
+  std::vector<link::PeerId>::const_iterator next_failure() const;
+  bool has_failure_to_report() const { return !gone_.empty() && next_failure() != gone_.end(); }
   void report_failure(link::PeerId peer);
 
   ForkStamp stamp_;
@@ -94,7 +95,7 @@ class Carrier final : public link::Carrier, private Switchboard::Listener {
   InboundSet inbounds_;
   IntrusiveList<Outbound> busy_;
   tsl::robin_map<link::PeerId, Peer> peers_;
-  Ring<link::PeerId> gone_;  // not yet reported
+  std::vector<link::PeerId> gone_;  // not yet reported
   std::size_t forgotten_peers_ = 0;
   bool asleep_ = false;
 };

@@ -133,6 +133,24 @@ TEST(Contact, ACallWaitsUntilDescriptorsAreFree) {
   }
 }
 
+TEST(Contact, WaitingCallsDoNotHideTheEndOfAKnownPeer) {
+  Child child([&] {
+    Node a;
+    Node known;
+    Node caller;
+    known.send(known.connect(a.address), 1, 8);
+    settle({&a, &known});
+    caller.send(caller.connect(a.address), 2, 8);
+    known.carrier.reset();
+    limit_descriptors(3);  // so that none becomes free
+    EXPECT_TRUE(run_until({&a}, [&] { return !a.failures.empty(); }));
+    EXPECT_TRUE(a.intact(1) && !a.intact(2));
+    limit_descriptors(1024);
+    EXPECT_TRUE(run_until({&a}, [&] { return a.intact(2); }));
+  });
+  EXPECT_TRUE(child.passed());
+}
+
 TEST(Contact, AHelloWaitsWhileTooManyDescriptorsAreInTransit) {
   Child child([] {
     // The limit does not bind root, and it counts all of a user's processes.
