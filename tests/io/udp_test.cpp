@@ -80,8 +80,25 @@ TEST_P(Udp, TheKernelTimesPacketsOnceTrafficIsHeavy) {
   EXPECT_TRUE(asks_for_stamps());
 
   poll(nullptr, 0, 20);
-  const Nanos sent_after = now();
-  EXPECT_GE(exchange(sender, *receiver).front().arrived_at, sent_after - 20 * kMicrosecond);
+  receiver->receive(true);
+  // An interruption while the clocks are compared leaves a packet untimed.
+  for (int tries = 0; tries < 5; ++tries) {
+    poll(nullptr, 0, 1);  // so that the last read cannot time it
+    const Nanos sent_after = now();
+    const Datagram datagram = exchange(sender, *receiver).front();
+    if (!datagram.timed) continue;
+    EXPECT_GE(datagram.arrived_at, sent_after - 20 * kMicrosecond);
+    return;
+  }
+  ADD_FAILURE() << "no packet was timed";
+}
+
+TEST_P(Udp, AnUntimedPacketIsNoOlderThanTheReadThatEmptiedTheSocket) {
+  UdpSender sender({sockets}, true);
+  const auto receiver = listen();
+  const Nanos before = now();
+  exchange(sender, *receiver);
+  EXPECT_GE(exchange(sender, *receiver).front().arrived_at, before);
 }
 
 TEST_P(Udp, ARefusedSegmentedSendIsRepeatedPacketByPacketAndRemembered) {

@@ -104,9 +104,9 @@ std::size_t UdpReceiver::capacity_bytes() const {
   receives_ += count;
   traffic_is_light_ = count == 1 && datagrams_[0].bytes.size() <= kLightBytes && !datagrams_[0].marked;
   bare_reads_suit_ = false;
-  return {.datagrams = std::span(datagrams_).first(count),
-          .read_at = read_at,
-          .drained = expect_many && count < std::ssize(slots_)};
+  const bool drained = expect_many && count < std::ssize(slots_);
+  if (drained) empty_at_ = read_at;
+  return {.datagrams = std::span(datagrams_).first(count), .read_at = read_at, .drained = drained};
 }
 
 // While the caller spins on an empty socket, a packet is read as it arrives and needs no timestamp; a light
@@ -150,8 +150,8 @@ UdpReceiver::Batch UdpReceiver::note_empty(Nanos now) {
     if (is_option(*option, SOL_SOCKET, SCM_TIMESTAMPNS)) {
       const std::optional<Nanos> arrived_at = to_monotonic(value_of<timespec>(*option), now);
       // A packet that came before the kernel began to stamp them gets the time of its reading.
-      if (!arrived_at || (now - stamped_from_ < kStampsStartNs && now - *arrived_at < kStampedAtReadNs))
-        continue;
+      const bool may_be_older = empty_at_ - stamped_from_ < kStampsStartNs;
+      if (!arrived_at || (may_be_older && now - *arrived_at < kStampedAtReadNs)) continue;
       datagram.arrived_at = *arrived_at;
       datagram.timed = true;
     } else if (is_option(*option, IPPROTO_IP, IP_TOS)) {
