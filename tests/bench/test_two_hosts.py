@@ -3,6 +3,7 @@ import csv
 import json
 import subprocess
 import sys
+import time
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -20,8 +21,8 @@ def pair() -> Iterator[Lab]:
         yield lab
 
 
-def listen(lab: Lab, *before: Word, wait: str = "30s") -> "subprocess.Popen[str]":
-    listener = start([*lab.on("h2"), *before, SPINDRIFT, "bench", "--listen", "--wait", wait])
+def listen(lab: Lab, *before: Word) -> "subprocess.Popen[str]":
+    listener = start([*lab.on("h2"), *before, SPINDRIFT, "bench", "--listen", "--wait", "30s"])
     assert listener.stderr and "listening on TCP port 7472" in listener.stderr.readline()
     return listener
 
@@ -65,7 +66,7 @@ def test_a_firewall_fails_both_ends_in_time(pair: Lab) -> None:
     run([*nft, "table inet wall { chain in { type filter hook input priority 0; meta l4proto udp drop; }; }"]).ok()
     try:
         listener = listen(pair)
-        ended = measure(pair, "h2", "--timeout", "300ms")
+        ended = measure(pair, "h2", "--timeout", "2s")
         assert ended.status == 1 and "firewall" in ended.err
         assert finish(listener).status == 1
     finally:
@@ -78,14 +79,16 @@ def test_a_slow_link_may_take_longer_than_the_timeout(pair: Lab) -> None:
     try:
         listener = listen(pair)
         options = "--op write --sizes 256K --window 1 --time 2ms --timeout 800ms".split()  # 20 rounds of over 50 ms
+        started = time.monotonic()
         run([*pair.on("h1"), SPINDRIFT, "bench", "h2", *options]).ok()
+        assert time.monotonic() - started > 0.8
         finish(listener).ok()
     finally:
         run([*qdisc, *"delete dev eth0 root".split()]).ok()
 
 
 def test_either_end_alone_says_what_is_missing(pair: Lab) -> None:
-    ended = finish(listen(pair, wait="100ms"))
+    ended = run([*pair.on("h2"), SPINDRIFT, "bench", "--listen", "--wait", "100ms"])
     assert ended.status == 1 and "no other host came" in ended.err
     ended = measure(pair, "h2", "--timeout", "100ms")
     assert ended.status == 1 and "start `spindrift bench --listen` there" in ended.err

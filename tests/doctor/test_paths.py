@@ -59,8 +59,8 @@ def test_loss_is_measured_in_its_direction(pair: Lab) -> None:
 
 
 def test_a_slow_spine(pair: Lab) -> None:
-    pair.do("rate", "2mbit", "s3")
-    report = probe(pair, "--probes=10")
+    pair.do("rate", "500kbit", "s3")
+    report = probe(pair, "--probes=20")
     assert report.named() == {"slow-paths": "warning"}
 
 

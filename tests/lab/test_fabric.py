@@ -82,11 +82,11 @@ def test_each_rail_has_its_own_links_limit_and_cut() -> None:
         assert [count // (500 * DATAGRAM_BYTES) for count in lab.rails("bytes")] == [0, 1]
         lab.do("cut", "eth1")
         assert delivered(lab, 100, 1, family=second + IPV4) == 0 and lab.rails("cut") == [False, True]
-        lab.do("rate", "100kbit", "eth1", "--queue", "16k")
+        lab.do("rate", "400kbit", "eth1", "--queue", "16k")
         assert delivered(lab, 1000, 1) == 1000
         lab.do("heal")
         assert 10 < delivered(lab, 1000, 1, family=second + IPV4) < 500
-        assert lab.rails("rate_bps") == [0, 100_000]
+        assert lab.rails("rate_bps") == [0, 400_000]
 
 
 def test_other_shapes() -> None:

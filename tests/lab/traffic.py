@@ -19,14 +19,15 @@ def receive() -> None:
     with socket.socket(socket.AF_INET6, socket.SOCK_DGRAM) as receiver:
         receiver.setsockopt(socket.SOL_SOCKET, SO_RCVBUFFORCE, 256 << 20)
         receiver.bind(("::", PORT))
-        receiver.settimeout(0.1)
+        receiver.settimeout(0.15)
         print("ready", flush=True)
         while True:
+            told_to_end = signal.SIGTERM in signal.sigpending()  # so that a whole silence follows it
             try:
                 receiver.recv(DATAGRAM_BYTES)
                 count += 1
             except TimeoutError:
-                if signal.SIGTERM in signal.sigpending():
+                if told_to_end:
                     break
     print(count)
 

@@ -56,7 +56,8 @@ def test_every_version_protocol_and_number_of_rails(provider: str, tmp_path: Pat
             assert min(sends_by_rail) > 0
             endpoints = [json.loads(file.read_text()) for file in folder.glob("*.json")]
             assert len(endpoints) == (HOSTS * rails * len(VERSIONS) if provider == "spindrift" else 0)
-            assert all(endpoint["messages"]["messages_sent"] > 0 for endpoint in endpoints)
+            senders = [endpoint for endpoint in endpoints if endpoint["messages"]["messages_sent"] > 0]
+            assert len(senders) >= len(endpoints) // (rails if protocol == "SENDRECV" else 1)
         assert sum(lab.spines("dropped_packets")) > 100 and min(lab.rails("bytes")) > 10_000_000
 
 

@@ -41,8 +41,8 @@ def pids_of(job: Job) -> str:
     return ",".join(str(rank.pid) for rank in job.ranks)
 
 
-def top(job: Job, *arguments: Word) -> str:
-    return spindrift("top", "--pid", pids_of(job), "--interval", "0.2", *arguments).ok().out
+def top(job: Job, *arguments: Word, interval: str = "0.2") -> str:
+    return spindrift("top", "--pid", pids_of(job), "--interval", interval, *arguments).ok().out
 
 
 def by_rank(job: Job, line: str) -> list[Any]:
@@ -51,7 +51,7 @@ def by_rank(job: Job, line: str) -> list[Any]:
 
 
 def test_rates_are_the_rise_of_the_counters(job: Job) -> None:
-    before, after = (by_rank(job, line) for line in top(job, "--json", "--count", "2").splitlines())
+    before, after = (by_rank(job, line) for line in top(job, "--json", "--count", "2", interval="1").splitlines())
     assert [endpoint["rank"] for endpoint in after] == [0, None]
     for old, new, other in zip(before, after, reversed(after)):
         bits = 8 * (new["transport"]["bytes_sent"] - old["transport"]["bytes_sent"])
