@@ -38,7 +38,7 @@ struct Loan : ListHook<> {
   std::uint32_t open_fragments = 0;  // sent and not yet acknowledged
 };
 
-// Bytes that are still in the lender's process.
+// Bytes that only the carrier can fetch, or fetch well, such as those still in the lender's process.
 class RemoteBytes {
  public:
   virtual bool read_into(const Payload& destination) = 0;

@@ -234,6 +234,7 @@ void Carrier::report(CounterSink& counters) const {
   counters.count("bytes_received", own.bytes_received);
   counters.count("single_copy_bytes", own.single_copy_bytes);
   counters.count("single_copy_misses", own.single_copy_misses);
+  counters.count("uncached_bytes", own.uncached_bytes);
   counters.count("malformed_records", own.malformed_records);
   counters.count("doorbells_rung", own.doorbells_rung);
   counters.count("peers", peers_.size() + forgotten_peers_);

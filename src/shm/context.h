@@ -30,6 +30,7 @@ struct Counters {
   std::uint64_t bytes_received = 0;
   std::uint64_t single_copy_bytes = 0;
   std::uint64_t single_copy_misses = 0;
+  std::uint64_t uncached_bytes = 0;
   std::uint64_t malformed_records = 0;
   std::uint64_t doorbells_rung = 0;
   std::uint64_t failed_peers = 0;

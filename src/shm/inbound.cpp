@@ -6,6 +6,8 @@
 #include <cstring>
 #include <utility>
 
+#include "shm/uncached_copy.h"
+
 namespace spindrift::shm {
 namespace {
 
@@ -38,6 +40,21 @@ class OfferedBytes final : public link::RemoteBytes {
   link::Payload source_;
   bool lost_ = false;
   std::uint64_t read_bytes_ = 0;
+};
+
+class UncachedBytes final : public link::RemoteBytes {
+ public:
+  explicit UncachedBytes(const std::byte* source) : source_(source) {}
+
+  bool read_into(const link::Payload& destination) override {
+    const std::byte* next = source_;
+    destination.for_each_piece(
+        [&](ByteSpan piece) { read_uncached(piece, std::exchange(next, next + piece.size())); });
+    return true;
+  }
+
+ private:
+  const std::byte* source_;
 };
 
 // Empty when the extent makes no sense.
@@ -95,9 +112,14 @@ bool Inbound::consume(const Mark& mark, std::byte* record) {
   const ByteView header(prefix + prefix_bytes(mark.kind), mark.header_bytes);
   link::Fragment fragment{
       .header = header, .bytes = mark.payload_bytes, .data = header.data() + header.size()};
+  UncachedBytes uncached(fragment.data);
   switch (mark.kind) {
     case Kind::kStart:
       break;
+    case Kind::kUncached:
+      fragment.remote = &uncached;
+      context_.counters.uncached_bytes += fragment.bytes;
+      [[fallthrough]];
     case Kind::kRest:
       std::memcpy(&fragment.offset, prefix, sizeof(fragment.offset));
       if (fragment.bytes == 0 || fragment.offset > UINT64_MAX - fragment.bytes) return false;

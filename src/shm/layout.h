@@ -27,10 +27,11 @@ inline constexpr std::uint32_t kMaxOfferBytes = kMiB;
 inline constexpr std::uint32_t kFirstSequence = 1;
 
 enum class Kind : std::uint8_t {
-  kStart = 1,  // payload from offset zero; no prefix
-  kRest = 2,   // the prefix is the payload's offset, in 64 bits
-  kOffer = 3,  // the prefix is an Offer; no payload
-  kWrap = 4,   // the next record is at kRingStart
+  kStart = 1,     // payload from offset zero; no prefix
+  kRest = 2,      // the prefix is the payload's offset, in 64 bits
+  kOffer = 3,     // the prefix is an Offer; no payload
+  kWrap = 4,      // the next record is at kRingStart
+  kUncached = 5,  // as kRest, but written past the caches
 };
 
 struct alignas(8) Mark {
@@ -105,7 +106,7 @@ static_assert(sizeof(Position) == 8 && std::atomic<Position>::is_always_lock_fre
 
 constexpr std::uint32_t prefix_bytes(Kind kind) {
   if (kind == Kind::kOffer) return sizeof(Offer);
-  return kind == Kind::kRest ? sizeof(std::uint64_t) : 0;
+  return kind == Kind::kRest || kind == Kind::kUncached ? sizeof(std::uint64_t) : 0;
 }
 
 // How much of the ring a record takes.

@@ -7,6 +7,7 @@
 
 #include "base/serial.h"
 #include "shm/peer_memory.h"
+#include "shm/uncached_copy.h"
 
 namespace spindrift::shm {
 namespace {
@@ -54,10 +55,14 @@ void Outbound::lend(link::Loan& loan) {
   loan.cut_bytes = 0;
   loan.open_fragments = 0;
   if (!busy() && context_.config.clock != nullptr) tandem_.resume(context_.config.clock());
+  if (bulk_.empty()) stores_.pause();
   ++loans_out_;
   (loan.bulk ? bulk_ : urgent_).push_back(loan);
+  const bool streams = !bulk_.empty() && tandem_.holds();
+  const Nanos began_at = streams ? context_.config.clock() : 0;
   write_waiting();
   announce();
+  if (streams) tandem_.excuse(context_.config.clock() - began_at);
 }
 
 void Outbound::moved(const link::Loan& loan) {
@@ -114,15 +119,22 @@ bool Outbound::reserve(const Mark& mark) {
   return ring_.make_room(footprint(mark));
 }
 
-bool Outbound::write_fragment(ByteView header, const link::Payload& payload, std::uint64_t offset) {
+bool Outbound::write_fragment(ByteView header, const link::Payload& payload, std::uint64_t offset,
+                              bool uncached) {
+  const Kind rest = uncached ? Kind::kUncached : Kind::kRest;
   const Mark mark{.payload_bytes = static_cast<std::uint16_t>(payload.size()),
                   .header_bytes = static_cast<std::uint8_t>(header.size()),
-                  .kind = offset == 0 ? Kind::kStart : Kind::kRest};
+                  .kind = offset == 0 ? Kind::kStart : rest};
   if (!reserve(mark)) return false;
   ByteWriter record({ring_.head() + sizeof(Mark), footprint(mark) - sizeof(Mark)});
-  if (mark.kind == Kind::kRest) record.write(offset);
+  if (mark.kind != Kind::kStart) record.write(offset);
   record.append(header);
-  payload.copy_to(record.reserve(payload.size()).data());
+  if (mark.kind == Kind::kUncached) {
+    payload.for_each_piece(
+        [&](ByteSpan piece) { write_uncached(record.reserve(piece.size()).data(), piece); });
+  } else {
+    payload.copy_to(record.reserve(payload.size()).data());
+  }
   ring_.publish(mark);
   return true;
 }
@@ -170,6 +182,7 @@ bool Outbound::write_loan(link::Loan& loan) {
   if (may_offer_ && loan.bulk && tandem_.holds() && ring_.is_roomy()) {
     if (!stream(loan)) return false;
   } else {
+    if (loan.bulk) stores_.pause();
     while (may_offer_ && bytes >= kMinOfferBytes && loan.cut_bytes < bytes) {
       if (!offer_next(loan)) return false;
     }
@@ -184,13 +197,23 @@ bool Outbound::write_loan(link::Loan& loan) {
   return true;
 }
 
-// True when only the last fragment is left. It stops after a ring's worth, to let the caller poll.
+// True when only the last fragment is left.
 bool Outbound::stream(link::Loan& loan) {
+  const std::uint64_t from = loan.cut_bytes;
+  const bool finished = stream_fragments(loan);
+  if (kHasUncachedStores && loan.cut_bytes > from)
+    stores_.advance(context_.config.clock(), loan.cut_bytes - from);
+  return finished;
+}
+
+// It stops after a ring's worth, to let the caller poll.
+bool Outbound::stream_fragments(link::Loan& loan) {
   for (const std::uint64_t until = loan.cut_bytes + kSegmentBytes; loan.cut_bytes < until;) {
     const std::uint32_t bytes = ring_.max_payload_bytes();
     if (!reserve({.payload_bytes = static_cast<std::uint16_t>(bytes + kRoomForOffersBytes)})) return false;
     if (loan.payload.size() - loan.cut_bytes <= bytes) return true;
-    if (!write_fragment(header_of(loan), loan.payload.slice(loan.cut_bytes, bytes), loan.cut_bytes))
+    if (!write_fragment(header_of(loan), loan.payload.slice(loan.cut_bytes, bytes), loan.cut_bytes,
+                        stores_.uncached()))
       return false;
     loan.cut_bytes += bytes;
   }

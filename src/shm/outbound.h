@@ -9,6 +9,7 @@
 #include "shm/channel.h"
 #include "shm/context.h"
 #include "shm/ring_writer.h"
+#include "shm/store_choice.h"
 #include "shm/tandem.h"
 
 namespace spindrift::shm {
@@ -64,7 +65,8 @@ class Outbound : public ListHook<> {
   };
 
   bool reserve(const Mark& mark);
-  bool write_fragment(ByteView header, const link::Payload& payload, std::uint64_t offset);
+  bool write_fragment(ByteView header, const link::Payload& payload, std::uint64_t offset,
+                      bool uncached = false);
   bool write_range(ByteView header, const link::Payload& payload, std::uint64_t offset,
                    std::uint64_t& written_bytes);
   void write_waiting();
@@ -72,6 +74,7 @@ class Outbound : public ListHook<> {
   bool write_missed();
   bool write_loan(link::Loan& loan);
   bool stream(link::Loan& loan);
+  bool stream_fragments(link::Loan& loan);
   bool offer_next(link::Loan& loan);
   void await(Piece piece);
   void collect();
@@ -88,6 +91,7 @@ class Outbound : public ListHook<> {
   std::uint32_t polled_sequence_ = 0;  // the reader's progress that the last poll() acted on
   bool may_offer_;
   Tandem tandem_;
+  StoreChoice stores_;
   std::size_t loans_out_ = 0;
   std::uint64_t offered_bytes_ = 0;
   std::uint64_t missed_written_bytes_ = 0;  // of the first missed piece

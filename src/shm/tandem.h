@@ -24,6 +24,9 @@ class Tandem {
 
   void end_poll(Nanos now) { left_at_ = now; }
 
+  // The writer spent that long on the stream outside a poll, and so was not away.
+  void excuse(Nanos spent_ns) { left_at_ += spent_ns; }
+
   // The writer had nothing out, so the time since its last poll says nothing.
   void resume(Nanos now) { left_at_ = advanced_at_ = now; }
 

@@ -87,6 +87,7 @@ TEST(Malformed, RandomRecordsDoNoHarm) {
   RawWriter writer(b.address);
   writer.greet();
   Random random(1);
+  constexpr std::array kKinds = {Kind{0}, Kind::kStart, Kind::kRest, Kind::kOffer, Kind::kUncached};
   for (int record = 0; record < 5000; ++record) {
     if (writer.room_bytes() < 4 * kKiB) writer.publish({.kind = Kind::kWrap});
     for (std::size_t at = 0; at < 512; at += 8) {
@@ -95,7 +96,7 @@ TEST(Malformed, RandomRecordsDoNoHarm) {
     }
     writer.publish({.payload_bytes = static_cast<std::uint16_t>(random.below(2000)),
                     .header_bytes = static_cast<std::uint8_t>(random.below(256)),
-                    .kind = static_cast<Kind>(random.below(4))});
+                    .kind = kKinds[random.below(kKinds.size())]});
     settle({&b});
   }
   EXPECT_GT(b.counter("malformed_records"), 4900);

@@ -1,6 +1,7 @@
 #include <gtest/gtest.h>
 
 #include "shm/harness.h"
+#include "shm/uncached_copy.h"
 
 namespace spindrift::shm::test {
 namespace {
@@ -10,6 +11,7 @@ class InTandem : public testing::Test {
  protected:
   static constexpr std::size_t kBytes = 4 * kMiB + 5;
   static inline Nanos time_ns = kSecond;
+  static inline Nanos tick_ns = 0;  // passes after each reading of the clock
 
   void SetUp() override {
     if (!cross_memory_attach_works()) GTEST_SKIP() << "this system forbids cross-memory attach";
@@ -29,7 +31,7 @@ class InTandem : public testing::Test {
     EXPECT_TRUE(loan->delivered && loan->returns == 1);
   }
 
-  Node writer{new_address(), true, [] { return time_ns; }};
+  Node writer{new_address(), true, [] { return std::exchange(time_ns, time_ns + tick_ns); }};
   Node reader;
   TestLoan* loan = nullptr;
 };
@@ -37,6 +39,17 @@ class InTandem : public testing::Test {
 TEST_F(InTandem, ALongLoanGoesThroughTheRing) {
   settle({&writer, &reader});
   EXPECT_TRUE(reader.intact(2) && loan->delivered);
+  EXPECT_EQ(reader.counter("single_copy_bytes"), 0U);
+  EXPECT_EQ(reader.counter("uncached_bytes") > 0, kHasUncachedStores);
+  EXPECT_LT(reader.counter("uncached_bytes"), kBytes - kSegmentBytes);
+}
+
+TEST_F(InTandem, TimeSpentOnLendingIsNoAbsence) {
+  tick_ns = 15 * kMicrosecond;
+  for (std::uint32_t id = 3; id < 6; ++id) writer.lend(writer.id_of(reader.address), id, kBytes);
+  tick_ns = 0;
+  settle({&writer, &reader});
+  EXPECT_TRUE(reader.intact(2) && reader.intact(5));
   EXPECT_EQ(reader.counter("single_copy_bytes"), 0U);
 }
 
