@@ -10,6 +10,8 @@ namespace {
 
 constexpr int kMaxReadsPerPoll = 4;
 constexpr int kMaxBurstsPerTurn = 8;  // then look for ACKs again
+// Where copies are slow, a longer turn would pass for the application's silence and wake the helper.
+constexpr Nanos kLongestTurnNs = 120 * kMicrosecond;
 // A packet that waited this long for us probably has others behind it.
 constexpr Nanos kBacklogAgeNs = 5 * kMicrosecond;
 
@@ -53,9 +55,11 @@ void Network::add_waits(std::vector<pollfd>& waits) const {
 
 void Network::poll() {
   if (bypass_ != nullptr) return poll_rings();
+  Nanos began_at = 0;
   for (int reads = 0; reads < kMaxReadsPerPoll; ++reads) {
     const io::UdpReceiver::Batch batch = sockets_.receiver->receive(backlogged_);
     const Nanos now = polled_at_ = batch.read_at;
+    if (reads == 0) began_at = now;
     for (const Datagram& datagram : batch.datagrams) transport_.handle_datagram(datagram, now);
     if (!batch.datagrams.empty()) heard_at_ = now;
 
@@ -64,16 +68,18 @@ void Network::poll() {
     if (transport_.next_deadline() <= read_up_to) transport_.handle_timeouts(read_up_to, now);
     backlogged_ = now - read_up_to > kBacklogAgeNs;
     transmit();
-    if (!backlogged_) return;
+    if (!backlogged_ || std::max(now, sent_at_) - began_at > kLongestTurnNs) return;
   }
 }
 
 void Network::send_bursts() {
   if (bypass_ != nullptr) return send_frames();
+  Nanos began_at = 0;
   for (int bursts = 0; bursts < kMaxBurstsPerTurn && transport_.wants_to_transmit(); ++bursts) {
     // A send can take as long as a round trip, so each burst gets its own reading of the clock.
     sent_at_ = io::now();
-    if (!transport_.poll_transmit(sent_at_, burst_)) return;
+    if (bursts == 0) began_at = sent_at_;
+    if (sent_at_ - began_at > kLongestTurnNs || !transport_.poll_transmit(sent_at_, burst_)) return;
     if (const int error = sockets_.sender.send(burst_); error != 0) report_failed_send(error);
   }
 }
