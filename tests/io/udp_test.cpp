@@ -4,6 +4,7 @@
 #include <poll.h>
 
 #include "io/clock.h"
+#include "io/udp/socket.h"
 #include "io/udp/udp_receiver.h"
 #include "io/udp/udp_sender.h"
 #include "support/pattern.h"
@@ -68,6 +69,9 @@ TEST_P(Udp, ABurstStaysJoinedOnlyWithOffloadAtBothEnds) {
 }
 
 TEST_P(Udp, TheKernelTimesPacketsOnceTrafficIsHeavy) {
+  if (!set_option(open_udp_socket(loopback.locator, 0).value(), SOL_SOCKET, SO_TIMESTAMPNS, 0)) {
+    GTEST_SKIP() << "this system has no SO_TIMESTAMPNS";
+  }
   UdpSender sender({sockets}, true);
   const auto receiver = listen();
   const auto asks_for_stamps = [&] {
