@@ -28,7 +28,8 @@ bool chunks_are_whole(ByteView chunks) {
 }
 
 bool parse_header(ByteView datagram, Header& header) {
-  header = ByteReader(datagram).read<Header>();
+  if (datagram.size() < sizeof(Header)) return false;
+  std::memcpy(&header, datagram.data(), sizeof(Header));
   return header.version == kVersion && (header.flags & ~kKnownPacketFlags) == 0 &&
          header.packet_bytes >= sizeof(Header) + trailer_bytes(header.flags) &&
          header.packet_bytes <= std::min(datagram.size(), kMaxPacketBytes);
