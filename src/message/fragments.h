@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cstdint>
 
+#include "base/prefetch.h"
 #include "link/carrier.h"
 
 namespace spindrift::message {
@@ -20,6 +21,13 @@ inline bool is_part_of(const link::Fragment& fragment, std::uint64_t payload_byt
 inline std::uint64_t place(const link::Fragment& fragment, const link::Payload& destination) {
   if (fragment.offset >= destination.size()) return fragment.bytes;
   const std::uint64_t fitting_bytes = std::min(fragment.bytes, destination.size() - fragment.offset);
+  // The fragments that follow would each wait for their own cache misses.
+  if (fragment.bytes < kShortCopyBytes &&
+      kShortCopyBytes + fragment.bytes <= destination.size() - fragment.offset) {
+    destination.slice(fragment.offset + kShortCopyBytes, fragment.bytes).for_each_piece([](ByteView piece) {
+      prefetch(piece.data(), piece.size());
+    });
+  }
   return fragment.copy_to(destination.slice(fragment.offset, fitting_bytes)) ? fragment.bytes : 0;
 }
 

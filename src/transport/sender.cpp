@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <bit>
 
+#include "base/prefetch.h"
 #include "base/serial.h"
 
 namespace spindrift::transport {
@@ -10,6 +11,7 @@ namespace {
 
 // The receiver's bitmap starts up to 63 numbers below the first gap.
 constexpr std::size_t kMaxUnacknowledged = wire::kWindowPackets - 64;
+constexpr std::uint32_t kPacketsAhead = 8;
 
 bool fits_burst(const BurstPlan& plan, const Body& body, const PacketShape& shape) {
   if (plan.count == 0) return true;
@@ -94,6 +96,7 @@ void Sender::plan_new_packets(const PacketShape& shape, BurstPlan& plan) {
       break;
     }
     queue_.pop(lane, body);
+    resources_.packets.prefetch_free(kPacketsAhead);
     SentPacket& packet = resources_.packets.create();
     packet.body = body;
     packet.sequence = position_.next_sequence++;
@@ -121,6 +124,8 @@ bool Sender::handle_ack(const wire::Ack& ack, const Datagram& carrier) {
   }
   for (std::uint32_t sequence = first_unacknowledged();
        serial_distance(sequence, ack.header.next_expected) > 0;) {
+    // The payload that has passed since they were sent has pushed them out of the cache.
+    if (const SentPacket* soon = find(sequence + kPacketsAhead)) prefetch(soon, sizeof(*soon));
     acknowledge(sequence++, arrived_at);
   }
   for (std::uint32_t word = 0; word < ack.header.bitmap_words; ++word) {

@@ -7,17 +7,37 @@
 #include <array>
 #include <cerrno>
 
+#include "base/prefetch.h"
+
 namespace spindrift::io {
 namespace {
 
 // Up to this size, joining the pieces ourselves is cheaper than having the kernel import a gather list.
 constexpr std::size_t kMaxJoinedBytes = 512;
+constexpr std::size_t kPiecesAhead = 16;
 
 msghdr message_to(sockaddr* address, socklen_t address_bytes, std::span<const iovec> pieces) {
   return {.msg_name = address,
           .msg_namelen = address_bytes,
           .msg_iov = const_cast<iovec*>(pieces.data()),
           .msg_iovlen = pieces.size()};
+}
+
+// The kernel waits for the cache misses of one piece before it starts on the next. Packets of one piece have
+// just been written, and are in the cache.
+bool has_many_short_pieces(const Burst& burst) {
+  return burst.pieces().size() > std::max(burst.packets(), kPiecesAhead) &&
+         burst.segment_bytes() < kShortCopyBytes;
+}
+
+void join(std::span<const iovec> pieces, ByteSpan room) {
+  ByteWriter writer(room);
+  for (std::size_t index = 0; index < pieces.size(); ++index) {
+    if (const std::size_t soon = index + kPiecesAhead; soon < pieces.size()) {
+      prefetch(pieces[soon].iov_base, pieces[soon].iov_len);
+    }
+    writer.append({static_cast<std::byte*>(pieces[index].iov_base), pieces[index].iov_len});
+  }
 }
 
 // A kernel before 4.18 would ignore the segment size and send one giant datagram.
@@ -74,8 +94,14 @@ int UdpSender::send_small(const Burst& burst) {
   alignas(cmsghdr) std::array<std::byte, CMSG_SPACE(sizeof(segment_bytes))> control{};
   std::memcpy(control.data(), &option, sizeof(option));
   std::memcpy(control.data() + CMSG_LEN(0), &segment_bytes, sizeof(segment_bytes));
+  std::span<const iovec> pieces = burst.pieces();
+  const iovec whole{joined_.data(), burst.bytes()};
+  if (has_many_short_pieces(burst)) {
+    join(pieces, joined_);
+    pieces = {&whole, 1};
+  }
   return send_on_path(burst, [&](int socket, sockaddr* address, socklen_t address_bytes) {
-    msghdr message = message_to(address, address_bytes, burst.pieces());
+    msghdr message = message_to(address, address_bytes, pieces);
     if (burst.packets() > 1) {
       message.msg_control = control.data();
       message.msg_controllen = control.size();

@@ -38,6 +38,7 @@ class UdpSender {
 
   std::vector<std::shared_ptr<PathSockets>> rails_;
   bool segments_;
+  std::vector<std::byte> joined_ = std::vector<std::byte>(Burst::kMaxBytes);
   std::uint64_t sends_ = 0;
   std::uint64_t segmented_sends_ = 0;
   std::uint64_t failed_sends_ = 0;

@@ -6,13 +6,14 @@
 
 #include <cstring>
 
+#include "base/prefetch.h"
+
 namespace spindrift::io::xdp {
 namespace {
 
 constexpr std::uint8_t kHopLimit = 64;
 constexpr std::size_t kShortestFrameBytes = 60;
 constexpr std::size_t kBulkPieceBytes = 1024;
-constexpr std::size_t kCacheLineBytes = 64;
 constexpr std::uint16_t kAllOnes = 0xffff;
 
 template <typename Value>
@@ -53,10 +54,9 @@ std::uint16_t pseudo_header_sum(Locator::Type type, const std::byte* udp, std::s
   return sum_of(udp - address_bytes, address_bytes, big_endian(IPPROTO_UDP) + big_endian(udp_bytes));
 }
 
-// The next packet of a long message starts where this one ends. A prefetch past a buffer's end is harmless.
+// The next packet of a long message starts where this one ends.
 void prefetch_sequel(const iovec& piece) {
-  const auto* end = static_cast<const std::byte*>(piece.iov_base) + piece.iov_len;
-  for (std::size_t at = 0; at < piece.iov_len; at += kCacheLineBytes) __builtin_prefetch(end + at);
+  prefetch(static_cast<const std::byte*>(piece.iov_base) + piece.iov_len, piece.iov_len);
 }
 
 void write_ipv4(const FrameAddresses& addresses, std::size_t udp_bytes, std::byte* at) {
