@@ -13,6 +13,10 @@ function(spindrift_layer name)
   add_library(spindrift_${name} STATIC ${arg_SOURCES})
   target_include_directories(spindrift_${name} PUBLIC ${root})
   target_link_libraries(spindrift_${name} PUBLIC ${arg_USES} ${arg_LIBRARIES})
+  # GCC copies and clears a few dozen bytes with string instructions, which take longer to start than libc.
+  if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)
+    target_compile_options(spindrift_${name} PRIVATE -mstringop-strategy=libcall)
+  endif()
   # Their tests spend less time in them than optimising the instrumented code would take.
   if(SPINDRIFT_SANITIZERS AND name MATCHES "^(crypto|io|runtime|provider|nccl)$")
     target_compile_options(spindrift_${name} PRIVATE -O0)

@@ -15,11 +15,6 @@ set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
 # Designated initialisers leave out the fields whose defaults are right.
 add_compile_options(-Wall -Wextra -Wshadow -Wconversion -Wno-sign-conversion -Wno-missing-field-initializers)
 
-# GCC copies and clears a few dozen bytes with string instructions, whose start costs more than a call to libc.
-if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)
-  add_compile_options(-mstringop-strategy=libcall)
-endif()
-
 if(SPINDRIFT_SANITIZERS)
   add_compile_options(-fsanitize=${SPINDRIFT_SANITIZERS} -fno-sanitize-recover=all -fno-omit-frame-pointer)
   # This check opens a pipe, and reports a fault wherever a test has used up the descriptors.
