@@ -4,42 +4,10 @@ find_package(nlohmann_json REQUIRED)
 # Its CMake package would link a shared library, which the command can do without.
 find_path(TOMLPLUSPLUS_INCLUDE_DIR toml++/toml.h REQUIRED)
 
-spindrift_layer(cli
-  SOURCES
-    lab/faults.cpp
-    lab/host_shell.cpp
-    lab/lab.cpp
-    lab/namespaces.cpp
-    lab/quantities.cpp
-    lab/status.cpp
-    lab/topology.cpp
-    report/page.cpp
-    report/plot.cpp
-    report/progress_bar.cpp
-    report/table.cpp
-    run/counters.cpp
-    run/forwarding.cpp
-    run/job.cpp
-    run/launcher.cpp
-    run/nccl.cpp
-    run/preflight.cpp
-    run/rank_watch.cpp
-    run/run.cpp
-    run/selection.cpp
-    run/supervisor.cpp
-    sim/data_files.cpp
-    sim/report.cpp
-    sim/runs.cpp
-    sim/scenario_file.cpp
-    sim/sim.cpp
-    sim/tables.cpp
-    system/environment.cpp
-    system/files.cpp
-    system/process.cpp
-    system/terminal.cpp
-    system/text.cpp
-  USES runtime sim_input
-  LIBRARIES nlohmann_json::nlohmann_json ${CMAKE_DL_LIBS})
+spindrift_layer(cli USES runtime sim_input LIBRARIES nlohmann_json::nlohmann_json ${CMAKE_DL_LIBS})
+foreach(folder lab report run sim system)
+  add_subdirectory(${folder})
+endforeach()
 target_include_directories(spindrift_cli SYSTEM PRIVATE ${TOMLPLUSPLUS_INCLUDE_DIR})
 target_compile_definitions(spindrift_cli PRIVATE SPINDRIFT_INSTALL_LIBDIR="${CMAKE_INSTALL_LIBDIR}")
 
