@@ -2,6 +2,7 @@ spindrift_test(sim
   SOURCES
     input_test.cpp
     parts_test.cpp
+    quantity_test.cpp
     simulation_test.cpp
   LIBRARIES spindrift_sim_input)
 

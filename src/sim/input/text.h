@@ -69,6 +69,7 @@ struct Value {
   double gbps() const;                                                 // 100Gbps, 500Mb/s
   double ns_per_byte() const;                                          // 0.3ns/B, or a speed
   double share(double most = 1) const;                                 // 0.01, 1%
+  double ratio(double least, double most) const;                       // 2:1, 2
 };
 
 }  // namespace spindrift::sim
