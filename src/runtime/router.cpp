@@ -2,12 +2,6 @@
 
 namespace spindrift::runtime {
 
-namespace {
-
-constexpr int kMaxPollsToEmptyARing = 1000;  // other peers may keep the carrier busy for ever
-
-}  // namespace
-
 Router::Router(const link::PeerDirectory& directory, Departures& departures, FailureNotice notice)
     : directory_(directory), departures_(departures), notice_(std::move(notice)) {}
 
@@ -15,6 +9,7 @@ void Router::connect(link::Sink& messages, transport::Transport& network, shm::C
   messages_ = &messages;
   network_ = &network;
   shm_ = shm;
+  if (shm != nullptr) shm->divert_to(network);
 }
 
 Router::Route& Router::route_of(link::PeerId peer) {
@@ -29,9 +24,7 @@ bool Router::is_neighbour(link::PeerId peer) const {
 link::Carrier& Router::carrier_for(link::PeerId peer) {
   if (peer == link::kSelf) return self_;
   const bool local = is_neighbour(peer) && shm_->connect(peer);
-  if (Route& route = route_of(peer); route == Route::kUndecided) {
-    route = local ? Route::kSharedMemory : Route::kNetwork;
-  }
+  if (Route& route = route_of(peer); route == Route::kUndecided) route = Route::kChosen;
   return local ? static_cast<link::Carrier&>(*shm_) : *network_;
 }
 
@@ -47,14 +40,12 @@ void Router::forget(link::PeerId peer) {
   route_of(peer) = Route::kUndecided;
 }
 
-void Router::handle_failure(link::PeerId peer, link::PeerFailure failure, Route reporter) {
-  if (reporter == Route::kNetwork) {
-    // Shared memory knows for itself when a process has gone, and may hold its last messages.
-    if (route_of(peer) == Route::kSharedMemory) return;
-    if (is_neighbour(peer)) {
-      shm_->service();
-      for (int polls = 0; polls < kMaxPollsToEmptyARing && shm_->poll();) ++polls;
-    }
+void Router::handle_failure(link::PeerId peer, link::PeerFailure failure, Source reporter) {
+  if (reporter == Source::kNetwork) {
+    // Shared memory may hold its last messages, and know that they were all.
+    if (is_neighbour(peer) && shm_->abandon(peer)) failure = link::PeerFailure::kClosed;
+  } else if (failure == link::PeerFailure::kTimedOut) {
+    network_->watch(peer);  // it may return by the network, which turns away only a peer that it has met
   }
   network_->abandon(peer);  // also returns what those last messages made us lend
   departures_.note_failure(peer);

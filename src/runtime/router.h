@@ -14,7 +14,7 @@ namespace spindrift::runtime {
 // verdicts on a peer into one.
 //
 // A peer may reach us by one carrier while we reach it by the other, as when either side was short of
-// descriptors for shared memory.
+// descriptors for shared memory. So a failure that either reports ends both.
 class Router final : public link::Router {
  public:
   using FailureNotice = std::function<void(link::PeerId, link::PeerFailure)>;
@@ -39,11 +39,12 @@ class Router final : public link::Router {
   const link::SelfCarrier& self() const { return self_; }
 
  private:
-  enum class Route : std::uint8_t { kUndecided, kSharedMemory, kNetwork, kFailed };
+  enum class Route : std::uint8_t { kUndecided, kChosen, kFailed };
+  enum class Source : std::uint8_t { kThisHost, kNetwork };
 
   class Inlet final : public link::Sink {
    public:
-    Inlet(Router& router, Route route) : router_(router), route_(route) {}
+    Inlet(Router& router, Source source) : router_(router), source_(source) {}
 
     bool on_fragment(link::PeerId peer, const link::Fragment& fragment) override {
       return router_.messages_->on_fragment(peer, fragment);
@@ -52,26 +53,28 @@ class Router final : public link::Router {
       router_.messages_->on_loan_returned(peer, loan, delivered);
     }
     void on_peer_failed(link::PeerId peer, link::PeerFailure failure) override {
-      router_.handle_failure(peer, failure, route_);
+      router_.handle_failure(peer, failure, source_);
     }
     bool waits_for(link::PeerId peer) override {
-      return router_.messages_->waits_for(peer) || router_.departures_.awaits_death_of(peer);
+      // On this host a death shows without being looked for.
+      return router_.messages_->waits_for(peer) ||
+             (source_ == Source::kNetwork && router_.departures_.awaits_death_of(peer));
     }
 
    private:
     Router& router_;
-    Route route_;
+    Source source_;
   };
 
   Route& route_of(link::PeerId peer);
   bool is_neighbour(link::PeerId peer) const;
-  void handle_failure(link::PeerId peer, link::PeerFailure failure, Route reporter);
+  void handle_failure(link::PeerId peer, link::PeerFailure failure, Source reporter);
 
   const link::PeerDirectory& directory_;
   Departures& departures_;
   FailureNotice notice_;
-  Inlet from_network_{*this, Route::kNetwork};
-  Inlet from_local_{*this, Route::kSharedMemory};
+  Inlet from_network_{*this, Source::kNetwork};
+  Inlet from_local_{*this, Source::kThisHost};
   link::SelfCarrier self_{from_local_};
   link::Sink* messages_ = nullptr;
   transport::Transport* network_ = nullptr;

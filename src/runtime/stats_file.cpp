@@ -13,6 +13,7 @@
 
 #include "base/crc32c.h"
 #include "base/file_descriptor.h"
+#include "base/signals_blocked.h"
 #include "io/clock.h"
 #include "io/udp/socket.h"
 #include "runtime/live_counters.h"
@@ -41,6 +42,7 @@ std::string host_name() {
 }
 
 bool write_whole(const FileDescriptor& file, std::string_view text) {
+  const FileSizeSignalDropped dropped;
   while (!text.empty()) {
     const ssize_t written = write(file.get(), text.data(), text.size());
     if (written < 0 && errno != EINTR) return false;
@@ -172,6 +174,7 @@ bool LiveCounters::take_requests() {
 // The final zero hides the end of a longer snapshot. After a failure the reader sees no answer, and says so.
 void LiveCounters::publish(std::string_view json) {
   const std::string content = checksum_line(json).append(json);
+  const FileSizeSignalDropped dropped;
   [[maybe_unused]] const ssize_t written = pwrite(snapshot_.get(), content.c_str(), content.size() + 1, 0);
 }
 

@@ -3,15 +3,22 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <cerrno>
 #include <utility>
 
 namespace spindrift::shm {
+namespace {
+
+// Reviews are counted, not time, so that a stop of this process is not held against a peer.
+constexpr int kReviewsPerTimeout = 8;
+
+}  // namespace
 
 Result<std::unique_ptr<Carrier>> Carrier::open(Config config, link::PeerDirectory& directory,
                                                link::Sink& sink) {
   std::unique_ptr<Carrier> carrier(new Carrier(std::move(config), directory, sink));
   if (const Result<> started = carrier->switchboard_.start(); !started) {
-    return fail("cannot set up shared memory: " + started.error().message);
+    carrier->context_.tell_of_network(started.error().message);
   }
   return carrier;
 }
@@ -29,29 +36,15 @@ Carrier::~Carrier() {
 bool Carrier::connect(link::PeerId peer) {
   if (stamp_.inherited()) return false;
   if (outbound(peer) != nullptr) return true;
-  const auto known = peers_.find(peer);
-  const bool has_written = known != peers_.end();
-  if (has_written && known->second.reported) return false;
-
-  const Address& address = directory_.address(peer);
-  auto channel = has_written && known->second.gone ? std::nullopt : switchboard_.call(peer, address);
-  if (!channel) {
-    context_.tell_once(Notice::kCannotConnect,
-                       fmt::format("cannot share memory with {} ({}), so it is reached over the network",
-                                   to_string(address.locators[0]), channel.error().message));
+  if (const auto known = peers_.find(peer);
+      known != peers_.end() && (known->second.gone || known->second.diverted)) {
     return false;
   }
-  if (*channel) return add_outbound(peer, std::move(*channel));
-  if (!has_written) return false;
-
-  // It has gone. This carrier will report that, so it should be the one to return the loans.
-  mark_gone(peer);
-  return add_outbound(peer, Switchboard::dead_end());
-}
-
-bool Carrier::add_outbound(link::PeerId peer, std::optional<Channel> channel) {
-  if (channel) peers_[peer].outbound = std::make_unique<Outbound>(context_, peer, std::move(*channel));
-  return channel.has_value();
+  auto channel = switchboard_.call(peer, directory_.address(peer));
+  if (!channel) context_.tell_of_network(channel.error().message);
+  if (!channel || !*channel) return false;
+  peers_[peer].outbound = std::make_unique<Outbound>(context_, peer, std::move(**channel));
+  return true;
 }
 
 Outbound* Carrier::outbound(link::PeerId peer) const {
@@ -59,10 +52,17 @@ Outbound* Carrier::outbound(link::PeerId peer) const {
   return known == peers_.end() || stamp_.inherited() ? nullptr : known->second.outbound.get();
 }
 
+link::Carrier* Carrier::diversion(link::PeerId peer) const {
+  const auto known = peers_.find(peer);
+  return known != peers_.end() && known->second.diverted && !stamp_.inherited() ? network_ : nullptr;
+}
+
 void Carrier::send(link::PeerId peer, ByteView header, const link::Payload& payload) {
   if (Outbound* out = outbound(peer)) {
     out->send(header, payload);
     enlist(*out);
+  } else if (link::Carrier* network = diversion(peer)) {
+    network->send(peer, header, payload);
   }
 }
 
@@ -70,17 +70,32 @@ void Carrier::lend(link::PeerId peer, link::Loan& loan) {
   if (Outbound* out = outbound(peer)) {
     out->lend(loan);
     enlist(*out);
+  } else if (link::Carrier* network = diversion(peer)) {
+    network->lend(peer, loan);
   }
 }
 
 void Carrier::enlist(Outbound& out) {
+  if (!review_is_planned_) plan_review();
   if (!out.busy()) return;
   if (!out.linked()) busy_.push_back(out);
   if (asleep_) switchboard_.rouse();  // the sleeper did not ask for this reader's doorbell
 }
 
 void Carrier::moved(link::PeerId peer, link::Loan& loan) {
-  if (Outbound* out = outbound(peer)) out->moved(loan);
+  if (Outbound* out = outbound(peer)) {
+    out->moved(loan);
+  } else if (link::Carrier* network = diversion(peer)) {
+    network->moved(peer, loan);
+  }
+}
+
+void Carrier::watch(link::PeerId peer) {
+  if (link::Carrier* network = diversion(peer)) {
+    network->watch(peer);
+  } else if (!review_is_planned_ && !stamp_.inherited()) {
+    plan_review();
+  }
 }
 
 bool Carrier::is_in_contact(link::PeerId peer) const {
@@ -89,8 +104,14 @@ bool Carrier::is_in_contact(link::PeerId peer) const {
 }
 
 bool Carrier::has_room(link::PeerId peer) const {
-  const Outbound* out = outbound(peer);
-  return out == nullptr || !out->copies_wait();
+  if (const Outbound* out = outbound(peer)) return !out->copies_wait();
+  const link::Carrier* network = diversion(peer);
+  return network == nullptr || network->has_room(peer);
+}
+
+bool Carrier::prefers_copy(link::PeerId peer) const {
+  const link::Carrier* network = context_.counters.diverted_peers > 0 ? diversion(peer) : nullptr;
+  return network != nullptr && network->prefers_copy(peer);
 }
 
 bool Carrier::poll() {
@@ -104,13 +125,34 @@ bool Carrier::poll() {
     if (!out->busy()) out->unlink();
     out = next;
   }
-  while (has_failure_to_report()) {
-    const link::PeerId peer = *next_failure();
-    std::erase(gone_, peer);
-    report_failure(peer);
+  if (review_is_due_) review();
+  while (!gone_.empty()) {
+    report_failure(gone_.front());
     worked = true;
   }
   return worked;
+}
+
+void Carrier::plan_review() {
+  review_is_planned_ = true;
+  const Nanos timeout_ns = context_.config.peer_timeout_ns;
+  if (timeout_ns != kNever) switchboard_.remind_in(timeout_ns / kReviewsPerTimeout);
+}
+
+// A peer that ends hangs up, but one that is stopped shows only by leaving its ring unread.
+void Carrier::review() {
+  review_is_due_ = review_is_planned_ = false;
+  std::vector<link::PeerId> readers;
+  for (const auto& [peer, state] : peers_) {
+    if (state.outbound) readers.push_back(peer);
+  }
+  for (const link::PeerId peer : readers) {
+    Outbound& out = *outbound(peer);
+    const bool is_awaited = context_.sink.waits_for(peer);
+    if (is_awaited && out.all_read()) out.ping();
+    if (!review_is_planned_ && (is_awaited || !out.all_read())) plan_review();
+    if (out.count_stalls() >= kReviewsPerTimeout && mark_gone(peer)) peers_[peer].timed_out = true;
+  }
 }
 
 void Carrier::on_corrupt(const Inbound& in) {
@@ -129,19 +171,32 @@ bool Carrier::mark_gone(link::PeerId peer) {
   return true;
 }
 
-// What a peer wrote comes before its failure, and its call may be among those that wait for descriptors.
-std::vector<link::PeerId>::const_iterator Carrier::next_failure() const {
-  return std::ranges::find_if(gone_, [this](link::PeerId peer) {
-    return switchboard_.all_admitted() || peers_.at(peer).inbound != nullptr;
-  });
+void Carrier::report_failure(link::PeerId peer) {
+  const Peer& state = peers_[peer];
+  // Its writing end knows whether it lost records.
+  const Life life = (state.inbound ? state.inbound->channel() : state.outbound->channel()).peer_life();
+  const link::PeerFailure unless_closed =
+      state.timed_out ? link::PeerFailure::kTimedOut : link::PeerFailure::kDied;
+  disconnect(peer);
+  context_.sink.on_peer_failed(peer, life == Life::kClosed ? link::PeerFailure::kClosed : unless_closed);
+}
+
+bool Carrier::abandon(link::PeerId peer) {
+  if (stamp_.inherited()) return false;
+  switchboard_.admit(*this);  // its call, and so its last records, may be waiting
+  if (asleep_) switchboard_.rouse();
+  const Peer& state = peers_[peer];
+  if (state.reported) return false;
+  const bool closed = state.inbound && state.inbound->channel().peer_life() == Life::kClosed;
+  disconnect(peer);
+  return closed;
 }
 
 // The sink may add peers, so no reference into the table is held across a call to it.
-void Carrier::report_failure(link::PeerId peer) {
-  const std::unique_ptr<Inbound> in = std::move(peers_[peer].inbound);
-  // Its writing end knows whether it lost records.
-  const Life life = (in ? in->channel() : outbound(peer)->channel()).peer_life();
-  if (in) {
+void Carrier::disconnect(link::PeerId peer) {
+  peers_[peer].gone = true;
+  std::erase(gone_, peer);
+  if (const std::unique_ptr<Inbound> in = std::move(peers_[peer].inbound)) {
     inbounds_.remove(*in);
     in->drain();
     in->channel().close(Life::kAbandoned);
@@ -154,8 +209,6 @@ void Carrier::report_failure(link::PeerId peer) {
   }
   peers_[peer].reported = true;
   ++context_.counters.failed_peers;
-  context_.sink.on_peer_failed(peer,
-                               life == Life::kClosed ? link::PeerFailure::kClosed : link::PeerFailure::kDied);
 }
 
 void Carrier::service() {
@@ -168,11 +221,13 @@ void Carrier::service() {
 void Carrier::on_arrival(const Address& writer, Channel channel, PeerMemory memory) {
   const link::PeerId peer = directory_.intern(writer);
   if (const auto known = peers_.find(peer);
-      (known != peers_.end() && (known->second.inbound || known->second.reported)) ||
-      !switchboard_.watch(peer, Channel::Role::kReader, channel.socket().get())) {
+      known != peers_.end() && (known->second.inbound || known->second.reported)) {
     ++context_.counters.refused_connections;
-    channel.close(Life::kAbandoned);
-    return;
+    return channel.close(Life::kAbandoned);
+  }
+  if (!switchboard_.watch(peer, Channel::Role::kReader, channel.socket().get())) {
+    switchboard_.decline(describe("epoll_ctl", errno));
+    return channel.close(Life::kDeclined);
   }
   std::unique_ptr<Inbound>& in = peers_[peer].inbound;
   in = std::make_unique<Inbound>(context_, peer, std::move(channel), memory);
@@ -183,12 +238,21 @@ void Carrier::on_signal(link::PeerId peer, Channel::Role own_role, bool hung_up)
   const Peer& state = peers_[peer];
   Channel& channel =
       own_role == Channel::Role::kWriter ? state.outbound->channel() : state.inbound->channel();
-  if (hung_up) {
-    switchboard_.hang_up(channel.socket());
-    mark_gone(peer);
+  if (!hung_up) return channel.answer_doorbell();
+  switchboard_.hang_up(channel.socket());
+  if (own_role == Channel::Role::kWriter && channel.was_declined() && network_ != nullptr && !state.gone) {
+    divert(peer);
   } else {
-    channel.answer_doorbell();
+    mark_gone(peer);
   }
+}
+
+// If the peer has died instead, the network finds that out.
+void Carrier::divert(link::PeerId peer) {
+  peers_[peer].diverted = true;
+  ++context_.counters.diverted_peers;
+  std::exchange(peers_[peer].outbound, nullptr)->divert(*network_);
+  network_->watch(peer);
 }
 
 bool Carrier::prepare_to_sleep() {
@@ -197,7 +261,7 @@ bool Carrier::prepare_to_sleep() {
   asleep_ = true;
   want_doorbells(true);
   full_fence();
-  bool work = has_failure_to_report() || std::ranges::any_of(inbounds_.all(), &Inbound::ready);
+  bool work = !gone_.empty() || review_is_due_ || std::ranges::any_of(inbounds_.all(), &Inbound::ready);
   for (Outbound* out = busy_.front(); out != nullptr && !work; out = busy_.next(*out)) work = out->has_news();
   if (work) wake();
   return !work;
@@ -220,9 +284,9 @@ void Carrier::want_doorbells(bool wanted) {
 bool Carrier::drained() const {
   if (stamp_.inherited()) return true;
   for (const Outbound* out = busy_.front(); out != nullptr; out = busy_.next(*out)) {
-    if (out->copies_wait()) return false;
+    if (!out->drained()) return false;
   }
-  return switchboard_.all_greeted();
+  return true;
 }
 
 void Carrier::report(CounterSink& counters) const {
@@ -240,6 +304,7 @@ void Carrier::report(CounterSink& counters) const {
   counters.count("peers", peers_.size() + forgotten_peers_);
   counters.count("failed_peers", own.failed_peers);
   counters.count("refused_connections", own.refused_connections);
+  counters.count("diverted_peers", own.diverted_peers);
 }
 
 }  // namespace spindrift::shm

@@ -3,7 +3,6 @@
 #include <tsl/robin_map.h>
 
 #include <memory>
-#include <optional>
 #include <vector>
 
 #include "base/counters.h"
@@ -21,15 +20,20 @@
 namespace spindrift::shm {
 
 // Carries records between the endpoints of one user in one network namespace. No call blocks, and none may
-// overlap another. Only poll() calls the sink. In a forked child every call does nothing.
+// overlap another. Only poll() and abandon() call the sink. In a forked child every call does nothing.
 class Carrier final : public link::Carrier, private Switchboard::Listener {
  public:
-  // Listens under the name of the endpoint's first locator, whose port must stay bound meanwhile.
+  // Listens under the name of the endpoint's first locator, whose port must stay bound meanwhile. Where
+  // the system refuses that, it says so and reaches nobody.
   static Result<std::unique_ptr<Carrier>> open(Config config, link::PeerDirectory& directory,
                                                link::Sink& sink);
 
   // Peers still get what is in the rings. Loans are not returned, and their memory is read no more.
   ~Carrier();
+
+  // A peer may decline shared memory after connect(). All that it was sent, and is sent later, then goes to
+  // this carrier. Without one it counts as dead.
+  void divert_to(link::Carrier& network) { network_ = &network; }
 
   // Before the first send() or lend() to a peer. False when shared memory does not reach it.
   bool connect(link::PeerId peer);
@@ -37,7 +41,9 @@ class Carrier final : public link::Carrier, private Switchboard::Listener {
   void send(link::PeerId peer, ByteView header, const link::Payload& payload) override;
   void lend(link::PeerId peer, link::Loan& loan) override;
   void moved(link::PeerId peer, link::Loan& loan) override;
+  void watch(link::PeerId peer) override;
   bool has_room(link::PeerId peer) const override;
+  bool prefers_copy(link::PeerId peer) const override;
 
   // Delivers, returns loans, reports failures and writes what waits. True when it did any of that.
   // It makes no system call when there is nothing to do.
@@ -52,6 +58,11 @@ class Carrier final : public link::Carrier, private Switchboard::Listener {
   // whatever calls other threads make meanwhile.
   bool prepare_to_sleep();
   void wake();
+
+  // For a peer that is known by other means to have failed: delivers what it wrote, returns its loans, and
+  // hangs up on it, now and whenever it calls. The sink hears no more of it. True if it closed its ring in
+  // good order.
+  bool abandon(link::PeerId peer);
 
   bool has_peers() const { return peers_.size() + forgotten_peers_ > context_.counters.failed_peers; }
   // Until its failure has been reported.
@@ -69,7 +80,9 @@ class Carrier final : public link::Carrier, private Switchboard::Listener {
   struct Peer {
     std::unique_ptr<Outbound> outbound;
     std::unique_ptr<Inbound> inbound;
+    bool diverted = false;
     bool gone = false;
+    bool timed_out = false;
     bool reported = false;
   };
 
@@ -77,20 +90,24 @@ class Carrier final : public link::Carrier, private Switchboard::Listener {
 
   void on_arrival(const Address& writer, Channel channel, PeerMemory memory) override;
   void on_signal(link::PeerId peer, Channel::Role own_role, bool hung_up) override;
+  void on_reminder() override { review_is_due_ = true; }
   void on_corrupt(const Inbound& in);
 
-  bool add_outbound(link::PeerId peer, std::optional<Channel> channel);
   Outbound* outbound(link::PeerId peer) const;
+  link::Carrier* diversion(link::PeerId peer) const;
+  void divert(link::PeerId peer);
   void enlist(Outbound& out);
+  void plan_review();
+  void review();
   void want_doorbells(bool wanted);
   bool mark_gone(link::PeerId peer);
-  std::vector<link::PeerId>::const_iterator next_failure() const;
-  bool has_failure_to_report() const { return !gone_.empty() && next_failure() != gone_.end(); }
   void report_failure(link::PeerId peer);
+  void disconnect(link::PeerId peer);
 
   ForkStamp stamp_;
   Context context_;
   link::PeerDirectory& directory_;
+  link::Carrier* network_ = nullptr;
   Switchboard switchboard_;
   InboundSet inbounds_;
   IntrusiveList<Outbound> busy_;
@@ -98,6 +115,8 @@ class Carrier final : public link::Carrier, private Switchboard::Listener {
   std::vector<link::PeerId> gone_;  // not yet reported
   std::size_t forgotten_peers_ = 0;
   bool asleep_ = false;
+  bool review_is_planned_ = false;
+  bool review_is_due_ = false;
 };
 
 }  // namespace spindrift::shm

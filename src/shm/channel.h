@@ -32,6 +32,18 @@ class Channel {
 
   Life peer_life() const { return other_.life.load(std::memory_order_acquire); }
 
+  // The reader's promise to deliver what is written.
+  void accept(Counters& counters) {
+    own_.accepted.store(1, std::memory_order_release);
+    wake_peer(counters);
+  }
+  bool peer_accepted() const { return other_.accepted.load(std::memory_order_acquire) != 0; }
+
+  // For a writer, after a hang-up: the reader took nothing, and did not say that it is gone.
+  bool was_declined() const {
+    return !peer_accepted() && (peer_life() == Life::kOpen || peer_life() == Life::kDeclined);
+  }
+
   // Only the first call counts. It withdraws every offer.
   void close(Life farewell) {
     if (!segment_.mapped() || std::exchange(closed_, true)) return;

@@ -19,7 +19,8 @@ struct Config {
   bool single_copy = true;  // false: neither read other processes' memory nor offer ours
   // Told what the user should know, such as a fall-back; each kind of notice once.
   std::function<void(std::string_view)> notice;
-  Nanos (*clock)() = nullptr;  // without one, a loan that can be offered always is
+  Nanos (*clock)() = nullptr;      // without one, a loan that can be offered always is
+  Nanos peer_timeout_ns = kNever;  // for a peer that reads nothing, as when it is stopped
 };
 
 struct Counters {
@@ -35,16 +36,10 @@ struct Counters {
   std::uint64_t doorbells_rung = 0;
   std::uint64_t failed_peers = 0;
   std::uint64_t refused_connections = 0;
+  std::uint64_t diverted_peers = 0;
 };
 
-enum class Notice : std::uint8_t {
-  kNoSingleCopy,
-  kCannotConnect,
-  kCannotAccept,
-  kContactDelayed,
-  kCorruptRing,
-  kCount
-};
+enum class Notice : std::uint8_t { kNoSingleCopy, kUsesNetwork, kCorruptRing, kCount };
 
 // What the parts of one carrier have in common.
 struct Context {
@@ -52,6 +47,13 @@ struct Context {
     const auto bit = static_cast<std::size_t>(kind);
     if (!told.test(bit) && config.notice) config.notice(message);
     told.set(bit);
+  }
+
+  void tell_of_network(std::string_view cause) {
+    tell_once(
+        Notice::kUsesNetwork,
+        fmt::format("peers on this host are reached over the network where shared memory cannot be had ({})",
+                    cause));
   }
 
   Config config;

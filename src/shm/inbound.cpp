@@ -75,7 +75,9 @@ Inbound::Inbound(Context& context, link::PeerId peer, Channel channel, PeerMemor
       context_(context),
       peer_(peer),
       memory_(memory),
-      access_(context.config.single_copy ? Access::kUnknown : Access::kRefused) {}
+      access_(context.config.single_copy ? Access::kUnknown : Access::kRefused) {
+  channel_.accept(context_.counters);
+}
 
 bool Inbound::deliver() {
   for (std::uint32_t batch_bytes = 0; batch_bytes < kBatchBytes;) {
@@ -126,6 +128,8 @@ bool Inbound::consume(const Mark& mark, std::byte* record) {
       break;
     case Kind::kOffer:
       return take(header, *reinterpret_cast<Offer*>(prefix));
+    case Kind::kPing:
+      return true;
     default:
       return false;
   }

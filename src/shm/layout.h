@@ -19,7 +19,7 @@
 namespace spindrift::shm {
 
 // Part of the socket's name, so that builds which differ in this file do not find each other.
-inline constexpr int kLayoutVersion = 1;
+inline constexpr int kLayoutVersion = 2;
 
 inline constexpr std::uint32_t kLineBytes = 64;
 inline constexpr std::uint32_t kSegmentBytes = 256 * kKiB;
@@ -32,6 +32,7 @@ enum class Kind : std::uint8_t {
   kOffer = 3,     // the prefix is an Offer; no payload
   kWrap = 4,      // the next record is at kRingStart
   kUncached = 5,  // as kRest, but written past the caches
+  kPing = 6,      // nothing; the reader shows that it lives by passing it
 };
 
 struct alignas(8) Mark {
@@ -70,12 +71,14 @@ enum class Life : std::uint32_t {
   kOpen = 0,       // or killed
   kClosed = 1,     // with nothing copied left unwritten
   kAbandoned = 2,  // with records lost
+  kDeclined = 3,   // a reader that lives on, and has read nothing
 };
 
 // Written rarely, so that both processes keep it in their caches.
 struct Party {
   std::atomic<Life> life;
   std::atomic<std::uint32_t> wants_doorbell;  // cleared by whoever rings
+  std::atomic<std::uint32_t> accepted;        // set by a reader before it reads anything
 };
 
 // Processors fetch lines in pairs, hence two lines each.

@@ -35,18 +35,30 @@ void Outbound::send(ByteView header, const link::Payload& payload) {
   assert(header.size() <= link::kMaxHeaderBytes && payload.size() <= link::kMaxCopiedBytes);
   ++context_.counters.records_sent;
   context_.counters.bytes_sent += payload.size();
+  if (!accepted_ && !check_acceptance()) unaccepted_.push_back(make_copy(header, payload, 0));
 
   std::uint64_t written_bytes = 0;
   if (copies_wait() || !write_range(header, payload, 0, written_bytes)) {
-    const link::Payload rest = payload.slice(written_bytes, payload.size() - written_bytes);
-    Copy& copy = copies_.push_back({.bytes = std::vector<std::byte>(header.size() + rest.size()),
-                                    .header_bytes = header.size(),
-                                    .offset = written_bytes});
-    std::ranges::copy(header, copy.bytes.begin());
-    rest.copy_to(copy.bytes.data() + header.size());
+    copies_.push_back(
+        make_copy(header, payload.slice(written_bytes, payload.size() - written_bytes), written_bytes));
     ++context_.counters.records_queued;
   }
   announce();
+}
+
+Outbound::Copy Outbound::make_copy(ByteView header, const link::Payload& rest, std::uint64_t offset) {
+  Copy copy{.bytes = std::vector<std::byte>(header.size() + rest.size()),
+            .header_bytes = header.size(),
+            .offset = offset};
+  std::ranges::copy(header, copy.bytes.begin());
+  rest.copy_to(copy.bytes.data() + header.size());
+  return copy;
+}
+
+bool Outbound::check_acceptance() {
+  accepted_ = channel_.peer_accepted();
+  if (accepted_) unaccepted_ = std::vector<Copy>();
+  return accepted_;
 }
 
 void Outbound::lend(link::Loan& loan) {
@@ -74,12 +86,12 @@ void Outbound::moved(const link::Loan& loan) {
 }
 
 bool Outbound::has_news() const {
-  const Position progress = channel_.segment().control().progress.load(std::memory_order_acquire);
-  return progress.sequence != polled_sequence_;
+  return progress().sequence != polled_sequence_ || (!unaccepted_.empty() && channel_.peer_accepted());
 }
 
 bool Outbound::poll() {
   const std::uint32_t first_sequence = ring_.next_sequence();
+  if (!accepted_) check_acceptance();
   collect();
   const auto clock = context_.config.clock;
   const bool advanced = polled_sequence_ != collected_sequence_;
@@ -111,6 +123,40 @@ void Outbound::give_up() {
     return_loans(delivered_, true);
     return_loans(lost, false);
   }
+}
+
+void Outbound::divert(link::Carrier& other) {
+  Counters& counters = context_.counters;
+  for (Copy& copy : unaccepted_) {
+    const iovec payload{copy.bytes.data() + copy.header_bytes, copy.bytes.size() - copy.header_bytes};
+    other.send(peer_, ByteView(copy.bytes).first(copy.header_bytes), link::Payload({&payload, 1}));
+    --counters.records_sent;
+    counters.bytes_sent -= payload.iov_len;
+  }
+  for (IntrusiveList<link::Loan>* loans : {&written_, &urgent_, &bulk_}) {
+    while (link::Loan* loan = loans->pop_front()) {
+      other.lend(peer_, *loan);
+      --counters.records_sent;
+      counters.bytes_sent -= loan->payload.size();
+    }
+  }
+}
+
+bool Outbound::all_read() const {
+  return ring_.next_sequence() == kFirstSequence || progress().sequence == ring_.next_sequence();
+}
+
+int Outbound::count_stalls() {
+  const auto at = all_read() ? std::nullopt : std::optional(progress().sequence);
+  stalls_ = at && at == stalled_at_ ? stalls_ + 1 : 0;
+  stalled_at_ = at;
+  return stalls_;
+}
+
+void Outbound::ping() {
+  const Mark mark{.kind = Kind::kPing};
+  if (reserve(mark)) ring_.publish(mark);
+  announce();
 }
 
 bool Outbound::reserve(const Mark& mark) {
@@ -246,7 +292,7 @@ void Outbound::await(Piece piece) {
 
 // Offers are settled before their part of the ring is reused, since the outcome is written there.
 void Outbound::collect() {
-  const Position progress = channel_.segment().control().progress.load(std::memory_order_acquire);
+  const Position progress = this->progress();
   if (progress.sequence == collected_sequence_) return;
   collected_sequence_ = progress.sequence;
   if (serial_distance(progress.sequence, ring_.next_sequence()) < 0) {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <vector>
 
 #include "base/intrusive_list.h"
@@ -32,8 +33,11 @@ class Outbound : public ListHook<> {
 
   bool copies_wait() const { return !copies_.empty(); }
 
+  // Whether all that send() copied would reach the reader if this process ended now.
+  bool drained() const { return copies_.empty() && unaccepted_.empty(); }
+
   // Whether it needs polling.
-  bool busy() const { return copies_wait() || loans_out_ > 0; }
+  bool busy() const { return !drained() || loans_out_ > 0; }
 
   // Whether poll() would find something new.
   bool has_news() const;
@@ -46,6 +50,15 @@ class Outbound : public ListHook<> {
 
   // Withdraws all offers and returns every loan.
   void give_up();
+
+  // The reader has declined the channel: gives every record and loan to another carrier.
+  void divert(link::Carrier& other);
+
+  // How many calls in a row, before this one, have found the reader at the same unread record.
+  int count_stalls();
+  bool all_read() const;
+  // Gives the reader something to read.
+  void ping();
 
  private:
   struct Copy {
@@ -64,6 +77,9 @@ class Outbound : public ListHook<> {
     Offer* offer = nullptr;
   };
 
+  static Copy make_copy(ByteView header, const link::Payload& rest, std::uint64_t offset);
+  bool check_acceptance();
+  Position progress() const { return channel_.segment().control().progress.load(std::memory_order_acquire); }
   bool reserve(const Mark& mark);
   bool write_fragment(ByteView header, const link::Payload& payload, std::uint64_t offset,
                       bool uncached = false);
@@ -90,15 +106,20 @@ class Outbound : public ListHook<> {
   std::uint32_t collected_sequence_ = 0;
   std::uint32_t polled_sequence_ = 0;  // the reader's progress that the last poll() acted on
   bool may_offer_;
+  bool accepted_ = false;
   Tandem tandem_;
   StoreChoice stores_;
   std::size_t loans_out_ = 0;
   std::uint64_t offered_bytes_ = 0;
   std::uint64_t missed_written_bytes_ = 0;  // of the first missed piece
 
+  std::optional<std::uint32_t> stalled_at_;  // the reader's progress
+  int stalls_ = 0;
+
   Ring<Copy> copies_;
-  Ring<Piece> missed_;     // offered in vain, to be copied
-  Ring<Piece> in_flight_;  // in the ring, in its order
+  std::vector<Copy> unaccepted_;  // all that was sent, until the reader accepts the channel
+  Ring<Piece> missed_;            // offered in vain, to be copied
+  Ring<Piece> in_flight_;         // in the ring, in its order
 
   // Each loan is in one of these.
   IntrusiveList<link::Loan> urgent_;

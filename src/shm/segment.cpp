@@ -7,16 +7,18 @@
 
 #include <cerrno>
 
+#include "base/signals_blocked.h"
 #include "shm/context.h"
 
 namespace spindrift::shm {
 
 Result<PrivateDescriptor> Segment::create_file() {
+  const FileSizeSignalDropped dropped;
   PrivateDescriptor file([] { return memfd_create("spindrift", MFD_CLOEXEC | MFD_ALLOW_SEALING); });
   if (!file.valid() || fchmod(file.get(), S_IRUSR | S_IWUSR) != 0 ||
       ftruncate(file.get(), kSegmentBytes) != 0 ||
       fcntl(file.get(), F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL) != 0) {
-    return fail(describe("making a memfd", errno));
+    return fail(describe(errno == EFBIG ? "making a memfd under ulimit -f" : "making a memfd", errno));
   }
   return file;
 }

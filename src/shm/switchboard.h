@@ -7,6 +7,7 @@
 
 #include "base/address.h"
 #include "base/fork_guard.h"
+#include "base/nanos.h"
 #include "base/result.h"
 #include "link/peer_directory.h"
 #include "shm/channel.h"
@@ -22,6 +23,7 @@ class Switchboard {
    public:
     virtual void on_arrival(const Address& writer, Channel channel, PeerMemory memory) = 0;
     virtual void on_signal(link::PeerId peer, Channel::Role own_role, bool hung_up) = 0;
+    virtual void on_reminder() = 0;
 
    protected:
     ~Listener() = default;
@@ -32,14 +34,12 @@ class Switchboard {
   Switchboard& operator=(const Switchboard&) = delete;
   ~Switchboard();
 
+  // After a failure it holds no descriptor, and reaches nobody.
   Result<> start();
   int fd() const { return epoll_.get(); }
 
   // A watched channel to write to at once: the reader need not have answered. None if it does not listen.
   Result<std::optional<Channel>> call(link::PeerId peer, const Address& reader);
-
-  // A channel that nobody reads.
-  static std::optional<Channel> dead_end();
 
   bool watch(link::PeerId peer, Channel::Role own_role, int socket);
 
@@ -49,9 +49,14 @@ class Switchboard {
   // True when anything had happened.
   bool service(Listener& listener);
 
-  // False while a lack of descriptors keeps a caller waiting, who may have written already.
-  bool all_admitted() const { return !short_of_descriptors_; }
-  bool all_greeted() const { return unsent_.empty(); }
+  // Takes each waiting call, or declines it by hanging up.
+  void admit(Listener& listener);
+
+  // Counts a call that is about to be hung up on, and tells the user why.
+  void decline(std::string_view cause);
+
+  // Has service() call on_reminder() once, after that long.
+  void remind_in(Nanos delay_ns);
 
   // Makes fd() readable until calm().
   void rouse();
@@ -62,6 +67,7 @@ class Switchboard {
     int socket;
     Hello hello;
     PrivateDescriptor file;
+    Nanos give_up_at;
   };
 
   struct Caller {
@@ -69,11 +75,12 @@ class Switchboard {
     pid_t pid;
   };
 
+  Result<> open_descriptors();
+  Result<> open_door();
   bool try_greet(const UnsentHello& unsent);
-  void admit(Listener& listener);
   void try_admit(Caller caller, Listener& listener);
-  void postpone(std::string_view cause);
-  void retry_later();
+  void decline_all(std::string_view cause);
+  void set_timer();
   bool subscribe(int descriptor, std::uint32_t events, std::uint64_t tag);
 
   Context& context_;
@@ -81,11 +88,12 @@ class Switchboard {
   std::uint64_t witness_ = 0;
   PrivateDescriptor epoll_;
   PrivateDescriptor door_;
-  PrivateDescriptor retry_timer_;
+  PrivateDescriptor timer_;
   PrivateDescriptor alarm_;
   std::vector<UnsentHello> unsent_;
   std::vector<Caller> callers_;  // accepted, their hello still to come
-  bool short_of_descriptors_ = false;
+  Nanos remind_at_ = kNever;
+  bool closing_ = false;
   bool roused_ = false;
 };
 

@@ -34,6 +34,8 @@ void Child::stop() const {
   must(waitpid(pid_, nullptr, WUNTRACED));
 }
 
+void Child::resume() const { must(::kill(pid_, SIGCONT)); }
+
 void Child::kill() {
   if (pid_ <= 0) return;
   ::kill(pid_, SIGKILL);

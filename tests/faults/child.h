@@ -43,6 +43,7 @@ class Child {
   const Line& line() const { return line_; }
   // These return once it has happened.
   void stop() const;
+  void resume() const;
   void kill();
   int wait_status();
 

@@ -56,6 +56,21 @@ def test_256_descriptors(carrier: str, tmp_path: Path) -> None:
     assert outcome.counters.total("bytes_sent", carrier) > 12 * MIB
 
 
+def test_ranks_that_are_short_of_descriptors_use_the_network_and_say_so_once(tmp_path: Path) -> None:
+    places = [["prlimit", "--nofile=36"]] * 4 + [[]] * 2
+    outcome = Job(tmp_path, places, over("shm"), size=100_000).end().ok()
+    assert [rank.err.count("reached over the network") for rank in outcome.ranks] == [1, 1, 1, 1, 0, 0]
+    assert outcome.counters.total("bytes_sent", "transport") > 0 and outcome.counters.total("bytes_sent", "shm") > 0
+
+
+def test_a_limit_on_file_sizes_kills_no_rank(tmp_path: Path) -> None:
+    job = Job(tmp_path, [["prlimit", "--fsize=200"], []], over("shm")).end()
+    limited, free = (rank.ok() for rank in job.ranks)
+    assert "verified" in limited.out and "verified" in free.out and free.err == ""
+    assert limited.err.count("ulimit -f") == 1 and "cannot write the counters" in limited.err
+    assert len(job.counters.endpoints) == 1 and not list(tmp_path.glob("*/*.part"))
+
+
 def test_keygen_makes_a_private_key_that_works(key: Path, tmp_path: Path) -> None:
     assert stat.S_IMODE(key.stat().st_mode) == 0o600
     Job(tmp_path, [[], []], {**over("transport"), "FI_SPINDRIFT_KEY_FILE": key}).end().quiet()

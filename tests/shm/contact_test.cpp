@@ -31,13 +31,6 @@ std::size_t shared_memory_bytes() {
   return kib * kKiB;
 }
 
-void limit_descriptors(rlim_t count) {
-  rlimit limit{};
-  getrlimit(RLIMIT_NOFILE, &limit);
-  limit.rlim_cur = std::min(count, limit.rlim_max);
-  ASSERT_EQ(setrlimit(RLIMIT_NOFILE, &limit), 0);
-}
-
 TEST(Contact, APeerThatDoesNotListenIsOutOfReach) {
   Node a;
   EXPECT_FALSE(a.carrier->connect(a.id_of(new_address())));
@@ -103,68 +96,23 @@ TEST(Contact, TheSocketIsNamedAfterTheLocatorAlone) {
   EXPECT_TRUE(listed);
 }
 
-TEST(Contact, ACallWaitsUntilDescriptorsAreFree) {
-  // With none free the accept fails; with one, the segment's descriptor finds no place.
-  for (const int spare : {0, 1}) {
-    Child child([&] {
-      Node a;
-      Node b;
-      Node c;
-      a.send(a.connect(b.address), 1, 8);
-      settle({&a, &c});
-      limit_descriptors(64);
-      std::vector<int> hoard;
-      for (int number = 0; (number = dup(STDERR_FILENO)) >= 0;) hoard.push_back(number);
-      if (spare == 1) close(hoard.back());
-      b.carrier->service();
-      EXPECT_FALSE(c.carrier->connect(c.id_of(a.address)));
-      EXPECT_TRUE(b.carrier->prepare_to_sleep());
-      for (std::size_t index = 0; index + spare < hoard.size(); ++index) close(hoard[index]);
-
-      EXPECT_TRUE(readable(b.carrier->fd(), 30'000));
-      b.carrier->wake();
-      EXPECT_TRUE(run_until({&b}, [&] { return b.intact(1); }));
-      for (const Node* node : {&b, &c}) {
-        ASSERT_EQ(node->notices.size(), 1);
-        EXPECT_NE(node->notices[0].find("Too many open files"), std::string::npos);
-      }
-    });
-    EXPECT_TRUE(child.passed());
-  }
-}
-
-TEST(Contact, WaitingCallsDoNotHideTheEndOfAKnownPeer) {
-  Child child([&] {
-    Node a;
-    Node known;
-    Node caller;
-    known.send(known.connect(a.address), 1, 8);
-    settle({&a, &known});
-    caller.send(caller.connect(a.address), 2, 8);
-    known.carrier.reset();
-    limit_descriptors(3);  // so that none becomes free
-    EXPECT_TRUE(run_until({&a}, [&] { return !a.failures.empty(); }));
-    EXPECT_TRUE(a.intact(1) && !a.intact(2));
-    limit_descriptors(1024);
-    EXPECT_TRUE(run_until({&a}, [&] { return a.intact(2); }));
-  });
-  EXPECT_TRUE(child.passed());
-}
-
 TEST(Contact, AHelloWaitsWhileTooManyDescriptorsAreInTransit) {
   Child child([] {
     // The limit does not bind root, and it counts all of a user's processes.
     if (setuid(kStranger - 1) != 0) Child::skip();
     Node b;
-    limit_descriptors(40);
-    for (std::uint32_t id = 0;; ++id) {
-      ASSERT_LT(id, 100);
+    set_limit(RLIMIT_NOFILE, 40);
+    constexpr std::uint32_t kInTransit = 41;
+    for (std::uint32_t id = 0; id < kInTransit; ++id) {
       Node a;
       a.send(a.connect(b.address), id, 8);
-      if (a.carrier->drained()) continue;
-      EXPECT_TRUE(run_until({&b, &a}, [&] { return b.completed == id + 1 && a.carrier->drained(); }));
-      return;
     }
+    Node a;
+    a.send(a.connect(b.address), kInTransit, 8);
+    set_limit(RLIMIT_NOFILE, 256);
+    settle({&b});
+    EXPECT_FALSE(b.intact(kInTransit));
+    EXPECT_TRUE(run_until({&b, &a}, [&] { return b.completed == kInTransit + 1 && a.carrier->drained(); }));
   });
   if (!child.passed() && child.skipped()) GTEST_SKIP() << "becoming another user needs root";
   EXPECT_TRUE(child.passed());
@@ -172,7 +120,7 @@ TEST(Contact, AHelloWaitsWhileTooManyDescriptorsAreInTransit) {
 
 TEST(Contact, ManyPeersAreAllHeardAndCostLittle) {
   constexpr std::uint32_t kPeers = 128;
-  limit_descriptors(2048);
+  set_limit(RLIMIT_NOFILE, 2048);
   Node hub;
   std::deque<Node> spokes(kPeers);
   const std::ptrdiff_t descriptors = open_descriptors();

@@ -3,7 +3,9 @@
 #include <unistd.h>
 
 #include <array>
+#include <chrono>
 #include <set>
+#include <thread>
 
 #include "shm/handshake.h"
 #include "shm/harness.h"
@@ -19,7 +21,6 @@ TEST(Failure, WhatAPeerWroteBeforeItsEndArrivesBeforeTheReport) {
       Node b(other);
       const link::PeerId peer = b.connect(a.address);
       for (std::uint32_t id = 0; id < 100; ++id) b.send(peer, id, 1000);
-      ASSERT_TRUE(b.carrier->drained());
       Child::stop();
     });
     ASSERT_TRUE(child.wait_until_stopped());
@@ -80,16 +81,87 @@ TEST(Failure, ClosingWithCopiesUnwrittenIsNoCleanClose) {
   EXPECT_EQ(b.failures.at(b.id_of(a.address)), link::PeerFailure::kDied);
 }
 
-TEST(Failure, AFirstReplyToAPeerThatHasGoneComesBackBeforeTheReport) {
+TEST(Failure, AFirstReplyToAPeerThatHasGoneIsLeftToTheNetwork) {
   Node a;
   Node b;
   a.send(a.connect(b.address), 1, 8);
   a.carrier.reset();
-  b.before_copy = [&](const link::Fragment&) { b.lend(b.connect(a.address), 2, 100); };
+  b.before_copy = [&](const link::Fragment&) { EXPECT_FALSE(b.carrier->connect(b.id_of(a.address))); };
   settle({&b});
   EXPECT_TRUE(b.intact(1));
-  EXPECT_EQ(b.loans_out, 0);
   EXPECT_EQ(b.failures.at(b.id_of(a.address)), link::PeerFailure::kClosed);
+}
+
+TEST(Failure, AnAbandonedPeerIsHeardOutAndThenTold) {
+  Node a;
+  Node b;
+  const TestLoan& loan = a.lend(a.connect(b.address), 1, 100);
+  b.send(b.connect(a.address), 2, 8);
+  EXPECT_FALSE(a.carrier->abandon(a.id_of(b.address)));
+  EXPECT_TRUE(a.intact(2));
+  EXPECT_TRUE(loan.returns == 1 && !loan.delivered);
+  settle({&a, &b});
+  EXPECT_TRUE(a.failures.empty());
+  EXPECT_EQ(b.failures.at(b.id_of(a.address)), link::PeerFailure::kDied);
+}
+
+TEST(Failure, APeerThatWasAbandonedBeforeItsFirstCallIsTold) {
+  Node a;
+  Node b;
+  a.carrier->abandon(a.id_of(b.address));
+  b.send(b.connect(a.address), 1, 8);
+  settle({&a, &b});
+  EXPECT_TRUE(a.arrivals.empty());
+  EXPECT_EQ(b.failures.at(b.id_of(a.address)), link::PeerFailure::kDied);
+}
+
+constexpr std::chrono::nanoseconds kTimeout = std::chrono::milliseconds(40);
+
+// A node that is not stepped is as good as stopped.
+TEST(StoppedPeer, IsGivenUpWhenItIsSentOrAwaitedAndToldWhenItReturns) {
+  for (const bool is_sent : {true, false}) {
+    Node a(new_address(), true, nullptr, kTimeout.count());
+    Node b;
+    const link::PeerId peer = a.connect(b.address);
+    settle({&a, &b});
+    const auto start = std::chrono::steady_clock::now();
+    a.waits_for_peers = !is_sent;
+    is_sent ? a.send(peer, 1, 8) : a.carrier->watch(peer);
+    while (a.failures.empty()) {
+      ASSERT_TRUE(!a.carrier->prepare_to_sleep() || readable(a.carrier->fd(), 30'000));
+      a.carrier->wake();
+      a.step();
+    }
+    EXPECT_GE(std::chrono::steady_clock::now() - start, kTimeout);
+    EXPECT_EQ(a.failures.at(peer), link::PeerFailure::kTimedOut);
+    settle({&b});
+    EXPECT_EQ(b.failures.at(b.id_of(a.address)), link::PeerFailure::kDied);
+  }
+}
+
+TEST(StoppedPeer, NeitherAPeerThatReadsNorOurOwnStopCounts) {
+  Node a(new_address(), true, nullptr, kTimeout.count());
+  Node b;
+  const link::PeerId peer = a.connect(b.address);
+  a.waits_for_peers = true;
+  a.send(peer, 1, 8);
+  for (int stop = 0; stop < 2; ++stop) {
+    std::this_thread::sleep_for(2 * kTimeout);
+    a.step();
+  }
+  const auto until = std::chrono::steady_clock::now() + 3 * kTimeout;
+  run_until({&a, &b}, [&] { return std::chrono::steady_clock::now() > until; });
+  EXPECT_TRUE(a.failures.empty());
+  EXPECT_EQ(b.counter("malformed_records"), 0);
+}
+
+TEST(StoppedPeer, IsLeftAloneWhileNothingDependsOnIt) {
+  Node a(new_address(), true, nullptr, kTimeout.count());
+  Node b;
+  a.send(a.connect(b.address), 1, 8);
+  settle({&b, &a});
+  while (readable(a.carrier->fd(), 100)) a.step();
+  EXPECT_TRUE(a.failures.empty());
 }
 
 TEST(Fork, AChildNeitherSpeaksNorListensNorClosesForItsParent) {

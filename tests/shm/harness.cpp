@@ -7,6 +7,7 @@
 #include <sched.h>
 #include <sys/prctl.h>
 #include <sys/random.h>
+#include <sys/resource.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -66,10 +67,14 @@ std::vector<std::byte> TestLoan::move(Carrier& carrier, link::PeerId peer) {
   return old;
 }
 
-Node::Node(const Address& own, bool single_copy, Nanos (*clock)()) : address(own), directory_(own) {
+Node::Node(const Address& own, bool single_copy, Nanos (*clock)(), Nanos peer_timeout_ns)
+    : address(own), directory_(own) {
   const auto notice = [this](std::string_view text) { notices.emplace_back(text); };
-  carrier = Carrier::open({.single_copy = single_copy, .notice = notice, .clock = clock}, directory_, *this)
-                .value();
+  carrier =
+      Carrier::open(
+          {.single_copy = single_copy, .notice = notice, .clock = clock, .peer_timeout_ns = peer_timeout_ns},
+          directory_, *this)
+          .value();
 }
 
 link::PeerId Node::connect(const Address& other) {
@@ -233,6 +238,13 @@ void filter_system_calls(std::initializer_list<int> calls, std::uint32_t action,
       prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &program) != 0) {
     Child::skip();
   }
+}
+
+void set_limit(int resource, std::uint64_t value) {
+  rlimit limit{};
+  getrlimit(resource, &limit);
+  limit.rlim_cur = std::min<rlim_t>(value, limit.rlim_max);
+  ASSERT_EQ(setrlimit(resource, &limit), 0);
 }
 
 bool cross_memory_attach_works() {

@@ -36,7 +36,8 @@ struct TestLoan : link::Loan {
 // A carrier with a sink that reassembles records and checks the carrier's contract.
 class Node final : link::Sink, CounterSink {
  public:
-  explicit Node(const Address& own = new_address(), bool single_copy = true, Nanos (*clock)() = nullptr);
+  explicit Node(const Address& own = new_address(), bool single_copy = true, Nanos (*clock)() = nullptr,
+                Nanos peer_timeout_ns = kNever);
 
   link::PeerId id_of(const Address& other) { return directory_.intern(other); }
   link::PeerId connect(const Address& other);
@@ -62,6 +63,7 @@ class Node final : link::Sink, CounterSink {
   std::size_t completed = 0;
   std::size_t loans_out = 0;
   int failed_copies = 0;
+  bool waits_for_peers = false;
   std::map<link::PeerId, link::PeerFailure> failures;
   std::vector<std::string> notices;
   std::function<void(const link::Fragment&)> before_copy;
@@ -70,6 +72,7 @@ class Node final : link::Sink, CounterSink {
   bool on_fragment(link::PeerId peer, const link::Fragment& fragment) override;
   void on_loan_returned(link::PeerId peer, link::Loan& loan, bool delivered) override;
   void on_peer_failed(link::PeerId peer, link::PeerFailure failure) override;
+  bool waits_for(link::PeerId /*peer*/) override { return waits_for_peers; }
   void count(std::string_view name, std::uint64_t value) override { counters_[std::string(name)] = value; }
   void measure(std::string_view /*name*/, double /*value*/) override {}
   void series(std::string_view /*name*/, std::span<const std::uint64_t> /*values*/) override {}
@@ -120,6 +123,9 @@ class Child {
 
 // From now on these system calls get `action`, a SECCOMP_RET value, and the others get `otherwise`.
 void filter_system_calls(std::initializer_list<int> calls, std::uint32_t action, std::uint32_t otherwise);
+
+// Sets the soft limit, at most to the hard one.
+void set_limit(int resource, std::uint64_t value);
 
 // Whether a process here may read its parent and its children.
 bool cross_memory_attach_works();
