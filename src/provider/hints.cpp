@@ -86,6 +86,13 @@ void check_domain_hints(const fi_domain_attr& domain, Objections& object) {
   object.unless_at_most(domain.auth_key_size, 0, "domain_attr.auth_key_size");
 }
 
+// aws-ofi-nccl offers EFA's modes and FI_MR_ENDPOINT, as fabtests does, but also asks for a size of key. Its
+// threads collide on keys that it chooses itself, so it is answered as a program written for EFA is.
+bool is_like_aws_ofi_nccl(const fi_domain_attr& domain) {
+  constexpr int kItsModes = FI_MR_LOCAL | FI_MR_ALLOCATED | FI_MR_VIRT_ADDR | FI_MR_PROV_KEY | FI_MR_ENDPOINT;
+  return (domain.mr_mode & ~FI_MR_HMEM) == kItsModes && domain.mr_key_size > 0;
+}
+
 }  // namespace
 
 Hints::Hints(const fi_info* given) {
@@ -96,6 +103,7 @@ Hints::Hints(const fi_info* given) {
   if (info.ep_attr != nullptr) endpoint = *info.ep_attr;
   if (info.domain_attr != nullptr) domain = *info.domain_attr;
   if (info.fabric_attr != nullptr) fabric = *info.fabric_attr;
+  if (is_like_aws_ofi_nccl(domain)) domain.mr_mode &= ~FI_MR_ENDPOINT;
 }
 
 Result<> check_hints(const Hints& hints) {
