@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "base/bytes.h"
+#include "base/intrusive_list.h"
 #include "base/prefetch.h"
 
 #if defined(__SANITIZE_ADDRESS__)
@@ -17,8 +18,21 @@
 
 namespace spindrift {
 
-// Equal blocks of memory, reused newest first so that they are still in cache. It grows and never shrinks.
-class BlockPool {
+class BlockPool;
+
+// Memory whose owner can take back what the pools that draw on it have stopped using.
+class TrimmableMemory : public std::pmr::memory_resource {
+ public:
+  // Frees the slabs that no pool has needed since the last call.
+  void trim();
+
+ private:
+  friend class BlockPool;
+  IntrusiveList<BlockPool> pools_;
+};
+
+// Equal blocks of memory, reused newest first so that they are still in cache.
+class BlockPool : public ListHook<> {
  public:
   static constexpr std::size_t kAlignment = 64;
 
@@ -26,20 +40,20 @@ class BlockPool {
                      std::pmr::memory_resource* memory = std::pmr::new_delete_resource())
       : block_bytes_((block_bytes + kAlignment - 1) / kAlignment * kAlignment),
         slab_bytes_(std::max<std::size_t>(1, 32 * kKiB / block_bytes_) * block_bytes_),
-        memory_(memory) {}
+        memory_(memory) {
+    if (auto* trimmable = dynamic_cast<TrimmableMemory*>(memory)) trimmable->pools_.push_back(*this);
+  }
   BlockPool(const BlockPool&) = delete;
   BlockPool& operator=(const BlockPool&) = delete;
   ~BlockPool() {
-    for (void* slab : slabs_) {
-      set_usable(slab, slab_bytes_, true);
-      memory_->deallocate(slab, slab_bytes_, kAlignment);
-    }
+    for (void* slab : slabs_) free_slab(slab);
   }
 
   void* acquire() {
     if (free_.empty()) grow();
     void* block = free_.back();
     free_.pop_back();
+    idle_blocks_ = std::min(idle_blocks_, free_.size());
     set_usable(block, block_bytes_, true);
     return block;
   }
@@ -56,7 +70,14 @@ class BlockPool {
 
   std::size_t in_use() const { return slabs_.size() * (slab_bytes_ / block_bytes_) - free_.size(); }
 
+  void trim();
+
  private:
+  void free_slab(void* slab) {
+    set_usable(slab, slab_bytes_, true);
+    memory_->deallocate(slab, slab_bytes_, kAlignment);
+  }
+
   void grow() {
     auto* slab = static_cast<std::byte*>(slabs_.emplace_back(memory_->allocate(slab_bytes_, kAlignment)));
     for (std::size_t end = slab_bytes_; end > 0; end -= block_bytes_) release(slab + end - block_bytes_);
@@ -75,6 +96,7 @@ class BlockPool {
   std::pmr::memory_resource* memory_;
   std::vector<void*> slabs_;
   std::vector<void*> free_;
+  std::size_t idle_blocks_ = 0;  // the first so many of free_ have been there since the last trim
 };
 
 // Objects at stable addresses. The pool frees the memory of those still alive when it ends, but does not

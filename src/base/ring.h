@@ -13,6 +13,7 @@ class Ring {
  public:
   bool empty() const { return size_ == 0; }
   std::size_t size() const { return size_; }
+  std::size_t capacity() const { return slots_.size(); }
 
   T& operator[](std::size_t index) { return slots_[(first_ + index) & mask_]; }
   const T& operator[](std::size_t index) const { return slots_[(first_ + index) & mask_]; }

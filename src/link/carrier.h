@@ -70,6 +70,7 @@ enum class PeerFailure : std::uint8_t {
   kTimedOut,  // it answered nothing for too long
   kClosed,    // it closed its endpoint, after delivering all that it had sent by copy
   kDied,      // its process ended
+  kGaveUp,    // it took us for dead, and dropped what it still had for us
 };
 
 class Sink {
@@ -109,6 +110,9 @@ class Carrier {
 
   // Whether even a long copy would now cost less than waiting for a loan to come back.
   virtual bool prefers_copy(PeerId /*peer*/) const { return false; }
+
+  // How much more than is queued already could leave before an answer from the peer can be here.
+  virtual std::uint64_t round_trip_room_bytes(PeerId /*peer*/) const { return 0; }
 
  protected:
   ~Carrier() = default;

@@ -6,11 +6,11 @@ spindrift_layer(message
     initiator_access.cpp
     initiator_send.cpp
     messenger.cpp
+    order.cpp
     posted_queue.cpp
     receive_buffers.cpp
     receiver.cpp
     region_table.cpp
-    stash.cpp
     statistics.cpp
     target.cpp
     unexpected_queue.cpp

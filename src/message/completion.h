@@ -31,6 +31,7 @@ enum class Status : std::uint8_t {
   kBadKey,    // no such region, or no longer
   kOutOfRange,
   kNoAccess,
+  kMessagesLost,  // a peer gave us up while it had messages for us
 };
 
 struct Completion {
@@ -51,6 +52,9 @@ class CompletionSink {
  public:
   // Must not post or cancel.
   virtual void on_completion(const Completion& completion) = 0;
+
+  // The memory of completions of incoming operations that the application has yet to read.
+  virtual std::size_t unread_bytes() const { return 0; }
 
  protected:
   ~CompletionSink() = default;

@@ -3,66 +3,142 @@
 #include <algorithm>
 #include <utility>
 
+#include "base/serial.h"
+
 namespace spindrift::message {
 namespace {
 
-constexpr std::uint32_t kMaxAllowanceBytes = 4 * kMiB;
+// The budget has room for the base credit of so many senders, if that takes at most a third of it.
+constexpr std::size_t kProvidedSenders = 4096;
+// A sender that is never short only needs its top-ups to be rare.
+constexpr std::size_t kCalmAllowanceBytes = 512 * kKiB;
+// Two of the longest first parts in flight, and as much again while their top-up travels.
+constexpr std::size_t kMaxAllowanceBytes = 4 * std::size_t{wire::credit_cost(wire::kMaxFirstPartBytes)};
+// An application that polls for this long, and takes nothing that we hold, is waiting for something else.
+constexpr Nanos kStalledNs = kMillisecond;
+// What one poll of a waiting application adds to the budget.
+constexpr std::int64_t kOverdraftBytes = kMiB;
+
+std::int64_t limit_of(std::size_t budget_bytes) {
+  const std::size_t bytes = std::min(budget_bytes, std::size_t{1} << 60);
+  return static_cast<std::int64_t>(bytes - std::min(bytes / 3, kProvidedSenders * wire::kBaseCreditBytes));
+}
 
 }  // namespace
 
-Buffer CreditLedger::store(std::size_t bytes) {
-  stored_bytes_ += wire::credit_cost(bytes);
+CreditLedger::CreditLedger(Commons& commons)
+    : commons_(commons),
+      limit_bytes_(limit_of(commons.config.unexpected_bytes)),
+      least_room_bytes_(limit_bytes_ / 16) {}
+
+std::int64_t CreditLedger::room_bytes() const {
+  return limit_bytes_ - held_bytes_ - promised_bytes_ -
+         static_cast<std::int64_t>(commons_.completions.unread_bytes());
+}
+
+void CreditLedger::hold(std::size_t bytes) {
+  held_bytes_ += static_cast<std::int64_t>(bytes);
   std::uint64_t& peak_bytes = commons_.statistics.unexpected_peak_bytes;
-  peak_bytes = std::max<std::uint64_t>(peak_bytes, stored_bytes_);
-  return commons_.buffers.acquire(bytes);
+  peak_bytes = std::max(peak_bytes, static_cast<std::uint64_t>(held_bytes_));
 }
 
-void CreditLedger::release(Buffer& buffer) {
-  stored_bytes_ -= wire::credit_cost(buffer.size());
-  commons_.buffers.release(buffer);
-  while (!starved_.empty() && stored_bytes_ <= half_budget_bytes()) {
-    const link::PeerId id = starved_.pop_front();
-    commons_.peers[id].starved = false;
-    top_up(id);
-  }
+void CreditLedger::release(std::size_t bytes) {
+  held_bytes_ -= static_cast<std::int64_t>(bytes);
+  assert(held_bytes_ >= 0);
+  stalled_since_ = kNever;
+  serve_starved();
 }
 
-void CreditLedger::on_peer_failed(Peer& peer) {
-  extra_allowance_bytes_ -= allowance_bytes(peer) - wire::kBaseCreditBytes;
-  peer.allowance_doublings = 0;
-  if (std::exchange(peer.busy, false)) --busy_peers_;
-}
-
-[[gnu::noinline]] void CreditLedger::top_up(link::PeerId id) {
-  Peer& peer = commons_.peers[id];
-  if (peer.starved || peer.failed()) return;
-  if (stored_bytes_ > half_budget_bytes()) {
-    peer.starved = true;
+bool CreditLedger::on_request(link::PeerId id, Peer& peer, const wire::CreditRequest& request) {
+  CreditAccount& account = peer.account;
+  const std::int64_t lacking_bytes = serial_distance(account.granted_, request.limit);
+  if (lacking_bytes > wire::credit_cost(wire::kMaxFirstPartBytes)) return false;
+  const bool starved = account.owed_bytes_ > 0;
+  if (lacking_bytes > account.owed_bytes_) account.owed_bytes_ = static_cast<std::uint32_t>(lacking_bytes);
+  if (starved) return true;
+  resize_allowance(account, true);
+  if (starved_.empty() && has_room()) {
+    grant(id, peer, room_bytes());
+  } else if (account.owed_bytes_ > 0) {
+    if (starved_.empty()) stalled_since_ = kNever;
     starved_.push_back(id);
     ++commons_.statistics.credit_starvations;
-    return;
+    serve_starved();
   }
-  resize_allowance(peer);
-  if (unspent_bytes(peer) == allowance_bytes(peer)) return;
-  peer.credit_granted = peer.credit_charged + allowance_bytes(peer);
-  commons_.peers.tell(id, wire::Credit{.limit = peer.credit_granted});
-  ++commons_.statistics.credit_top_ups;
+  return true;
 }
 
-// Moves the allowance one step toward an equal share, so that the first busy peers cannot keep it all.
-void CreditLedger::resize_allowance(Peer& peer) {
-  if (!std::exchange(peer.busy, true)) ++busy_peers_;
-  const std::size_t share_bytes = wire::kBaseCreditBytes + half_budget_bytes() / busy_peers_;
-  const std::size_t bytes = allowance_bytes(peer);
-  if (bytes > share_bytes) {
-    if (unspent_bytes(peer) > bytes / 2) return;  // credit cannot be taken back
-    --peer.allowance_doublings;
-    extra_allowance_bytes_ -= bytes / 2;
-  } else if (2 * bytes <= std::min<std::size_t>(share_bytes, kMaxAllowanceBytes) &&
-             extra_allowance_bytes_ + bytes <= half_budget_bytes()) {
-    ++peer.allowance_doublings;
-    extra_allowance_bytes_ += bytes;
+void CreditLedger::on_application_poll(Nanos now) {
+  const std::size_t unread_bytes = commons_.completions.unread_bytes();
+  if (unread_bytes < std::exchange(unread_bytes_, unread_bytes)) stalled_since_ = kNever;
+  serve_starved();
+  stalled_since_ = std::min(stalled_since_, now);
+  if (now - stalled_since_ < kStalledNs) return;
+  for (std::int64_t left_bytes = kOverdraftBytes; left_bytes > 0 && !starved_.empty();) {
+    const link::PeerId id = starved_.pop_front();
+    left_bytes -= grant(id, commons_.peers[id], left_bytes);
   }
+}
+
+void CreditLedger::on_peer_failed(link::PeerId id, Peer& peer) {
+  CreditAccount& account = peer.account;
+  for (std::size_t left = account.owed_bytes_ > 0 ? starved_.size() : 0; left > 0; --left) {
+    if (const link::PeerId other = starved_.pop_front(); other != id) starved_.push_back(other);
+  }
+  promised_bytes_ -= std::int64_t{account.unspent_bytes()} - wire::kBaseCreditBytes;
+  set_allowance(account, wire::kBaseCreditBytes);
+  account = {};
+  serve_starved();
+}
+
+// Senders that have asked come first.
+[[gnu::noinline]] void CreditLedger::top_up(link::PeerId id, Peer& peer, bool peer_was_short) {
+  if (!starved_.empty() || !has_room()) return;
+  resize_allowance(peer.account, peer_was_short);
+  grant(id, peer, room_bytes());
+}
+
+void CreditLedger::serve_starved() {
+  while (!starved_.empty() && has_room()) {
+    const link::PeerId id = starved_.pop_front();
+    grant(id, commons_.peers[id], room_bytes() / static_cast<std::int64_t>(starved_.size() + 1));
+  }
+}
+
+// Credit cannot be taken back from a peer that falls idle, so allowances take at most half of the limit, and
+// move toward equal shares of that.
+void CreditLedger::resize_allowance(CreditAccount& account, bool peer_was_short) {
+  const std::size_t bytes = account.allowance_bytes_;
+  const auto pool_bytes = static_cast<std::size_t>(limit_bytes_ / 2);
+  const std::size_t wanted_bytes = peer_was_short ? 8 * std::max<std::size_t>(bytes, account.owed_bytes_)
+                                                  : std::max(bytes, std::min(4 * bytes, kCalmAllowanceBytes));
+  set_allowance(account,
+                static_cast<std::uint32_t>(std::min({wanted_bytes, kMaxAllowanceBytes,
+                                                     wire::kBaseCreditBytes + pool_bytes / (busy_peers_ + 1),
+                                                     bytes + (pool_bytes - extra_allowance_bytes_)})));
+}
+
+void CreditLedger::set_allowance(CreditAccount& account, std::uint32_t bytes) {
+  assert(bytes >= wire::kBaseCreditBytes);
+  if (account.allowance_bytes_ > wire::kBaseCreditBytes) --busy_peers_;
+  if (bytes > wire::kBaseCreditBytes) ++busy_peers_;
+  extra_allowance_bytes_ = extra_allowance_bytes_ + bytes - account.allowance_bytes_;
+  account.allowance_bytes_ = bytes;
+  assert(extra_allowance_bytes_ <= static_cast<std::size_t>(limit_bytes_ / 2));
+}
+
+// Gives what is owed, and as much of the allowance as there is room for. Returns how much that was.
+std::int64_t CreditLedger::grant(link::PeerId id, Peer& peer, std::int64_t room_bytes) {
+  CreditAccount& account = peer.account;
+  const std::int64_t wanted_bytes = std::int64_t{account.allowance_bytes_} - account.unspent_bytes();
+  const std::int64_t bytes =
+      std::max<std::int64_t>(std::exchange(account.owed_bytes_, 0), std::min(wanted_bytes, room_bytes));
+  if (bytes == 0) return 0;
+  account.granted_ += static_cast<std::uint32_t>(bytes);
+  promised_bytes_ += bytes;
+  commons_.peers.tell(id, wire::Credit{.limit = account.granted_});
+  ++commons_.statistics.credit_top_ups;
+  return bytes;
 }
 
 }  // namespace spindrift::message

@@ -2,55 +2,66 @@
 
 #include <cstdint>
 
+#include "base/nanos.h"
 #include "base/ring.h"
-#include "message/buffer_pool.h"
 #include "message/commons.h"
 
 namespace spindrift::message {
 
-// Keeps the data of unexpected messages within its budget, by rationing the credit that first parts cost.
-// Credit is topped up only while at most half the budget is stored, and what the peers' allowances add to
-// the base takes at most the other half.
+// Credit is our promise of memory to a sender. The ledger keeps what is held for the application, and what
+// has been promised besides, within the budget. It goes further only for an application that is waiting,
+// since what that waits for may be behind the rest.
 class CreditLedger {
  public:
-  explicit CreditLedger(Commons& commons) : commons_(commons) {}
+  explicit CreditLedger(Commons& commons);
 
-  // False when the peer has too little credit for this first part.
-  static bool charge(Peer& peer, std::uint64_t first_bytes) {
-    const std::uint32_t cost = wire::credit_cost(first_bytes);
-    if (cost > unspent_bytes(peer)) return false;
-    peer.credit_charged += cost;
+  // False when the peer has too little credit.
+  bool charge(Peer& peer, std::uint32_t cost_bytes) {
+    if (cost_bytes > peer.account.unspent_bytes()) return false;
+    peer.account.charged_ += cost_bytes;
+    promised_bytes_ -= cost_bytes;
     return true;
   }
 
-  // After a charge, once the first part has its place.
-  void review(link::PeerId id, const Peer& peer, bool peer_asks) {
-    if (peer_asks || unspent_bytes(peer) < allowance_bytes(peer) / 2) [[unlikely]] {
-      top_up(id);
+  // After a charge, once the record has its place.
+  void review(link::PeerId id, Peer& peer, bool peer_was_short) {
+    if (peer_was_short || peer.account.unspent_bytes() < peer.account.allowance_bytes_ / 2) [[unlikely]] {
+      top_up(id, peer, peer_was_short);
     }
   }
 
-  // Room for a first part that no receive wants yet.
-  Buffer store(std::size_t bytes);
-  void release(Buffer& buffer);
+  bool on_request(link::PeerId id, Peer& peer, const wire::CreditRequest& request);
 
-  void on_peer_failed(Peer& peer);
+  // Memory that is taken, and given back, by a message that no receive wants yet.
+  void hold(std::size_t bytes);
+  void release(std::size_t bytes);
+
+  bool senders_wait() const { return !starved_.empty(); }
+  // The application has looked for completions, or sleeps until there are some.
+  void on_application_poll(Nanos now);
+
+  // Its account is then as good as new.
+  void on_peer_failed(link::PeerId id, Peer& peer);
 
  private:
-  static std::uint32_t unspent_bytes(const Peer& peer) { return peer.credit_granted - peer.credit_charged; }
-  static std::uint32_t allowance_bytes(const Peer& peer) {
-    return wire::kBaseCreditBytes << peer.allowance_doublings;
-  }
-
-  std::size_t half_budget_bytes() const { return commons_.config.unexpected_bytes / 2; }
-  void top_up(link::PeerId id);
-  void resize_allowance(Peer& peer);
+  std::int64_t room_bytes() const;
+  bool has_room() const { return room_bytes() >= least_room_bytes_; }
+  void top_up(link::PeerId id, Peer& peer, bool peer_was_short);
+  void resize_allowance(CreditAccount& account, bool peer_was_short);
+  void set_allowance(CreditAccount& account, std::uint32_t bytes);
+  std::int64_t grant(link::PeerId id, Peer& peer, std::int64_t room_bytes);
+  void serve_starved();
 
   Commons& commons_;
-  std::size_t stored_bytes_ = 0;
+  const std::int64_t limit_bytes_;       // the budget, less what is set aside for base credit
+  const std::int64_t least_room_bytes_;  // for a top-up to be worth its record
+  std::int64_t held_bytes_ = 0;
+  std::int64_t promised_bytes_ = 0;        // the unspent credit of all peers, less their base credit
   std::size_t extra_allowance_bytes_ = 0;  // of all peers, beyond the base
-  std::size_t busy_peers_ = 0;
-  Ring<link::PeerId> starved_;
+  std::size_t busy_peers_ = 0;             // whose allowance is above the base
+  Ring<link::PeerId> starved_;             // those that are owed credit
+  Nanos stalled_since_ = kNever;           // the first poll since the application last freed anything
+  std::size_t unread_bytes_ = 0;           // at the last poll
 };
 
 }  // namespace spindrift::message

@@ -11,6 +11,10 @@ namespace {
 // Up to here a copy costs less than waiting for a loan to come back.
 constexpr std::uint64_t kMaxCopiedMessageBytes = 16 * kKiB;
 
+std::size_t holding_bytes(std::uint64_t bytes) {
+  return sizeof(Outbound) + BufferPool::footprint_bytes(bytes);
+}
+
 std::optional<Status> status_of(wire::Verdict verdict) {
   switch (verdict) {
     case wire::Verdict::kDone:
@@ -29,14 +33,16 @@ std::optional<Status> status_of(wire::Verdict verdict) {
 
 Initiator::Initiator(Commons& commons)
     : commons_(commons),
-      whole_limit_bytes_(std::clamp<std::uint64_t>(commons.config.eager_bytes, wire::kCreditFreeBytes,
-                                                   wire::kMaxFirstPartBytes)),
+      whole_limit_bytes_(
+          std::clamp<std::uint64_t>(commons.config.eager_bytes, wire::kTinyBytes, wire::kMaxFirstPartBytes)),
       copy_limit_bytes_(std::min(whole_limit_bytes_, kMaxCopiedMessageBytes)),
       outbounds_(commons.config.memory),
       loans_(commons.config.memory) {}
 
 std::optional<PostResult> Initiator::turn_away(const Outgoing& request, Operation operation) {
   if (const Peer& peer = commons_.peers[request.peer]; peer.failed()) {
+    if (request.inject && request.ticket.context == nullptr)
+      return peer.failure == Status::kPeerTimedOut ? PostResult::kPeerTimedOut : PostResult::kPeerGone;
     commons_.completions.on_completion(
         {.ticket = request.ticket, .operation = operation, .status = peer.failure, .peer = request.peer});
     return PostResult::kPosted;
@@ -61,12 +67,13 @@ Outbound& Initiator::create(const Outgoing& request, Operation operation) {
 }
 
 bool Initiator::can_hold(std::uint64_t bytes) const {
-  return held_bytes_ == 0 || held_bytes_ + BufferPool::footprint_bytes(bytes) <= commons_.config.held_bytes;
+  return held_bytes_ == 0 || held_bytes_ + holding_bytes(bytes) <= commons_.config.held_bytes;
 }
 
 void Initiator::hold(Outbound& outbound, std::uint64_t bytes) {
   outbound.held = commons_.buffers.acquire(bytes);
-  held_bytes_ += BufferPool::footprint_bytes(bytes);
+  outbound.holds = true;
+  held_bytes_ += holding_bytes(bytes);
 }
 
 void Initiator::hold_source(Outbound& outbound) {
@@ -75,25 +82,42 @@ void Initiator::hold_source(Outbound& outbound) {
 }
 
 void Initiator::drop_held(Outbound& outbound) {
-  held_bytes_ -= BufferPool::footprint_bytes(outbound.held.size());
+  if (std::exchange(outbound.holds, false)) held_bytes_ -= holding_bytes(outbound.held.size());
   commons_.buffers.release(outbound.held);
 }
 
-bool Initiator::must_defer(const Outgoing& request) {
+bool Initiator::must_defer(const Outgoing& request, std::uint32_t cost_bytes) {
   const Peer& peer = commons_.peers[request.peer];
-  return peer.deferring || (request.fence && (peer.started_operations > 0 || peer.unflushed_messages));
+  return peer.deferring || cost_bytes > peer.credit_bytes() ||
+         (request.fence && (peer.started_operations > 0 || peer.unflushed_messages));
+}
+
+void Initiator::ask_for_credit(link::PeerId id, std::uint32_t cost_bytes) {
+  Peer& peer = commons_.peers[id];
+  if (!std::exchange(peer.asked_for_credit, true))
+    commons_.peers.tell(id, wire::CreditRequest{.limit = peer.credit_spent + cost_bytes});
+}
+
+// The copies that leave no room may all be for other peers, which need not ever take them.
+PostResult Initiator::try_again_with_credit(link::PeerId id, std::uint32_t cost_bytes) {
+  const Peer& peer = commons_.peers[id];
+  if (!peer.deferring && cost_bytes > peer.credit_bytes()) ask_for_credit(id, cost_bytes);
+  return PostResult::kTryAgain;
 }
 
 void Initiator::launch(Outbound& outbound, bool defer) {
   const link::PeerId id = outbound.peer;
   Peer& peer = commons_.peers[id];
   if (!defer) return start(outbound, peer);
+  if (outbound.fence) ++peer.deferred_fences;
   if (outbound.fence) ++commons_.statistics.fence_waits;
+  if (peer.deferred_fences == 0) ++commons_.statistics.credit_waits;
   deferred_.push_back(id, outbound);
   if (!std::exchange(peer.deferring, true)) start_deferred(id);
 }
 
 void Initiator::start(Outbound& outbound, Peer& peer) {
+  assert(outbound.least_cost_bytes <= peer.credit_bytes());
   outbound.started = true;
   ++peer.started_operations;
   if (outbound.operation == Operation::kSend) {
@@ -111,10 +135,18 @@ void Initiator::start_deferred(link::PeerId id) {
       if (peer.started_operations > 0 || outbound->awaits_answer) return;
       if (peer.unflushed_messages) return start_flush(*outbound, peer);
     }
-    deferred_.remove(id, *outbound);
+    if (outbound->least_cost_bytes > peer.credit_bytes())
+      return ask_for_credit(id, outbound->least_cost_bytes);
+    undefer(*outbound, peer);
     start(*outbound, peer);
   }
+  assert(peer.deferred_fences == 0);
   peer.deferring = false;
+}
+
+void Initiator::undefer(Outbound& outbound, Peer& peer) {
+  deferred_.remove(outbound.peer, outbound);
+  if (outbound.fence) --peer.deferred_fences;
 }
 
 // Most messages are never answered, so a fence asks for one answer that covers them all. It borrows the id of
@@ -131,6 +163,7 @@ void Initiator::lend(Outbound& outbound, ByteView header, const link::Payload& p
   loan.bulk = bulk;
   loan.owner = &outbound;
   ++outbound.open_loans;
+  outbound.first_part_lent |= !bulk;
   commons_.peers.carrier(outbound.peer).lend(outbound.peer, loan);
 }
 
@@ -154,6 +187,7 @@ bool Initiator::on_answer(link::PeerId id, const wire::Answer& answer) {
 void Initiator::on_loan_returned(link::Loan& loan, bool delivered) {
   auto& returned = static_cast<OutboundLoan&>(loan);
   Outbound& outbound = *returned.owner;
+  if (!returned.bulk) outbound.first_part_lent = false;
   loans_.destroy(returned);
   --outbound.open_loans;
   if (!delivered) outbound.lost_loan = commons_.peers[outbound.peer].lost_loan = true;
@@ -162,15 +196,27 @@ void Initiator::on_loan_returned(link::Loan& loan, bool delivered) {
 
 void Initiator::on_peer_failed(link::PeerId id) {
   Peer& peer = commons_.peers[id];
+  peer.asked_for_credit = false;
   if (peer.started_operations == 0 && !peer.deferring) return;
   for (Outbound* next = all_.front(); next != nullptr;) {
     Outbound& outbound = *std::exchange(next, all_.next(*next));
     if (outbound.peer != id) continue;
-    if (!outbound.started) deferred_.remove(id, outbound);
+    if (!outbound.started) undefer(outbound, peer);
     if (!outbound.answered) outbound.status = peer.failure;
     end(outbound);
   }
   peer.deferring = false;
+}
+
+// The peer handles records in turn, so a first part that is on loan holds back all that was sent after it.
+bool Initiator::owes_data() {
+  if (held_bytes_ > 0) return true;
+  for (Outbound* outbound = all_.front(); outbound != nullptr; outbound = all_.next(*outbound)) {
+    if (outbound->first_part_lent &&
+        outbound->envelope.number + 1 != commons_.peers[outbound->peer].next_number)
+      return true;
+  }
+  return false;
 }
 
 void Initiator::report(Outbound& outbound) {

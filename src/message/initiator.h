@@ -13,8 +13,8 @@
 
 namespace spindrift::message {
 
-// Carries outgoing operations from their posting, past fences, to their completion. Each on_* that returns
-// false has met a record that makes no sense, and has changed nothing.
+// Carries outgoing operations from their posting, past fences and waits for credit, to their completion. Each
+// on_* that returns false has met a record that makes no sense, and has changed nothing.
 class Initiator {
  public:
   explicit Initiator(Commons& commons);
@@ -34,13 +34,12 @@ class Initiator {
   void on_loan_returned(link::Loan& loan, bool delivered);
   void on_peer_failed(link::PeerId id);
 
-  // Deferred operations count, since injects may be among them.
-  bool owes_data() const { return held_bytes_ > 0 || !deferred_.empty(); }
+  bool owes_data();
 
  private:
   PostResult send_slowly(const SendRequest& request, std::uint64_t bytes);
-  std::uint64_t wanted_first_bytes(std::uint64_t bytes) const;
-  std::uint64_t first_part_bytes(const Peer& peer, std::uint64_t bytes) const;
+  std::uint32_t least_send_cost(std::uint64_t bytes) const;
+  std::uint64_t wanted_first_bytes(const link::Carrier& carrier, const Outbound& outbound) const;
   void start_send(Outbound& outbound, Peer& peer);
 
   std::optional<PostResult> turn_away_access(const RmaRequest& request, Operation operation,
@@ -52,7 +51,9 @@ class Initiator {
   // Empty when the operation can be taken on.
   std::optional<PostResult> turn_away(const Outgoing& request, Operation operation);
   Outbound& create(const Outgoing& request, Operation operation);
-  bool must_defer(const Outgoing& request);
+  bool must_defer(const Outgoing& request, std::uint32_t cost_bytes);
+  void ask_for_credit(link::PeerId id, std::uint32_t cost_bytes);
+  PostResult try_again_with_credit(link::PeerId id, std::uint32_t cost_bytes);
   bool can_hold(std::uint64_t bytes) const;
   void hold(Outbound& outbound, std::uint64_t bytes);
   void hold_source(Outbound& outbound);
@@ -61,6 +62,7 @@ class Initiator {
   void launch(Outbound& outbound, bool defer);
   void start(Outbound& outbound, Peer& peer);
   void start_deferred(link::PeerId id);
+  void undefer(Outbound& outbound, Peer& peer);
   void start_flush(Outbound& fenced, Peer& peer);
   void lend(Outbound& outbound, ByteView header, const link::Payload& payload, bool bulk);
 
@@ -70,7 +72,7 @@ class Initiator {
   void end(Outbound& outbound);
 
   Commons& commons_;
-  const std::uint64_t whole_limit_bytes_;  // longer messages wait for a grant
+  const std::uint64_t whole_limit_bytes_;  // longer messages may wait for a grant
   const std::uint64_t copy_limit_bytes_;   // longer messages are lent
   std::size_t held_bytes_ = 0;
   Pool<Outbound> outbounds_;

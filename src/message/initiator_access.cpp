@@ -8,8 +8,9 @@
 namespace spindrift::message {
 namespace {
 
-// Bounds what a target may have to stash, and the replies that it may have to queue.
-constexpr std::uint16_t kMaxOpenAccesses = 1024;
+std::uint32_t cost_of(const RmaRequest& request) {
+  return request.remote_data ? wire::kEnvelopeCostBytes : 0;
+}
 
 static_assert(kMaxInjectBytes <= kMaxOrderedBytes, "an injected write is copied, not lent");
 static_assert(kMaxOrderedBytes == wire::kMaxOrderedBytes && kMaxAtomicBytes == wire::kMaxAtomicBytes);
@@ -21,10 +22,9 @@ static_assert(kMaxRemoteIovs == wire::kMaxRanges && wire::kMaxAccessHeaderBytes 
 std::optional<PostResult> Initiator::turn_away_access(const RmaRequest& request, Operation operation,
                                                       std::uint64_t copied_bytes) {
   if (const auto result = turn_away(request, operation)) return result;
-  if (commons_.peers[request.peer].open_accesses == kMaxOpenAccesses ||
-      (copied_bytes > 0 && must_defer(request) && !can_hold(copied_bytes))) {
-    return PostResult::kTryAgain;
-  }
+  if (commons_.peers[request.peer].open_accesses == wire::kMaxOpenAccesses) return PostResult::kTryAgain;
+  if (copied_bytes > 0 && must_defer(request, cost_of(request)) && !can_hold(copied_bytes))
+    return try_again_with_credit(request.peer, cost_of(request));
   return std::nullopt;
 }
 
@@ -37,6 +37,7 @@ Outbound& Initiator::create_access(const RmaRequest& request, Operation operatio
   access.data = request.remote_data;
   for (const RemoteRange& range : request.remote) access.add({range.key, range.address, range.bytes});
   outbound.bytes = access.bytes;
+  outbound.least_cost_bytes = access.credit_cost();
   return outbound;
 }
 
@@ -48,7 +49,7 @@ PostResult Initiator::read(const RmaRequest& request) {
   outbound.local.assign({});
   ++commons_.statistics.reads;
   commons_.statistics.read_bytes += outbound.bytes;
-  launch(outbound, must_defer(request));
+  launch(outbound, must_defer(request, cost_of(request)));
   return PostResult::kPosted;
 }
 
@@ -60,7 +61,7 @@ PostResult Initiator::write(const RmaRequest& request) {
   const auto type = bytes <= kMaxOrderedBytes ? wire::RecordType::kWrite : wire::RecordType::kLongWrite;
   Outbound& outbound = create_access(request, Operation::kWrite, type);
   assert(outbound.bytes == bytes);
-  const bool defer = must_defer(request);
+  const bool defer = must_defer(request, cost_of(request));
   if (defer && request.inject) hold_source(outbound);
   ++commons_.statistics.writes;
   commons_.statistics.write_bytes += bytes;
@@ -89,13 +90,15 @@ PostResult Initiator::atomic(const AtomicRequest& request) {
   operands.copy_to(outbound.held.data());
   compares.copy_to(outbound.held.data() + operands.size());
   ++commons_.statistics.atomics;
-  launch(outbound, must_defer(request));
+  launch(outbound, must_defer(request, cost_of(request)));
   return PostResult::kPosted;
 }
 
 void Initiator::start_access(Outbound& outbound, Peer& peer) {
   wire::Access& access = outbound.access;
   if (access.numbered()) access.number = peer.next_number++;
+  if (access.updates()) access.update_number = peer.next_update++;
+  peer.credit_spent += access.credit_cost();
   outbound.awaits_answer = true;
   if (outbound.operation == Operation::kRead || access.fetches) outbound.reply_missing_bytes = outbound.bytes;
   if (outbound.operation == Operation::kWrite) {

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <bit>
 
 #include "base/serial.h"
 #include "message/initiator.h"
@@ -12,8 +13,9 @@ constexpr std::uint64_t kRendezvousFirstBytes = 60 * kKiB;
 
 static_assert(wire::kMaxShortBytes <= link::kMaxUncutBytes);
 
-bool affords(const Peer& peer, std::uint64_t first_bytes) {
-  return wire::credit_cost(first_bytes) <= peer.credit_limit - peer.credit_spent;
+// The longest first part of a long message that the credit covers.
+std::uint64_t affordable_bytes(const Peer& peer) {
+  return std::bit_floor(peer.credit_bytes() - wire::kEnvelopeCostBytes) / kKiB * kKiB;
 }
 
 wire::Envelope envelope_of(const SendRequest& request, std::uint64_t bytes) {
@@ -26,6 +28,7 @@ wire::Envelope envelope_of(const SendRequest& request, std::uint64_t bytes) {
 
 // Gives the envelope its number, and pays for its first part.
 void enter(wire::Envelope& envelope, std::uint64_t first_bytes, Peer& peer, Statistics& statistics) {
+  assert(wire::credit_cost(first_bytes) <= peer.credit_bytes());
   envelope.number = peer.next_number++;
   envelope.first_bytes = static_cast<std::uint32_t>(first_bytes);
   peer.credit_spent += wire::credit_cost(first_bytes);
@@ -40,7 +43,8 @@ PostResult Initiator::send(const SendRequest& request) {
   Peer& peer = commons_.peers[request.peer];
   const link::Payload payload(request.iovs);
   if (request.level != CompletionLevel::kBufferReusable || request.fence || peer.deferring || peer.failed() ||
-      payload.size() > copy_limit_bytes_ || !affords(peer, payload.size())) [[unlikely]] {
+      payload.size() > copy_limit_bytes_ || wire::credit_cost(payload.size()) > peer.credit_bytes())
+      [[unlikely]] {
     return send_slowly(request, payload.size());
   }
   link::Carrier& carrier = commons_.peers.carrier(request.peer);
@@ -56,35 +60,51 @@ PostResult Initiator::send(const SendRequest& request) {
 
 PostResult Initiator::send_slowly(const SendRequest& request, std::uint64_t bytes) {
   if (const auto result = turn_away(request, Operation::kSend)) return *result;
-  const bool defer = must_defer(request);
-  const bool leaves_whole = !defer && first_part_bytes(commons_.peers[request.peer], bytes) == bytes;
-  if (request.inject && !leaves_whole && !can_hold(bytes)) return PostResult::kTryAgain;
+  const std::uint32_t cost_bytes = least_send_cost(bytes);
+  const bool defer = must_defer(request, cost_bytes);
+  const bool lingers = defer || bytes > whole_limit_bytes_;
+  if (request.inject && lingers && !can_hold(bytes)) return try_again_with_credit(request.peer, cost_bytes);
   Outbound& outbound = create(request, Operation::kSend);
   outbound.envelope = envelope_of(request, bytes);
-  if (request.inject && (!leaves_whole || request.level == CompletionLevel::kTransmitted))
-    hold_source(outbound);
+  outbound.least_cost_bytes = cost_bytes;
+
+  // Programs count on small sends completing at once. Behind a fence, a read may yet fill the buffer.
+  const bool reusable = request.level == CompletionLevel::kBufferReusable;
+  const bool fenced = request.fence || commons_.peers[request.peer].deferred_fences > 0;
+  const bool copies = request.inject
+                          ? lingers || request.level == CompletionLevel::kTransmitted
+                          : defer && reusable && !fenced && bytes <= copy_limit_bytes_ && can_hold(bytes);
+  if (copies) hold_source(outbound);
+  if (copies && reusable && !fenced) report(outbound);
   launch(outbound, defer);
   return PostResult::kPosted;
 }
 
-std::uint64_t Initiator::wanted_first_bytes(std::uint64_t bytes) const {
-  if (bytes <= whole_limit_bytes_) return bytes;
-  return std::min(whole_limit_bytes_, kRendezvousFirstBytes) / kKiB * kKiB;
+// A message within the eager limit leaves whole or not at all. Of a longer one, the envelope will do.
+std::uint32_t Initiator::least_send_cost(std::uint64_t bytes) const {
+  return wire::credit_cost(bytes <= whole_limit_bytes_ ? bytes : 0);
 }
 
-std::uint64_t Initiator::first_part_bytes(const Peer& peer, std::uint64_t bytes) const {
-  const std::uint64_t wanted_bytes = wanted_first_bytes(bytes);
-  return affords(peer, wanted_bytes) ? wanted_bytes : 0;
+// The first part of a long message keeps the carrier busy until the grant can be here.
+std::uint64_t Initiator::wanted_first_bytes(const link::Carrier& carrier, const Outbound& outbound) const {
+  if (outbound.bytes <= whole_limit_bytes_) return outbound.bytes;
+  const std::uint64_t bytes = std::clamp<std::uint64_t>(carrier.round_trip_room_bytes(outbound.peer),
+                                                        std::min(whole_limit_bytes_, kRendezvousFirstBytes),
+                                                        wire::kMaxFirstPartBytes);
+  return outbound.bytes <= bytes ? outbound.bytes : bytes / kKiB * kKiB;
 }
 
 void Initiator::start_send(Outbound& outbound, Peer& peer) {
   wire::Envelope& envelope = outbound.envelope;
-  const std::uint64_t first_bytes = first_part_bytes(peer, outbound.bytes);
+  link::Carrier& carrier = commons_.peers.carrier(outbound.peer);
+  const std::uint64_t wanted_bytes = wanted_first_bytes(carrier, outbound);
+  const std::uint64_t first_bytes =
+      wire::credit_cost(wanted_bytes) <= peer.credit_bytes() ? wanted_bytes : affordable_bytes(peer);
   enter(envelope, first_bytes, peer, commons_.statistics);
   envelope.operation_id = outbound.id;
   if (outbound.level == CompletionLevel::kProcessed) envelope.flags |= wire::Envelope::kAnswerWhenProcessed;
   if (outbound.level == CompletionLevel::kDelivered) envelope.flags |= wire::Envelope::kAnswerWhenReceived;
-  if (first_bytes < wanted_first_bytes(outbound.bytes)) {
+  if (first_bytes < wanted_bytes) {
     envelope.flags |= wire::Envelope::kShortOfCredit;
     ++commons_.statistics.envelope_only_sends;
   } else if (!envelope.whole()) {
@@ -93,17 +113,9 @@ void Initiator::start_send(Outbound& outbound, Peer& peer) {
   outbound.awaits_answer = envelope.has(wire::Envelope::kAnswerFlags);
   outbound.awaits_grant = !envelope.whole();
 
-  // Programs count on small sends completing before their receive is posted, credit or not.
-  const bool completes_early = outbound.awaits_grant && outbound.level == CompletionLevel::kBufferReusable;
-  if (completes_early && outbound.held.empty() && outbound.bytes <= copy_limit_bytes_ &&
-      can_hold(outbound.bytes)) {
-    hold_source(outbound);
-  }
-
   wire::EnvelopeBuffer buffer;
   const ByteView header = wire::encode(envelope, buffer);
   const link::Payload first_part = outbound.source().slice(0, first_bytes);
-  link::Carrier& carrier = commons_.peers.carrier(outbound.peer);
   const bool copies =
       first_bytes <= copy_limit_bytes_ ||
       (envelope.whole() && first_bytes <= link::kMaxCopiedBytes && carrier.prefers_copy(outbound.peer));
@@ -112,7 +124,6 @@ void Initiator::start_send(Outbound& outbound, Peer& peer) {
   } else {
     carrier.send(outbound.peer, header, first_part);
   }
-  if (completes_early && !outbound.held.empty()) report(outbound);
 }
 
 bool Initiator::on_grant(link::PeerId id, const wire::Grant& grant) {
@@ -131,7 +142,10 @@ bool Initiator::on_grant(link::PeerId id, const wire::Grant& grant) {
 
 bool Initiator::on_credit(link::PeerId id, const wire::Credit& credit) {
   Peer& peer = commons_.peers[id];
-  if (serial_distance(peer.credit_limit, credit.limit) > 0) peer.credit_limit = credit.limit;
+  if (serial_distance(peer.credit_limit, credit.limit) <= 0) return true;
+  peer.credit_limit = credit.limit;
+  peer.asked_for_credit = false;
+  if (peer.deferring && !peer.lost_loan) start_deferred(id);
   return true;
 }
 

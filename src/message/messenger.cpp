@@ -1,11 +1,10 @@
 #include "message/messenger.h"
 
-#include "base/serial.h"
 #include "message/commons.h"
 #include "message/fragments.h"
 #include "message/initiator.h"
+#include "message/order.h"
 #include "message/receiver.h"
-#include "message/stash.h"
 #include "message/target.h"
 #include "wire/record.h"
 #include "wire/record_access.h"
@@ -18,10 +17,11 @@ class Messenger::Parts {
  public:
   Parts(const Config& config, link::Router& router, RegionTable& regions, CompletionSink& completions)
       : commons(config, router, completions),
+        credit(commons),
+        order(commons),
         initiator(commons),
-        receiver(commons),
-        target(commons, regions),
-        stash(commons) {}
+        receiver(commons, credit),
+        target(commons, credit, order, regions) {}
 
   bool dispatch(link::PeerId id, Peer& peer, const link::Fragment& fragment) {
     const wire::RecordType type = wire::record_type(fragment.header);
@@ -32,16 +32,17 @@ class Messenger::Parts {
   }
 
   [[gnu::noinline]] void replay(link::PeerId id, Peer& peer) {
-    stash.replay(id, peer, [&](const link::Fragment& fragment) {
+    order.replay(id, peer, [&](const link::Fragment& fragment) {
       if (!dispatch(id, peer, fragment)) ++commons.statistics.stashed_fragments_rejected;
     });
   }
 
   Commons commons;
+  CreditLedger credit;
+  Order order;
   Initiator initiator;
   Receiver receiver;
   Target target;
-  Stash stash;
 
  private:
   bool on_message(link::PeerId id, Peer& peer, const link::Fragment& fragment) {
@@ -50,30 +51,29 @@ class Messenger::Parts {
         !is_part_of(fragment, envelope.first_bytes)) {
       return false;
     }
-    if (envelope.number == peer.expected_number) [[likely]] {
-      return receiver.on_envelope(id, peer, envelope, fragment);
+    if (!Order::is_due(peer, envelope.number)) [[unlikely]] {
+      return order.stash_if_early(id, peer, envelope.number, fragment) ||
+             receiver.on_more_of_first_part(id, envelope.number, fragment);
     }
-    return stash_if_early(id, peer, envelope.number, fragment) ||
-           receiver.on_more_of_first_part(id, envelope.number, fragment);
+    if (!receiver.on_envelope(id, peer, envelope, fragment)) return false;
+    Order::end_turn(peer);
+    return true;
   }
 
-  bool on_access(link::PeerId id, const Peer& peer, const link::Fragment& fragment) {
+  bool on_access(link::PeerId id, Peer& peer, const link::Fragment& fragment) {
     wire::Access access;
     if (!wire::decode(fragment.header, access) || !Target::makes_sense(access, fragment)) return false;
-    if (!access.numbered() || access.number == peer.expected_number)
-      return target.on_access(id, access, fragment);
-    return stash_if_early(id, peer, access.number, fragment);
+    if (access.numbered() && !Order::is_due(peer, access.number))
+      return order.stash_if_early(id, peer, access.number, fragment);
+    const Target::Progress progress = target.on_access(id, access, fragment);
+    if (progress == Target::Progress::kCarriedOut && access.numbered()) Order::end_turn(peer);
+    return progress != Target::Progress::kRejected;
   }
 
   bool on_flush(link::PeerId id, Peer& peer, const wire::Flush& flush, const link::Fragment& fragment) {
-    if (flush.number == peer.expected_number) return receiver.on_flush(id, peer, flush);
-    return stash_if_early(id, peer, flush.number, fragment);
-  }
-
-  bool stash_if_early(link::PeerId id, const Peer& peer, std::uint32_t number,
-                      const link::Fragment& fragment) {
-    if (serial_distance(peer.expected_number, number) < 0) return false;
-    stash.keep(id, number, fragment);
+    if (!Order::is_due(peer, flush.number)) return order.stash_if_early(id, peer, flush.number, fragment);
+    if (!receiver.on_flush(id, peer, flush)) return false;
+    Order::end_turn(peer);
     return true;
   }
 
@@ -98,8 +98,12 @@ class Messenger::Parts {
         return grant && initiator.on_grant(id, *grant);
       }
       case wire::RecordType::kCredit: {
-        const auto credit = decode_bare<wire::Credit>(fragment);
-        return credit && initiator.on_credit(id, *credit);
+        const auto raise = decode_bare<wire::Credit>(fragment);
+        return raise && initiator.on_credit(id, *raise);
+      }
+      case wire::RecordType::kCreditRequest: {
+        const auto request = decode_bare<wire::CreditRequest>(fragment);
+        return request && credit.on_request(id, peer, *request);
       }
       case wire::RecordType::kAnswer: {
         const auto answer = decode_bare<wire::Answer>(fragment);
@@ -128,13 +132,15 @@ PostResult Messenger::write(const RmaRequest& request) { return parts_->initiato
 PostResult Messenger::atomic(const AtomicRequest& request) { return parts_->initiator.atomic(request); }
 bool Messenger::cancel(void* context) { return parts_->receiver.cancel(context); }
 bool Messenger::owes_data() const { return parts_->initiator.owes_data(); }
+void Messenger::begin_closing() { parts_->receiver.begin_closing(); }
+bool Messenger::senders_wait() const { return parts_->credit.senders_wait(); }
+void Messenger::on_application_poll(Nanos now) { parts_->credit.on_application_poll(now); }
 void Messenger::report(CounterSink& sink) const { parts_->commons.statistics.report(sink); }
 
 bool Messenger::on_fragment(link::PeerId peer, const link::Fragment& fragment) {
   Peer& state = parts_->commons.peers[peer];
-  const std::uint32_t expected_number = state.expected_number;
   if (state.failed() || !parts_->dispatch(peer, state, fragment)) return false;
-  if (state.stashed_fragments > 0 && state.expected_number != expected_number) parts_->replay(peer, state);
+  if (Order::has_stashed(state)) parts_->replay(peer, state);
   return true;
 }
 
@@ -150,7 +156,8 @@ bool Messenger::waits_for(link::PeerId peer) {
   Peer& state = parts_->commons.peers[peer];
   // A fruitless peek counts once, since a program that waits by peeking soon peeks again.
   state.watched = std::exchange(state.peeked, false) || state.started_operations > 0 || state.deferring ||
-                  state.directed_receives > 0 || state.partial_arrivals > 0 || state.stashed_fragments > 0;
+                  state.asked_for_credit || state.directed_receives > 0 || state.partial_arrivals > 0 ||
+                  Order::holds_back(state);
   return state.watched;
 }
 
@@ -162,7 +169,7 @@ void Messenger::end_receives_from(link::PeerId peer) {
 
 bool Messenger::forget(link::PeerId peer) {
   Peer& state = parts_->commons.peers[peer];
-  if (state.directed_receives > 0 || state.kept_messages > 0 || state.starved) return false;
+  if (state.directed_receives > 0 || state.kept_messages > 0) return false;
   state = Peer();
   return true;
 }
@@ -172,10 +179,12 @@ void Messenger::on_peer_failed(link::PeerId peer, link::PeerFailure failure) {
   if (state.failed()) return;
   state.failure = failure == link::PeerFailure::kTimedOut ? Status::kPeerTimedOut : Status::kPeerGone;
   state.closed = failure == link::PeerFailure::kClosed;
-  parts_->stash.on_peer_failed(peer);
+  parts_->credit.on_peer_failed(peer, state);
+  parts_->order.on_peer_failed(peer);
   parts_->initiator.on_peer_failed(peer);
   parts_->receiver.on_peer_failed(peer);
   parts_->target.on_peer_failed(peer);
+  if (failure == link::PeerFailure::kGaveUp) parts_->receiver.on_messages_lost();
 }
 
 }  // namespace spindrift::message

@@ -3,6 +3,7 @@
 #include <memory>
 
 #include "base/counters.h"
+#include "base/nanos.h"
 #include "link/carrier.h"
 #include "message/completion.h"
 #include "message/config.h"
@@ -26,8 +27,15 @@ class Messenger final : public link::Sink {
   // Ends one receive that has not matched yet with Status::kCancelled. False when there is none.
   bool cancel(void* context);
 
-  // True while an operation that was reported complete still waits here, and not in a carrier.
+  // True while an operation that was reported complete needs more than the carriers' copies to arrive.
   bool owes_data() const;
+  // No more receives will be posted, so messages that find none are dropped.
+  void begin_closing();
+
+  // While senders wait for memory, the owner says when the application looks for completions or sleeps until
+  // there are some.
+  bool senders_wait() const;
+  void on_application_poll(Nanos now);
 
   // A peer that closed in good order now counts as any other that has failed.
   void end_receives_from(link::PeerId peer);

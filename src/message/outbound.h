@@ -38,6 +38,9 @@ struct Outbound : ListHook<>, ListHook<AllOutbound> {
   bool reported = false;
   Status status = Status::kOk;
 
+  std::uint32_t least_cost_bytes = 0;  // the credit without which it cannot start
+  bool first_part_lent = false;
+  bool holds = false;
   Buffer held;  // a copy, which stands in for `local`
   IovCopy local;
   wire::Envelope envelope;  // of a send

@@ -11,6 +11,28 @@
 
 namespace spindrift::message {
 
+// What we have promised a peer. Only the CreditLedger reads or changes it.
+class CreditAccount {
+  friend class CreditLedger;
+
+  std::uint32_t unspent_bytes() const { return granted_ - charged_; }
+
+  std::uint32_t charged_ = wire::kCreditOrigin;
+  std::uint32_t granted_ = wire::kCreditOrigin + wire::kBaseCreditBytes;
+  std::uint32_t allowance_bytes_ = wire::kBaseCreditBytes;  // what a top-up brings the unspent credit to
+  std::uint32_t owed_bytes_ = 0;                            // asked for, and not granted yet
+};
+
+// Whose turn it is among a peer's records. Only Order reads or changes it.
+class Turns {
+  friend class Order;
+
+  std::uint32_t expected_number_ = wire::kFirstRecordNumber;
+  std::uint32_t stashed_fragments_ = 0;
+  std::uint16_t expected_update_ = 0;
+  std::uint16_t parked_updates_ = 0;
+};
+
 // All that an idle peer costs this layer.
 struct Peer {
   link::Carrier* carrier = nullptr;  // until it is first needed
@@ -24,36 +46,30 @@ struct Peer {
   std::uint32_t kept_messages = 0;     // that are waiting, claimed or arriving
 
   // The Initiator's.
-  bool deferring = false;           // operations wait behind a fence
+  bool deferring = false;           // operations wait for credit or behind a fence
   bool unflushed_messages = false;  // some were sent since the last flush
   bool lost_loan = false;           // so its failure is about to be reported
+  bool asked_for_credit = false;    // since credit last came
   std::uint16_t open_accesses = 0;  // reads, writes and atomics, deferred ones too
+  std::uint16_t next_update = 0;
+  std::uint32_t deferred_fences = 0;
   std::uint32_t started_operations = 0;
   std::uint32_t next_number = wire::kFirstRecordNumber;
   std::uint32_t credit_spent = wire::kCreditOrigin;
   std::uint32_t credit_limit = wire::kCreditOrigin + wire::kBaseCreditBytes;
-
-  // Whoever handles the record of this number advances it, when later ones may follow.
-  std::uint32_t expected_number = wire::kFirstRecordNumber;
-
-  // The Stash's.
-  std::uint32_t stashed_fragments = 0;
 
   // The Receiver's.
   std::uint32_t arriving_messages = 0;  // whose first part is not complete
   std::uint32_t flush_id = 0;
   bool flush_waits = false;
 
-  // The CreditLedger's.
-  bool starved = false;
-  bool busy = false;  // it has needed a top-up
-  std::uint8_t allowance_doublings = 0;
-  std::uint32_t credit_charged = wire::kCreditOrigin;
-  std::uint32_t credit_granted = wire::kCreditOrigin + wire::kBaseCreditBytes;
+  Turns turns;
+  CreditAccount account;
 
   bool failed() const { return failure != Status::kOk; }
+  std::uint32_t credit_bytes() const { return credit_limit - credit_spent; }
 };
-static_assert(sizeof(Peer) <= 80);
+static_assert(sizeof(Peer) <= 96);
 
 class PeerTable {
  public:

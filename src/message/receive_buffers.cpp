@@ -1,6 +1,7 @@
 #include "message/receive_buffers.h"
 
 #include <algorithm>
+#include <utility>
 
 namespace spindrift::message {
 
@@ -44,7 +45,8 @@ void ReceiveBuffers::destroy(Receive& receive) {
 
 // Programs often keep a receive posted for a peer that finishes first, and cancel it at their own end.
 Status ReceiveBuffers::hopeless(link::PeerId source) {
-  if (source == link::kAnyPeer) return Status::kOk;
+  if (source == link::kAnyPeer)
+    return std::exchange(loss_unreported_, false) ? Status::kMessagesLost : Status::kOk;
   const Peer& peer = commons_.peers[source];
   return peer.closed ? Status::kOk : peer.failure;
 }
@@ -117,6 +119,12 @@ void ReceiveBuffers::fail_directed(link::PeerId id, Status failure) {
       return false;
     });
   }
+}
+
+void ReceiveBuffers::fail_undirected() {
+  const std::size_t receives = receives_.in_use();
+  fail_directed(link::kAnyPeer, Status::kMessagesLost);
+  loss_unreported_ = receives_.in_use() == receives;
 }
 
 void ReceiveBuffers::stop_accepting(Receive& receive) {

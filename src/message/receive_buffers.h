@@ -62,6 +62,9 @@ class ReceiveBuffers {
 
   bool cancel(void* context);
   void fail_directed(link::PeerId id, Status failure);
+  // Any receive that names no sender may be the one that a lost message was for. Those that wait now fail,
+  // or else the next that has to.
+  void fail_undirected();
 
   // What a receive or peek that finds no message ends with at once; kOk when one may still come.
   Status hopeless(link::PeerId source);
@@ -73,6 +76,7 @@ class ReceiveBuffers {
   void end_without_message(Receive& receive);
 
   Commons& commons_;
+  bool loss_unreported_ = false;
   Pool<Receive> receives_;
   std::array<PostedQueue, 2> posted_;  // untagged, tagged
 };

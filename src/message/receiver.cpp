@@ -14,8 +14,11 @@ std::uint64_t claim_key(const ReceiveRequest& request) {
 
 }  // namespace
 
-Receiver::Receiver(Commons& commons)
-    : commons_(commons), credit_(commons), receives_(commons), inbounds_(commons.config.memory) {}
+Receiver::Receiver(Commons& commons, CreditLedger& credit)
+    : commons_(commons), credit_(credit), receives_(commons), inbounds_(commons.config.memory) {
+  static_assert(sizeof(Inbound) + wire::kTinyBytes <= wire::kEnvelopeCostBytes / 2,
+                "the rest is for an index");
+}
 
 PostResult Receiver::receive(const ReceiveRequest& request) {
   using Mode = ReceiveRequest::Mode;
@@ -86,8 +89,7 @@ PostResult Receiver::take_claimed(const ReceiveRequest& request) {
 // Flattened, like post(), with the rarer ways kept out of line: a small message then stays in registers.
 [[gnu::flatten]] bool Receiver::on_envelope(link::PeerId id, Peer& peer, const wire::Envelope& envelope,
                                             const link::Fragment& fragment) {
-  if (!CreditLedger::charge(peer, envelope.first_bytes)) return false;
-  ++peer.expected_number;
+  if (!credit_.charge(peer, wire::credit_cost(envelope.first_bytes))) return false;
   const Placement placement = receives_.match(id, envelope);
   if (placement.receive != nullptr && fragment.bytes == envelope.message_bytes &&
       fragment.remote == nullptr && !envelope.has(wire::Envelope::kAnswerFlags)) [[likely]] {
@@ -109,12 +111,15 @@ PostResult Receiver::take_claimed(const ReceiveRequest& request) {
   incomplete_.push_back(inbound);
   ++commons_.peers[id].partial_arrivals;
   ++commons_.peers[id].kept_messages;
-  if (placement.receive != nullptr) {
+  // One that asks for an answer or a grant is kept, so that its sender learns that no receive took it.
+  const bool dropped = closing_ && envelope.whole() && !envelope.has(wire::Envelope::kAnswerFlags);
+  if (placement.receive != nullptr || dropped) {
     inbound.matched = true;
     inbound.placement = placement;
     grant_rest(inbound);
   } else {
-    inbound.stored = credit_.store(envelope.first_bytes);
+    credit_.hold(wire::credit_cost(envelope.first_bytes));
+    inbound.stored = commons_.buffers.acquire(envelope.first_bytes);
     unexpected_[envelope.has(wire::Envelope::kTagged)].add(inbound);
     ++commons_.statistics.unexpected_messages;
   }
@@ -160,7 +165,6 @@ bool Receiver::on_bulk(link::PeerId id, const wire::Bulk& bulk, const link::Frag
 
 bool Receiver::on_flush(link::PeerId id, Peer& peer, const wire::Flush& flush) {
   if (peer.flush_waits) return false;
-  ++peer.expected_number;
   peer.flush_waits = true;
   peer.flush_id = flush.operation_id;
   answer_flush(id, peer);
@@ -177,7 +181,6 @@ void Receiver::answer_flush(link::PeerId id, Peer& peer) {
 // dropped, that receive would silently get the sender's next message.
 void Receiver::on_peer_failed(link::PeerId id) {
   Peer& peer = commons_.peers[id];
-  credit_.on_peer_failed(peer);
   for (Inbound* next = incomplete_.front(); next != nullptr;) {
     Inbound& inbound = *std::exchange(next, incomplete_.next(*next));
     if (inbound.peer != id) continue;
@@ -185,21 +188,33 @@ void Receiver::on_peer_failed(link::PeerId id) {
     inbound.failure = peer.failure;
     if (inbound.first_missing_bytes > 0) arriving_.erase(peer_key(id, inbound.envelope.number));
     if (inbound.granted_missing_bytes > 0) granted_.remove(inbound.receive_id);
-    credit_.release(inbound.stored);
+    drop_stored(inbound);
     if (inbound.matched) finish(inbound);
   }
   if (!peer.closed) receives_.fail_directed(id, peer.failure);
 }
 
-// A first part that began in the store ends there, so that the receive's buffer never shows its holes.
+// Holes in the store are filled there, so that the receive's buffer never shows them.
 void Receiver::gather(Inbound& inbound, const link::Fragment& fragment) {
-  inbound.first_missing_bytes -=
-      place(fragment, inbound.stored.empty() ? inbound.placement.destination() : inbound.stored.payload());
+  const auto end = static_cast<std::uint32_t>(fragment.offset + fragment.bytes);
+  const bool stores = !inbound.matched || fragment.offset < inbound.stored_end;
+  const std::uint64_t bytes =
+      place(fragment, stores ? inbound.stored.payload() : inbound.placement.destination());
+  inbound.first_missing_bytes -= static_cast<std::uint32_t>(bytes);
+  if (stores && bytes > 0) inbound.stored_end = std::max(inbound.stored_end, end);
+}
+
+void Receiver::drop_stored(Inbound& inbound) {
+  if (inbound.stored.empty()) return;
+  const std::uint32_t cost_bytes = wire::credit_cost(inbound.stored.size()) - wire::kEnvelopeCostBytes;
+  commons_.buffers.release(inbound.stored);
+  credit_.release(cost_bytes);
 }
 
 [[gnu::noinline]] void Receiver::assign(Inbound& inbound, const Placement& placement) {
   inbound.matched = true;
   inbound.placement = placement;
+  credit_.release(wire::kEnvelopeCostBytes);
   if (inbound.failure != Status::kOk) return finish(inbound);
   grant_rest(inbound);
   advance(inbound);
@@ -222,9 +237,9 @@ void Receiver::advance(Inbound& inbound) {
   wire::Envelope& envelope = inbound.envelope;
   if (inbound.matched) {
     if (!inbound.stored.empty()) {
-      const std::uint64_t bytes = std::min<std::uint64_t>(inbound.stored.size(), inbound.placement.bytes);
+      const std::uint64_t bytes = std::min<std::uint64_t>(inbound.stored_end, inbound.placement.bytes);
       inbound.placement.destination().slice(0, bytes).copy_from(inbound.stored.data());
-      credit_.release(inbound.stored);
+      drop_stored(inbound);
     }
     if (inbound.granted_missing_bytes == 0) finish(inbound);
   } else if (envelope.whole()) {

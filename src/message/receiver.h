@@ -22,7 +22,7 @@ namespace spindrift::message {
 // and has then changed nothing.
 class Receiver {
  public:
-  explicit Receiver(Commons& commons);
+  Receiver(Commons& commons, CreditLedger& credit);
 
   PostResult receive(const ReceiveRequest& request);
   bool cancel(void* context) { return receives_.cancel(context); }
@@ -35,6 +35,8 @@ class Receiver {
   bool on_bulk(link::PeerId id, const wire::Bulk& bulk, const link::Fragment& fragment);
   bool on_flush(link::PeerId id, Peer& peer, const wire::Flush& flush);
   void on_peer_failed(link::PeerId id);
+  void on_messages_lost() { receives_.fail_undirected(); }
+  void begin_closing() { closing_ = true; }
 
  private:
   struct Incomplete;
@@ -43,7 +45,8 @@ class Receiver {
   struct Inbound : UnexpectedEntry, ListHook<Incomplete> {
     bool matched = false;
     Status failure = Status::kOk;  // its sender failed before all of it was here
-    std::uint64_t first_missing_bytes = 0;
+    std::uint32_t first_missing_bytes = 0;
+    std::uint32_t stored_end = 0;  // of the last byte that came before its receive
     std::uint64_t granted_missing_bytes = 0;
     std::uint64_t receive_id = 0;  // while granted bytes are missing
     Buffer stored;                 // gathers a first part that began to arrive before its receive
@@ -62,10 +65,12 @@ class Receiver {
   void advance(Inbound& inbound);
   void finish(Inbound& inbound);
   void expect_no_more(Inbound& inbound);
+  void drop_stored(Inbound& inbound);
   void answer_flush(link::PeerId id, Peer& peer);
 
   Commons& commons_;
-  CreditLedger credit_;
+  CreditLedger& credit_;
+  bool closing_ = false;
   ReceiveBuffers receives_;
   Pool<Inbound> inbounds_;
   std::array<UnexpectedQueue, 2> unexpected_;                     // untagged, tagged

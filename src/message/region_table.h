@@ -24,8 +24,17 @@ struct RegionSpec {
 // A transfer's hold on a region's memory. It ends when it is destroyed.
 class Lease : public ListHook<Lease> {
  public:
-  // The region is being removed: stop using its memory before returning.
-  virtual void revoke() = 0;
+  struct Extent {
+    std::uint64_t offset = 0;  // within the region
+    std::uint64_t bytes = 0;
+  };
+  // The first byte of a copy, which leases that overlap share.
+  using Remains = std::shared_ptr<std::byte[]>;
+
+  // The region is being removed: stop using its memory before returning. `remains` holds `still_reads`.
+  virtual void revoke(const Remains& remains) = 0;
+
+  Extent still_reads;
 
  protected:
   ~Lease() = default;

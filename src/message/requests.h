@@ -135,6 +135,9 @@ enum class PostResult : std::uint8_t {
   kPosted,      // exactly one completion follows, perhaps during the call (several for a multi-receive)
   kTryAgain,    // after polling
   kNotClaimed,  // no message is claimed for this context
+  // Only for an inject without a context, whose error completion would name nothing.
+  kPeerTimedOut,
+  kPeerGone,
 };
 
 }  // namespace spindrift::message

@@ -20,6 +20,17 @@ std::uint64_t payload_bytes_of(const wire::Access& access) {
   return is_read(access) ? 0 : access.bytes;
 }
 
+Completion completion_of(link::PeerId id, const wire::Access& access) {
+  Completion completion{.peer = id, .bytes = access.bytes, .remote_data = access.data};
+  if (access.range_count > 0) completion.tag = access.ranges()[0].key;
+  if (is_atomic(access)) {
+    completion.operation = access.fetches ? Operation::kRemoteFetchingAtomic : Operation::kRemoteAtomic;
+  } else {
+    completion.operation = is_read(access) ? Operation::kRemoteRead : Operation::kRemoteWrite;
+  }
+  return completion;
+}
+
 // Where the next element's operand, compare value and old value are. Any of them may be absent.
 struct AtomicCursor {
   const wire::Access& access;
@@ -59,8 +70,10 @@ struct AtomicCursor {
 
 }  // namespace
 
-Target::Target(Commons& commons, RegionTable& regions)
+Target::Target(Commons& commons, CreditLedger& credit, Order& order, RegionTable& regions)
     : commons_(commons),
+      credit_(credit),
+      order_(order),
       regions_(regions),
       arriving_pool_(commons.config.memory),
       read_pool_(commons.config.memory) {}
@@ -105,12 +118,21 @@ Target::Resolved Target::resolve(const wire::Access& access) const {
   return resolved;
 }
 
-bool Target::on_access(link::PeerId id, const wire::Access& access, const link::Fragment& fragment) {
-  if (fragment.bytes < payload_bytes_of(access) || (fragment.remote != nullptr && fragment.bytes > 0)) {
+Target::Progress Target::on_access(link::PeerId id, const wire::Access& access,
+                                   const link::Fragment& fragment) {
+  const bool gathers =
+      fragment.bytes < payload_bytes_of(access) || (fragment.remote != nullptr && fragment.bytes > 0);
+  if (gathers) {
     const auto entry = arriving_by_id_.find(peer_key(id, access.operation_id));
-    return gather(entry != arriving_by_id_.end() ? *entry->second : begin_arriving(id, access), access,
-                  fragment);
+    if (entry != arriving_by_id_.end()) return gather(*entry->second, access, fragment);
   }
+  Peer& peer = commons_.peers[id];
+  if (access.updates() && !order_.expects_update(id, peer, access.update_number)) return Progress::kRejected;
+  if (access.data) {
+    if (!credit_.charge(peer, access.credit_cost())) return Progress::kRejected;
+    credit_.review(id, peer, false);
+  }
+  if (gathers) return gather(begin_arriving(id, access), access, fragment);
   if (is_read(access)) {
     serve_read(id, access);
   } else if (is_atomic(access)) {
@@ -123,8 +145,7 @@ bool Target::on_access(link::PeerId id, const wire::Access& access, const link::
     place(fragment, resolved.memory[access.part]);
     answer(id, access, resolved.verdict);
   }
-  if (access.numbered()) ++commons_.peers[id].expected_number;
-  return true;
+  return Progress::kCarriedOut;
 }
 
 Target::Arriving& Target::begin_arriving(link::PeerId id, const wire::Access& access) {
@@ -149,11 +170,12 @@ Target::Arriving& Target::begin_arriving(link::PeerId id, const wire::Access& ac
 }
 
 // A refused write is answered at its end too, so that no fragment of it outlives its id.
-bool Target::gather(Arriving& arriving, const wire::Access& access, const link::Fragment& fragment) {
+Target::Progress Target::gather(Arriving& arriving, const wire::Access& access,
+                                const link::Fragment& fragment) {
   const wire::Access& first = arriving.access;
   if (access.type != first.type || access.number != first.number ||
       payload_bytes_of(access) != payload_bytes_of(first) || fragment.bytes > arriving.missing_bytes) {
-    return false;
+    return Progress::kRejected;
   }
   if (is_atomic(first)) {
     arriving.missing_bytes -= place(fragment, arriving.arguments.payload());
@@ -162,15 +184,14 @@ bool Target::gather(Arriving& arriving, const wire::Access& access, const link::
     arriving.missing_bytes -=
         place(fragment, allowed ? arriving.resolved.memory[access.part] : link::Payload());
   }
-  if (arriving.missing_bytes > 0) return true;
+  if (arriving.missing_bytes > 0) return Progress::kLacksBytes;
   if (is_atomic(first)) {
     serve_atomic(arriving.peer, first, arriving.arguments.data());
   } else {
     answer(arriving.peer, first, arriving.resolved.verdict);
   }
-  if (first.numbered()) ++commons_.peers[arriving.peer].expected_number;
   destroy(arriving);
-  return true;
+  return Progress::kCarriedOut;
 }
 
 void Target::destroy(Arriving& arriving) {
@@ -205,18 +226,19 @@ void Target::serve_read(link::PeerId id, const wire::Access& access) {
       set_record(part, wire::bytes_of(reply), memory);
       part.bulk = true;
       part.read = read;
+      part.still_reads = {access.ranges()[index].address - resolved.regions[index]->base_address,
+                          memory.size()};
       resolved.regions[index]->leases.push_back(part);
       carrier.lend(id, part);
     }
     reply.offset += memory.size();
   }
-  if (read == nullptr) report(id, access);
+  if (read == nullptr) report(completion_of(id, access));
 }
 
 // The read was allowed when it came and part of it may have arrived, so it goes on from a copy.
-void Target::LongRead::Part::revoke() {
-  snapshot = std::make_unique_for_overwrite<std::byte[]>(payload.size());
-  payload.copy_to(snapshot.get());
+void Target::LongRead::Part::revoke(const Remains& remains) {
+  snapshot = remains;
   snapshot_iov = {snapshot.get(), payload.size()};
   payload = link::Payload({&snapshot_iov, 1});
   read->carrier->moved(read->peer, *this);
@@ -228,7 +250,7 @@ void Target::on_loan_returned(link::Loan& loan, bool delivered) {
   LongRead& read = *part.read;
   read.delivered = read.delivered && delivered;
   if (--read.open_loans > 0) return;
-  if (read.delivered) report(read.peer, read.access);
+  if (read.delivered) report(completion_of(read.peer, read.access));
   read_pool_.destroy(read);
 }
 
@@ -243,31 +265,30 @@ void Target::serve_atomic(link::PeerId id, const wire::Access& access, const std
   const wire::Reply reply{.operation_id = access.operation_id};
   commons_.peers.carrier(id).send(id, wire::bytes_of(reply), old_values.payload());
   commons_.buffers.release(old_values);
-  report(id, access);
+  report(completion_of(id, access));
 }
 
 void Target::answer(link::PeerId id, const wire::Access& access, wire::Verdict verdict) {
-  commons_.peers.tell(id, wire::Answer{.operation_id = access.operation_id, .verdict = verdict});
-  if (verdict == wire::Verdict::kDone) {
-    report(id, access);
+  const Outcome outcome{access.operation_id, verdict, completion_of(id, access)};
+  if (!access.updates()) return announce(outcome);
+  order_.end_update(id, access.update_number, outcome, [this](const Outcome& due) { announce(due); });
+}
+
+void Target::announce(const Outcome& outcome) {
+  commons_.peers.tell(outcome.completion.peer,
+                      wire::Answer{.operation_id = outcome.operation_id, .verdict = outcome.verdict});
+  if (outcome.verdict == wire::Verdict::kDone) {
+    report(outcome.completion);
   } else {
     ++commons_.statistics.remote_accesses_refused;
   }
 }
 
-void Target::report(link::PeerId id, const wire::Access& access) {
-  Completion completion{.peer = id, .bytes = access.bytes, .remote_data = access.data};
-  if (access.range_count > 0) completion.tag = access.ranges()[0].key;
-  if (is_atomic(access)) {
-    completion.operation = access.fetches ? Operation::kRemoteFetchingAtomic : Operation::kRemoteAtomic;
-    ++commons_.statistics.remote_atomics;
-  } else if (is_read(access)) {
-    completion.operation = Operation::kRemoteRead;
-    ++commons_.statistics.remote_reads;
-  } else {
-    completion.operation = Operation::kRemoteWrite;
-    ++commons_.statistics.remote_writes;
-  }
+void Target::report(const Completion& completion) {
+  Statistics& statistics = commons_.statistics;
+  ++(completion.operation == Operation::kRemoteRead    ? statistics.remote_reads
+     : completion.operation == Operation::kRemoteWrite ? statistics.remote_writes
+                                                       : statistics.remote_atomics);
   commons_.completions.on_completion(completion);
 }
 

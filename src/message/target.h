@@ -10,7 +10,9 @@
 #include "base/intrusive_list.h"
 #include "base/pool.h"
 #include "message/commons.h"
+#include "message/credit_ledger.h"
 #include "message/keyed_queues.h"
+#include "message/order.h"
 #include "message/region_table.h"
 #include "wire/record_access.h"
 
@@ -19,14 +21,16 @@ namespace spindrift::message {
 // Serves the peers' reads, writes and atomics.
 class Target {
  public:
-  Target(Commons& commons, RegionTable& regions);
+  enum class Progress : std::uint8_t { kRejected, kLacksBytes, kCarriedOut };
+
+  Target(Commons& commons, CreditLedger& credit, Order& order, RegionTable& regions);
   ~Target();
 
   // Whether the header's own values allow this fragment.
   static bool makes_sense(const wire::Access& access, const link::Fragment& fragment);
 
-  // A fragment that makes sense, in its turn if it has a number. False when it contradicts earlier ones.
-  bool on_access(link::PeerId id, const wire::Access& access, const link::Fragment& fragment);
+  // A fragment that makes sense, in its turn if it has a number.
+  Progress on_access(link::PeerId id, const wire::Access& access, const link::Fragment& fragment);
 
   void on_loan_returned(link::Loan& loan, bool delivered);
   void on_peer_failed(link::PeerId id);
@@ -42,7 +46,7 @@ class Target {
   // A write or an atomic that comes, or may have to come again, in several fragments.
   struct Arriving : ListHook<> {
     struct WriteLease final : Lease {
-      void revoke() override { resolved->verdict = wire::Verdict::kBadKey; }
+      void revoke(const Remains& /*remains*/) override { resolved->verdict = wire::Verdict::kBadKey; }
       Resolved* resolved = nullptr;
     };
 
@@ -57,9 +61,9 @@ class Target {
   // A read that is answered straight from the regions, with a loan for each range.
   struct LongRead : ListHook<> {
     struct Part final : link::Loan, Lease {
-      void revoke() override;
+      void revoke(const Remains& remains) override;
       LongRead* read = nullptr;
-      std::unique_ptr<std::byte[]> snapshot;  // of a region that was removed meanwhile
+      Remains snapshot;  // of a region that was removed meanwhile
       iovec snapshot_iov{};
     };
 
@@ -73,15 +77,18 @@ class Target {
 
   Resolved resolve(const wire::Access& access) const;
   Arriving& begin_arriving(link::PeerId id, const wire::Access& access);
-  bool gather(Arriving& arriving, const wire::Access& access, const link::Fragment& fragment);
+  Progress gather(Arriving& arriving, const wire::Access& access, const link::Fragment& fragment);
   void destroy(Arriving& arriving);
 
   void serve_read(link::PeerId id, const wire::Access& access);
   void serve_atomic(link::PeerId id, const wire::Access& access, const std::byte* arguments);
   void answer(link::PeerId id, const wire::Access& access, wire::Verdict verdict);
-  void report(link::PeerId id, const wire::Access& access);
+  void announce(const Outcome& outcome);
+  void report(const Completion& completion);
 
   Commons& commons_;
+  CreditLedger& credit_;
+  Order& order_;
   RegionTable& regions_;
   Pool<Arriving> arriving_pool_;
   Pool<LongRead> read_pool_;

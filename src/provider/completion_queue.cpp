@@ -1,6 +1,8 @@
 #include "provider/completion_queue.h"
 
 #include <sched.h>
+#include <sys/uio.h>
+#include <unistd.h>
 
 #include <cstring>
 
@@ -9,11 +11,29 @@ namespace {
 
 constexpr unsigned kEmptyReadsPerYield = 128;  // longer than a round trip
 
-const char* explain_error(fid_cq* /*queue*/, int status, const void* error_data, char* buffer,
+// MPI libraries meet these in every healthy job, and the status says all that there is to say.
+bool is_routine(message::Status status) {
+  return status == message::Status::kNoMessage || status == message::Status::kCancelled;
+}
+
+const char* explain_error(fid_cq* /*queue*/, int code, const void* error_data, char* buffer,
                           std::size_t size) {
-  const char* text = error_data != nullptr ? static_cast<const char*>(error_data)
-                                           : meaning_of(static_cast<message::Status>(status)).text;
-  return give_text(text, buffer, size);
+  const auto status = static_cast<message::Status>(code);
+  const bool has_text = error_data != nullptr && !is_routine(status);
+  return give_text(has_text ? static_cast<const char*>(error_data) : meaning_of(status).text, buffer, size);
+}
+
+// Some callers leave err_data and its size unset. So a buffer counts as offered only if its size is
+// plausible, and the kernel does the copy, which then cannot fault.
+bool copy_to_caller(std::string text, fi_cq_err_entry& error) {
+  constexpr std::size_t kPlausibleBytes = 64 * kKiB;
+  if (error.err_data_size == 0 || error.err_data_size > kPlausibleBytes) return false;
+  text.resize(std::min(text.size(), error.err_data_size - 1));
+  const iovec from{text.data(), text.size() + 1};
+  const iovec to{error.err_data, from.iov_len};
+  if (process_vm_writev(getpid(), &from, 1, &to, 1, 0) != static_cast<ssize_t>(to.iov_len)) return false;
+  error.err_data_size = to.iov_len;
+  return true;
 }
 
 }  // namespace
@@ -101,7 +121,10 @@ template <typename Format>
   }
   gave_entries_ = taken > 0;
   if (taken > 0) return static_cast<ssize_t>(taken);
-  if (entries_.empty()) return -FI_EAGAIN;
+  if (entries_.empty()) {
+    if (entries_.capacity() / 4 > capacity_) entries_ = {};  // it grew for a flood
+    return -FI_EAGAIN;
+  }
   return entries_.front().failed ? -FI_EAVAIL : 0;
 }
 
@@ -115,22 +138,31 @@ ssize_t CompletionQueue::read_failure(fi_cq_err_entry* error, std::uint64_t /*fl
   const std::lock_guard lock(engine());
   if (entries_.empty() || !entries_.front().failed) return -FI_EAGAIN;
   const Failure& failure = failures_.front();
-  // Every fruitless MPI_Iprobe comes here.
-  const bool routine = failure.status == message::Status::kNoMessage;
-  if (!routine) give_text(describe(failure).c_str(), failure_text_.data(), failure_text_.size());
-
   std::memcpy(error, &entries_.front().fields, sizeof(fi_cq_tagged_entry));
   error->olen = failure.overflow_bytes;
   error->err = meaning_of(failure.status).error;
   error->prov_errno = static_cast<int>(failure.status);
-  // Some callers leave err_data and its size unset, so a buffer that they seem to offer is never written.
-  error->err_data = routine ? nullptr : failure_text_.data();
-  if (!is_before_api_1_5(domain().api_version())) {
-    error->err_data_size = routine ? 0 : std::strlen(failure_text_.data()) + 1;
-  }
+  give_error_data(failure, *error);
   entries_.pop_front();
   failures_.pop_front();
   return 1;
+}
+
+void CompletionQueue::give_error_data(const Failure& failure, fi_cq_err_entry& error) {
+  const bool has_size = !is_before_api_1_5(domain().api_version());
+  // A caller that uses one entry again offers us our own buffer.
+  const bool offers = has_size && error.err_data_size > 0 && error.err_data != failure_text_.data();
+  std::size_t bytes = 0;
+  if (is_routine(failure.status)) {
+    if (!offers) error.err_data = nullptr;
+  } else {
+    const std::string text = describe(failure);
+    if (offers && copy_to_caller(text, error)) return;
+    give_text(text.c_str(), failure_text_.data(), failure_text_.size());
+    error.err_data = failure_text_.data();
+    bytes = std::strlen(failure_text_.data()) + 1;
+  }
+  if (has_size) error.err_data_size = bytes;
 }
 
 int CompletionQueue::interrupt() {

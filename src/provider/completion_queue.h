@@ -27,6 +27,8 @@ class CompletionQueue : public fid_cq, public Waitable {
   // These need the lock held.
   Ports& ports() { return bound_ports_; }
   bool full() const { return entries_.size() >= capacity_; }
+  // A ring that doubles holds the old slots and the new at once.
+  std::size_t unread_bytes() const { return 3 * entries_.size() * sizeof(Entry); }
   // `fill` writes the fields in place: a copy would stall on the narrower stores that had just made it.
   template <typename Fill>
   void push(fi_addr_t source, const Fill& fill) {
@@ -58,6 +60,7 @@ class CompletionQueue : public fid_cq, public Waitable {
   template <typename Format>
   ssize_t take(void* buffer, std::size_t count, fi_addr_t* sources);
   ssize_t read_failure(fi_cq_err_entry* error, std::uint64_t flags);
+  void give_error_data(const Failure& failure, fi_cq_err_entry& error);
   int interrupt();
 
   Ports bound_ports_;

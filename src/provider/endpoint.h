@@ -149,6 +149,8 @@ inline ssize_t Endpoint::after_post(message::PostResult result) {
   port_->flush();
   if (result == message::PostResult::kPosted) return 0;
   if (result == message::PostResult::kNotClaimed) return -FI_EINVAL;
+  if (result == message::PostResult::kPeerTimedOut) return -FI_ETIMEDOUT;
+  if (result == message::PostResult::kPeerGone) return -FI_ECONNRESET;
   port_->poll(false);
   return -FI_EAGAIN;
 }

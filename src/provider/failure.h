@@ -43,6 +43,8 @@ constexpr StatusMeaning meaning_of(message::Status status) {
       return {FI_EACCES, "the range is outside the peer's memory region"};
     case kNoAccess:
       return {FI_EACCES, "the peer's memory region does not allow this access"};
+    case kMessagesLost:
+      return {FI_ECONNABORTED, "a peer could not reach us for its timeout, and dropped its messages"};
   }
   return {FI_EOTHER, "unknown error"};
 }

@@ -11,6 +11,9 @@ int MemoryRegion::open(Domain& owner, const fi_mr_attr* attributes, std::uint64_
   if ((flags & ~FI_RMA_EVENT) != 0) return refuse(-FI_EBADFLAGS, "fi_mr_reg: unsupported flags");
   if (attributes->iov_count > link::kMaxIovs) return refuse(-FI_EINVAL, "fi_mr_reg: over mr_iov_limit");
   if (attributes->offset != 0) return refuse(-FI_EINVAL, "fi_mr_reg: the offset is reserved, and must be 0");
+  // Older callers' attributes end before this field.
+  if (FI_VERSION_GE(owner.api_version(), FI_VERSION(1, 10)) && attributes->iface != FI_HMEM_SYSTEM)
+    return refuse(-FI_ENOSYS, "fi_mr_regattr: only host memory (FI_HMEM_SYSTEM) can be registered");
   if (!owner.chooses_keys() && attributes->requested_key == FI_KEY_NOTAVAIL) return -FI_EKEYREJECTED;
   auto region = std::make_unique<MemoryRegion>(owner, attributes->context);
   if (!region->publish(*attributes)) return refuse(-FI_ENOKEY, "fi_mr_reg: the key is in use");

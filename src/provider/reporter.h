@@ -43,6 +43,7 @@ class Reporter final : public message::CompletionSink {
   const Side& receive() const { return receive_; }
 
   void on_completion(const message::Completion& completion) override;
+  std::size_t unread_bytes() const override { return receive_.queue ? receive_.queue->unread_bytes() : 0; }
 
  private:
   void count(std::uint64_t flags, bool succeeded);

@@ -42,7 +42,10 @@ class Waitable : public Resource {
     if (timeout_ms == 0) return;
     while (!done()) {
       engine_.hand_over();
-      if (!signal_.sleep(lock, until_ns)) return;
+      engine_.note_sleeper(1);
+      const bool woken = signal_.sleep(lock, until_ns);
+      engine_.note_sleeper(-1);
+      if (!woken) return;
     }
   }
 
@@ -55,6 +58,7 @@ class Waitable : public Resource {
     drive(false);
     if (ready()) return -FI_EAGAIN;
     signal_.rearm();
+    engine_.note_sleep_outside();
     engine_.hand_over();
     return 0;
   }

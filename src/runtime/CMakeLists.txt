@@ -11,6 +11,7 @@ spindrift_layer(runtime
     network.cpp
     network_bypass.cpp
     network_sockets.cpp
+    pool_memory.cpp
     router.cpp
     settings.cpp
     settings_table.cpp

@@ -25,7 +25,8 @@ constexpr int kUntimedPolls = 15;
 constexpr Nanos kSpinningNs = 4 * kMicrosecond;  // at most, for that many
 constexpr Nanos kShmServiceIntervalNs = 100 * kMicrosecond;
 
-constexpr Nanos kMaxLingerNs = 10 * kSecond;
+constexpr Nanos kWaitingSendersIntervalNs = kMillisecond;
+constexpr Nanos kSilentLingerNs = 10 * kSecond;
 constexpr Nanos kGoodbyeLingerNs = 3 * kMillisecond;  // to answer a peer that missed our last ACK
 
 }  // namespace
@@ -66,6 +67,7 @@ Result<std::unique_ptr<Endpoint>> Endpoint::open(Engine& engine, const Settings&
   self.expect_polls(sockets->receiver->fd());
   self.interface_name_ = io::names_of(interfaces);
   self.huge_pages_ = std::move(huge_pages);
+  if (!self.huge_pages_) memory = &self.heap_;
   const message::Config config{
       .eager_bytes = settings.eager_bytes, .unexpected_bytes = settings.unexpected_bytes, .memory = memory};
   self.messenger_ = std::make_unique<message::Messenger>(config, self.router_, regions,
@@ -163,6 +165,10 @@ void Endpoint::flush() {
 void Endpoint::poll(bool caller_has_work) {
   transport::Transport& transport = network_->transport();
   transport.end_runs();
+  engine_.note_application_awake();
+  if (messenger_->senders_wait()) [[unlikely]] {
+    messenger_->on_application_poll(io::now());
+  }
   if (caller_has_work && ++polls_skipped_ < kMaxPollsSkipped) {
     network_->transmit();
     return;
@@ -222,6 +228,7 @@ bool Endpoint::poll_local() {
     poll_local();
   }
   departures_.poll(now);
+  heap_.poll(now);
 }
 
 void Endpoint::poll_everything() {
@@ -233,6 +240,10 @@ void Endpoint::poll_everything() {
 Nanos Endpoint::serve(std::vector<pollfd>& waits) {
   transport::Transport& transport = network_->transport();
   transport.end_runs();
+  const auto relieves_senders = [&] {
+    return messenger_->senders_wait() && (completions_ == nullptr || engine_.application_sleeps());
+  };
+  if (relieves_senders()) messenger_->on_application_poll(io::now());
   poll_everything();
   network_->add_waits(waits);
   if (shm_) {
@@ -241,18 +252,21 @@ Nanos Endpoint::serve(std::vector<pollfd>& waits) {
     if (!shm_asleep_) return 0;
   }
   if (transport.holds_messages() || router_.self().has_work()) return 0;
-  return std::min(network_->next_due_at(), departures_.deadline());
+  return std::min({network_->next_due_at(), departures_.deadline(), heap_.deadline(),
+                   relieves_senders() ? io::now() + kWaitingSendersIntervalNs : kNever});
 }
 
 bool Endpoint::delivered_all() const {
   return network_->transport().drained() && (!shm_ || shm_->drained()) && !messenger_->owes_data();
 }
 
+// It ends without a limit of its own, since a peer that stops answering fails.
 void Endpoint::linger() {
-  const Nanos limit_ns = std::min(settings_.peer_timeout_ns, kMaxLingerNs);
-  if (!gave_up_ && !serve_until(io::now() + limit_ns, &Endpoint::delivered_all)) {
-    warn(fmt::format("closing {} with messages that their receivers have not taken in {} s",
-                     to_string(address().locators[0]), static_cast<double>(limit_ns) / kSecond));
+  messenger_->begin_closing();
+  if (!gave_up_ && !serve_until(io::now() + kSilentLingerNs, &Endpoint::delivered_all)) {
+    warn(fmt::format("closing {} waits for peers to take messages whose sends have completed",
+                     to_string(address().locators[0])));
+    serve_until(kNever, &Endpoint::delivered_all);
   }
   network_->transport().say_goodbye(delivered_all());
   while (network_->transport().wants_to_transmit()) network_->transmit();
@@ -277,7 +291,9 @@ void Endpoint::announce_failure(link::PeerId peer, link::PeerFailure failure) {
     departures_.note_closing(peer, io::now() + settings_.peer_timeout_ns);
   }
   const std::string name = to_string(peer_address(peer).locators[0]);
-  if (failure == link::PeerFailure::kTimedOut) {
+  if (failure == link::PeerFailure::kGaveUp) {
+    warn(fmt::format("the peer at {} could not reach us and has given up: messages from it are lost", name));
+  } else if (failure == link::PeerFailure::kTimedOut) {
     (departures_.awaits_death_of(peer) ? inform : warn)(
         fmt::format("giving up on the peer at {}: no answer for {} s (FI_SPINDRIFT_PEER_TIMEOUT)", name,
                     static_cast<double>(settings_.peer_timeout_ns) / kSecond));

@@ -11,6 +11,7 @@
 #include "runtime/live_counters.h"
 #include "runtime/network.h"
 #include "runtime/peer_survey.h"
+#include "runtime/pool_memory.h"
 #include "runtime/router.h"
 #include "runtime/settings.h"
 #include "shm/carrier.h"
@@ -80,12 +81,16 @@ class Endpoint final : Client, message::CompletionSink, Departures::Layers {
   bool forget(link::PeerId peer) override;
   Nanos serve(std::vector<pollfd>& waits) override;
   void on_completion(const message::Completion& completion) override;
+  std::size_t unread_bytes() const override {
+    return completions_ == nullptr ? 0 : completions_->unread_bytes();
+  }
 
   Engine& engine_;
   Settings settings_;
   std::string interface_name_;
   message::CompletionSink* completions_;  // null once closing
   std::unique_ptr<HugePageMemory> huge_pages_;
+  PoolMemory heap_;
   link::PeerDirectory directory_;
   std::function<bool(const Address&)> is_listed_;
   Departures departures_{*this};

@@ -30,6 +30,13 @@ class Engine {
   // With the lock held: the caller is about to sleep, so the helper takes over now.
   void hand_over();
 
+  // With the lock held. A thread that sleeps in our calls says when it wakes. One that sleeps on a
+  // descriptor is taken to do so until the next poll.
+  void note_sleeper(int change) { sleepers_ += change; }
+  void note_sleep_outside() { sleeps_outside_ = true; }
+  void note_application_awake() { sleeps_outside_ = false; }
+  bool application_sleeps() const { return sleepers_ > 0 || sleeps_outside_; }
+
   // With the lock held.
   Result<> attach(Client& client);
   void detach(Client& client);
@@ -45,6 +52,8 @@ class Engine {
   FileDescriptor doorbell_;
   pid_t owner_;
   std::vector<Client*> clients_;
+  int sleepers_ = 0;
+  bool sleeps_outside_ = false;
   bool stopping_ = false;
   std::unique_ptr<std::thread> helper_;
 };

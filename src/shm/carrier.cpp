@@ -109,6 +109,11 @@ bool Carrier::has_room(link::PeerId peer) const {
   return network == nullptr || network->has_room(peer);
 }
 
+std::uint64_t Carrier::round_trip_room_bytes(link::PeerId peer) const {
+  const link::Carrier* network = context_.counters.diverted_peers > 0 ? diversion(peer) : nullptr;
+  return network == nullptr ? 0 : network->round_trip_room_bytes(peer);
+}
+
 bool Carrier::prefers_copy(link::PeerId peer) const {
   const link::Carrier* network = context_.counters.diverted_peers > 0 ? diversion(peer) : nullptr;
   return network != nullptr && network->prefers_copy(peer);

@@ -43,6 +43,7 @@ class Carrier final : public link::Carrier, private Switchboard::Listener {
   void moved(link::PeerId peer, link::Loan& loan) override;
   void watch(link::PeerId peer) override;
   bool has_room(link::PeerId peer) const override;
+  std::uint64_t round_trip_room_bytes(link::PeerId peer) const override;
   bool prefers_copy(link::PeerId peer) const override;
 
   // Delivers, returns loans, reports failures and writes what waits. True when it did any of that.

@@ -27,6 +27,7 @@ enum class RecordType : std::uint8_t {
   kRead = 10,
   kAtomic = 11,
   kReply = 12,
+  kCreditRequest = 13,
 };
 
 inline RecordType record_type(ByteView header) {
@@ -37,13 +38,17 @@ inline RecordType record_type(ByteView header) {
 inline constexpr std::uint32_t kFirstRecordNumber = 0xffff'ff00;
 inline constexpr std::uint32_t kCreditOrigin = 0xfff0'0000;
 
-inline constexpr std::uint32_t kBaseCreditBytes = 128 * kKiB;
+// Every sender starts with this, so it is small: one inject of the largest size.
+inline constexpr std::uint32_t kBaseCreditBytes = 9 * kKiB;
 inline constexpr std::uint32_t kMaxFirstPartBytes = 4 * kMiB;
-inline constexpr std::uint32_t kCreditFreeBytes = 64;
+// What keeping an envelope or a remote completion takes, with room for a first part of kTinyBytes.
+inline constexpr std::uint32_t kEnvelopeCostBytes = 512;
+inline constexpr std::uint32_t kTinyBytes = 64;
 
-// What a first part, of at most kMaxFirstPartBytes, takes from its sender's credit.
-constexpr std::uint32_t credit_cost(std::uint64_t bytes) {
-  return bytes <= kCreditFreeBytes ? 0 : std::bit_ceil(static_cast<std::uint32_t>(bytes));
+// What a message with this first part, of at most kMaxFirstPartBytes, takes from its sender's credit.
+constexpr std::uint32_t credit_cost(std::uint64_t first_bytes) {
+  return kEnvelopeCostBytes +
+         (first_bytes <= kTinyBytes ? 0 : std::bit_ceil(static_cast<std::uint32_t>(first_bytes)));
 }
 
 // Headers of a fixed length.
@@ -72,6 +77,14 @@ struct [[gnu::packed]] Credit {
   std::uint32_t limit = 0;  // cumulative, from kCreditOrigin
 };
 static_assert(sizeof(Credit) == 6);
+
+// Says that the sender's next operation waits for this limit.
+struct [[gnu::packed]] CreditRequest {
+  RecordType type = RecordType::kCreditRequest;
+  std::uint8_t flags = 0;
+  std::uint32_t limit = 0;
+};
+static_assert(sizeof(CreditRequest) == 6);
 
 enum class Verdict : std::uint8_t { kDone = 0, kBadKey = 1, kOutOfRange = 2, kNoAccess = 3 };
 

@@ -41,6 +41,7 @@ ByteView encode(const Access& access, AccessBuffer& buffer) {
                                          access.part << kAccessPartShift));
   if (access.numbered()) writer.write(access.number);
   writer.write(access.operation_id);
+  if (access.updates()) writer.write(access.update_number);
   if (access.type == RecordType::kAtomic) {
     writer.write(access.atomic_type);
     writer.write(access.atomic_op);
@@ -60,6 +61,7 @@ bool decode(ByteView header, Access& access) {
   access.part = static_cast<std::uint8_t>((flags & kAccessPartMask) >> kAccessPartShift);
   if (access.numbered()) access.number = reader.read<std::uint32_t>();
   access.operation_id = reader.read<std::uint32_t>();
+  if (access.updates()) access.update_number = reader.read<std::uint16_t>();
   if (access.type == RecordType::kAtomic) {
     access.atomic_type = reader.read<std::uint8_t>();
     access.atomic_op = reader.read<std::uint8_t>();

@@ -21,7 +21,7 @@ struct Envelope {
     kHasCqData = 2,
     kAnswerWhenProcessed = 4,  // whole in a receive's buffer, or stored for one
     kAnswerWhenReceived = 8,
-    kShortOfCredit = 16,
+    kShortOfCredit = 16,  // with more credit, the first part would have been longer
   };
   static constexpr std::uint8_t kShortFlags = kTagged | kHasCqData;
   static constexpr std::uint8_t kAnswerFlags = kAnswerWhenProcessed | kAnswerWhenReceived;

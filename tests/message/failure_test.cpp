@@ -29,11 +29,22 @@ TEST_F(Failure, EndsEveryOutgoingOperationAndThosePostedLater) {
       EXPECT_EQ(posted->completion().peer, bob.id());
     }
   }
+  EXPECT_EQ(alice.messenger.send({{.peer = bob.id(), .inject = true}}), PostResult::kPeerTimedOut);
   EXPECT_FALSE(alice.messenger.owes_data());
   const Posted& received = carol.receive(kMiB);
   network.settle();
   EXPECT_TRUE(received.holds(kMiB, 2));
   EXPECT_EQ(to_carol.status(), Status::kOk);
+}
+
+TEST_F(Failure, PeerThatDroppedMessagesFailsAReceiveThatMayHaveBeenForThem) {
+  const Posted& waiting = bob.receive(8);
+  network.fail(bob.id(), alice.id(), PeerFailure::kGaveUp);
+  EXPECT_EQ(waiting.status(), Status::kMessagesLost);
+
+  network.fail(carol.id(), alice.id(), PeerFailure::kGaveUp);
+  EXPECT_EQ(carol.receive(8).status(), Status::kMessagesLost);
+  EXPECT_FALSE(carol.receive(8).done());
 }
 
 TEST_F(Failure, EndsHalfDoneAndDirectedReceivesButNotWildcards) {

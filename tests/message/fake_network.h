@@ -48,11 +48,13 @@ class FakeNetwork {
     void lend(link::PeerId peer, link::Loan& loan) override;
     void moved(link::PeerId /*peer*/, link::Loan& /*loan*/) override { ++moved_loans; }
     bool has_room(link::PeerId /*peer*/) const override { return room; }
+    std::uint64_t round_trip_room_bytes(link::PeerId /*peer*/) const override { return round_trip_bytes; }
     link::Carrier& carrier_for(link::PeerId /*peer*/) override { return *this; }
     link::PeerId id() const { return id_; }
 
     link::Sink* sink = nullptr;
     bool room = true;
+    std::uint64_t round_trip_bytes = 0;
     std::size_t moved_loans = 0;
     std::vector<link::PeerId> failed_peers;
 

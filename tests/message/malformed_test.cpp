@@ -63,7 +63,7 @@ TEST_F(Malformed, UnknownTypesFlagsAndLengthsAreRejected) {
     changed = header;
     changed[1] |= std::byte{0x80};
     EXPECT_FALSE(bob_accepts(changed));
-    for (const int type : {0, 13, 255}) {
+    for (const int type : {0, 14, 255}) {
       changed = header;
       changed[0] = static_cast<std::byte>(type);
       EXPECT_FALSE(bob_accepts(changed));

@@ -183,6 +183,12 @@ message::RegionSpec open_region(std::uint64_t key, std::uint64_t base_address) {
   return {.key = key, .base_address = base_address, .remote_read = true, .remote_write = true};
 }
 
+void give_credit(FakeNetwork& network, Node& receiver, const Node& sender) {
+  const wire::CreditRequest request{.limit = wire::kCreditOrigin + 256 * kKiB};
+  EXPECT_TRUE(receiver.messenger.on_fragment(sender.id(), {.header = wire::bytes_of(request)}));
+  network.settle();
+}
+
 FakeNetwork::Filter records_of(wire::RecordType type) {
   return [type](const FakeNetwork::Event& event) { return event.type() == type; };
 }

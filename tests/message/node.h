@@ -87,6 +87,7 @@ class Node final : message::CompletionSink {
 
  private:
   void on_completion(const Completion& completion) override;
+  std::size_t unread_bytes() const override { return remote_completions.size() * sizeof(Completion); }
 
   std::deque<Posted> posted_;
 };
@@ -95,6 +96,9 @@ message::SendRequest with_tag(std::uint64_t tag, CompletionLevel level = Complet
 message::ReceiveRequest for_tag(std::uint64_t tag, link::PeerId peer = link::kAnyPeer,
                                 Mode mode = Mode::kReceive);
 message::RegionSpec open_region(std::uint64_t key, std::uint64_t base_address = 0);
+
+// As if the sender had been short of credit before.
+void give_credit(FakeNetwork& network, Node& receiver, const Node& sender);
 
 FakeNetwork::Filter records_of(wire::RecordType type);
 bool is_loan_return(const FakeNetwork::Event& event);

@@ -30,7 +30,8 @@ class MatchingTrial {
         if (random_.chance(0.3)) post(random_request());
         for (std::uint32_t steps = random_.below(8); steps > 0; --steps) network_.step();
       }
-      network_.settle();
+      for (network_.settle(); receiver_.messenger.senders_wait(); network_.settle())
+        receiver_.messenger.on_application_poll(now_ += kMillisecond);
     }
     while (!unexpected_.empty()) post({.tagged = unexpected_.front().tagged, .ignore = UINT64_MAX});
     network_.settle();
@@ -142,6 +143,7 @@ class MatchingTrial {
   FakeNetwork network_;
   Node receiver_;
   std::deque<Node> senders_;
+  Nanos now_ = 0;
   std::uint64_t sequence_ = 0;
   std::list<Wish> posted_;
   std::list<Message> unexpected_;

@@ -1,3 +1,5 @@
+#include <set>
+
 #include "message/node.h"
 
 namespace spindrift::test {
@@ -163,6 +165,37 @@ TEST_F(Rma, RemovalLetsAReadFinishFromACopy) {
   EXPECT_EQ(bob.port.moved_loans, 2U);
   network.settle();
   EXPECT_TRUE(read.holds(100'000, 1));
+}
+
+TEST_F(Rma, RemovalCopiesEachByteOnceForAllReads) {
+  Bytes& region = bob.expose(open_region(1), 100'000);
+  const Posted& whole = alice.read(bob, {{1, 0, 100'000}});
+  const Posted& start = carol.read(bob, {{1, 0, 30'000}});
+  alice.read(bob, {{1, 20'000, 50'000}});
+  network.settle(records_of(wire::RecordType::kReply));
+  bob.regions.remove(1);
+  fill_pattern(region, 6);
+  std::set<const std::byte*> starts;
+  for (const FakeNetwork::Event& event : network.pending())
+    event.loan->payload.for_each_piece([&](ByteSpan piece) { starts.insert(piece.data()); });
+  ASSERT_EQ(starts.size(), 2U);
+  EXPECT_EQ(*starts.rbegin() - *starts.begin(), 20'000);
+  network.settle();
+  EXPECT_TRUE(whole.holds(100'000, 1));
+  EXPECT_TRUE(start.holds(30'000, 1));
+}
+
+TEST_F(Rma, WritesAreReportedInPostingOrderWhateverTheirLength) {
+  bob.expose(open_region(1), 2 * kMiB);
+  const std::array<std::uint64_t, 4> lengths = {kMiB, 8, 20'000, 8};
+  for (std::uint64_t index = 0; index < lengths.size(); ++index)
+    alice.write(bob, {{1, 0, lengths[index]}}, index, {{.remote_data = index}});
+  network.settle([](const FakeNetwork::Event& event) { return event.offset > 100'000; });
+  EXPECT_TRUE(bob.remote_completions.empty());
+  network.settle();
+  ASSERT_EQ(bob.remote_completions.size(), lengths.size());
+  for (std::uint64_t index = 0; index < lengths.size(); ++index)
+    EXPECT_EQ(bob.remote_completions[index].remote_data, index);
 }
 
 TEST_F(Rma, RegionsOutliveAMessengerThatEndsInMidTransfer) {

@@ -63,6 +63,7 @@ TEST_F(Send, NeedsNoIovecsAndNoOtherEndpoint) {
 }
 
 TEST_F(Send, SmallMessagesCompleteInTheCallWithSmallHeaders) {
+  give_credit(network, bob, alice);
   EXPECT_TRUE(alice.send(bob, 8, 1, with_tag(1)).done());
   EXPECT_EQ(network.pending().back().header.size(), 14U);
   EXPECT_TRUE(alice.send(bob, 16 * kKiB, 2).done());
@@ -148,6 +149,7 @@ TEST_F(Send, TruncationFillsTheBufferAndReportsTheRest) {
 }
 
 TEST_F(Send, GrantNamesOnlyTheBytesThatFit) {
+  give_credit(network, bob, alice);
   bob.receive(60 * kKiB + 100);
   alice.send(bob, kMiB, 1);
   network.settle(records_of(wire::RecordType::kBulk));

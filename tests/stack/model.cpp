@@ -65,6 +65,7 @@ void Model::on_failure(Life& life, Life& peer, link::PeerFailure failure) {
   if (note_) note_("life " + std::to_string(life.number) + " gives up on " + std::to_string(peer.number));
   require(failure == link::PeerFailure::kClosed ? peer.closed : !in_touch(life, peer),
           "a peer that is alive and within reach is not given up");
+  life.saw_a_failure = true;
   require(failures_.emplace(life.number, peer.number).second, "a peer fails once");
 }
 
@@ -231,11 +232,7 @@ void Model::check_receive(Op& op, const message::Completion& completion, Life* p
 void Model::promise_completed_sends(const Life& life) {
   for (const auto& [pair, channel] : open_channels_) {
     if (pair.first != life.number || !in_touch(life, lives_[pair.second])) continue;
-    // What follows an unfinished operation may wait for its turn in vain.
-    for (const std::size_t id : channel->operations) {
-      if (!operations_[id].succeeded()) break;
-      operations_[id].promised = true;
-    }
+    for (const std::size_t id : channel->operations) operations_[id].promised |= operations_[id].succeeded();
   }
 }
 

@@ -28,8 +28,11 @@ struct Life {
   std::uint64_t counter = 0;  // that all its peers add one to
   std::uint64_t counted = 0;
   std::set<std::uint64_t> counts_fetched;
+  bool saw_a_failure = false;
 
   bool alive() const { return endpoint != nullptr; }
+  // Of additions that were made, behind a write that never ended.
+  bool may_hold_reports() const { return saw_a_failure || !alive(); }
 };
 
 // The applications: posts random operations, and knows what may come of each.
@@ -93,7 +96,7 @@ class Model {
   // All that one life posts to another, until it forgets it.
   struct Channel {
     std::vector<std::size_t> operations;
-    std::size_t last_executed = 0;  // of the ordered accesses
+    std::array<std::size_t, 2> last_executed{};  // of the short accesses that do not fetch, and that do
     std::uint64_t lane_key = 0;
     Bytes lane;      // at the target
     Bytes expected;  // what it holds once all have been carried out
@@ -108,6 +111,7 @@ class Model {
     std::size_t bytes = 0;
     message::CompletionLevel level = message::CompletionLevel::kBufferReusable;
     bool fence = false;
+    bool fetches = false;
     bool has_data = true;
     bool tagged = false;
     std::uint64_t tag = 0;

@@ -64,6 +64,7 @@ void Model::access(Life& from, Life& to, Kind kind, std::size_t bytes) {
   if (!reads) op.source = copy_of(content_of(op.id, bytes));
   if (kind == Kind::kCount) ByteWriter(op.source).write(std::uint64_t{1});
   if (reads || kind == Kind::kSwap || (atomic && random_.chance(0.7))) op.result = scribbles(bytes);
+  op.fetches = !op.result.empty() || reads;
   Bytes compare;
   if (kind == Kind::kSwap) {
     compare = copy_of(ByteView(op.channel->expected).subspan(offset, bytes));
@@ -124,14 +125,16 @@ void Model::check_execution(Life& life, const message::Completion& completion, L
     ByteWriter(op.region).append(scribbles(op.bytes));
   }
   if (!is_long(op.kind)) {
-    require(std::exchange(op.channel->last_executed, id) < id, "short accesses are carried out in order", id);
+    // The report of one that fetches nothing may be held back. What they all do to memory is checked apart.
+    require(std::exchange(op.channel->last_executed[op.fetches], id) < id,
+            "short accesses are reported in order", id);
   }
-  if (!op.fence) return;
+  if (!op.fence && op.kind != Kind::kWrite && op.kind != Kind::kLongWrite) return;
   for (const std::size_t earlier_id : op.channel->operations) {
     const Op& earlier = operations_[earlier_id];
     require(
         earlier_id >= id || earlier.kind != Kind::kLongWrite || earlier.executed || earlier.region_removed,
-        "a fence waits for earlier writes", id);
+        "writes and fenced accesses are reported after earlier writes", id);
   }
 }
 
@@ -149,14 +152,15 @@ void Model::check_access(Op& op) {
     require(same_bytes(op.result, op.expected), "an access fetches what the earlier ones left", op.id);
   } else if (!op.result.empty()) {
     const std::uint64_t count = word_at(op.result, 0);
-    require(count < op.peer->counted && op.peer->counts_fetched.insert(count).second,
+    require(count < op.peer->counter && op.peer->counts_fetched.insert(count).second,
             "each count is fetched once", op.id);
   }
 }
 
 void Model::check_memory() {
   for (const Life& life : lives_)
-    require(life.counter == life.counted, "a counter has had each addition once");
+    require(life.counter == life.counted || (life.counter > life.counted && life.may_hold_reports()),
+            "a counter has had each addition once");
   for (const Channel& channel : channels_) {
     const bool all_executed = std::ranges::all_of(channel.operations, [&](std::size_t id) {
       const Op& op = operations_[id];

@@ -27,6 +27,7 @@ enum class Trouble : std::uint8_t {
   kClose,
   kReplay,
   kRemoval,
+  kComputing,  // an application makes no call, while a peer floods it
   kIdle,
   kKinds,
 };
@@ -149,14 +150,22 @@ class Simulation {
 
   bool wait_until(const std::function<bool()>& done, Nanos limit_ns) {
     const auto poll = [&] {
-      for (Life* life : running_) life->endpoint->poll_departures();
+      for (Life* life : running_) {
+        if (life->endpoint->poll()) fabric_.flush(life->host);
+      }
       return !model_.violation().empty() || done();
     };
     // The fabric knows the transports' timers alone. One that is set meanwhile lasts a whole timeout.
     for (const Nanos end = fabric_.now() + limit_ns;;) {
       Nanos stop = std::min(end, fabric_.now() + kTimeoutNs);
-      for (Life* life : running_) stop = std::min(stop, life->endpoint->departures_due_at());
-      if (fabric_.run_until(poll, std::max<Nanos>(stop - fabric_.now(), 0)) || poll()) return true;
+      const auto due_at = [&] {
+        Nanos earliest = kNever;
+        for (Life* life : running_) earliest = std::min(earliest, life->endpoint->due_at());
+        return earliest;
+      };
+      stop = std::min(stop, due_at());
+      fabric_.run_until([&] { return poll() || due_at() < stop; }, std::max<Nanos>(stop - fabric_.now(), 0));
+      if (poll()) return true;
       if (fabric_.now() >= end) return false;
     }
   }
@@ -167,7 +176,7 @@ class Simulation {
   void work() {
     Life& life = some_life();
     Life& peer = some_peer(life);
-    if (paused(life)) return;
+    if (paused(life) || life.endpoint->computes()) return;
     const std::size_t choice = below(200);
     if (choice < 70) {
       model_.send(life, peer, some_size(18));
@@ -192,7 +201,8 @@ class Simulation {
     for (int count = heavy ? 80 : 320; count > 0; --count) {
       if (heavy || random_.chance(0.5)) {
         model_.send(life, peer, heavy ? 8 * kKiB + 1 : some_size(7));
-        if (peer.alive() && !paused(peer)) model_.receive(peer, nullptr, heavy ? 9 * kKiB : 100);
+        if (peer.alive() && !paused(peer) && !peer.endpoint->computes())
+          model_.receive(peer, nullptr, heavy ? 9 * kKiB : 100);
       } else {
         model_.access(life, peer, static_cast<Model::Kind>(2 + below(5)), some_size(6));
       }
@@ -252,13 +262,28 @@ class Simulation {
 
   void close(Life& life) {
     if (paused(life)) return;
-    const bool delivered = wait_until([&] { return life.endpoint->delivered_all(); }, 20 * kMillisecond);
+    // An impatient one is like fi_shutdown. A patient one is still not for ever: a fence may wait for a
+    // receive.
+    const bool delivered =
+        wait_until([&] { return life.endpoint->delivered_all(); }, pick({20 * kMillisecond, 2 * kTimeoutNs}));
+    tally_["closes that delivered all"] += delivered ? 1 : 0;
     if (delivered) model_.promise_completed_sends(life);
     life.closed = true;
     fabric_.host(life.host).transport.say_goodbye(delivered);
     fabric_.flush(life.host);
     wait(some_time(22));
     start(life.host);
+  }
+
+  void compute(Life& life, Life& peer) {
+    life.endpoint->compute_until(fabric_.now() + pick({kMillisecond, kSecond, kTimeoutNs + kSecond}));
+    if (!peer.alive() || paused(peer) || peer.endpoint->computes()) return;
+    const std::size_t bytes = pick<std::size_t>({0, 8, 3000});
+    for (std::size_t count = some_size(9); count > 0; --count) model_.send(peer, life, bytes);
+    fabric_.flush(peer.host);
+    wait(some_time(26));
+    model_.require(life.endpoint->excess_bytes() == 0, "a computing receiver stays within its budget");
+    tally_["floods that filled a budget"] += life.endpoint->messenger().senders_wait() ? 1 : 0;
   }
 
   void replay() {
@@ -299,6 +324,8 @@ class Simulation {
         return start(life.host);
       case Trouble::kClose:
         return close(life);
+      case Trouble::kComputing:
+        return compute(life, peer);
       case Trouble::kReplay:
         return replay();
       case Trouble::kRemoval:
@@ -317,6 +344,9 @@ class Simulation {
     VirtualFabric::Faults& faults = fabric_.faults();
     faults.duplication = faults.reordering = faults.pausing = faults.corruption = 0;
     fabric_.set_loss(0);
+    wait_until(
+        [&] { return std::ranges::none_of(running_, [](Life* life) { return life->endpoint->computes(); }); },
+        2 * kTimeoutNs);
     model_.receive_the_rest();
     const auto for_all = [&](const auto& holds) { return std::ranges::all_of(running_, holds); };
     const auto finishes = [&](const char* promise) {

@@ -30,14 +30,24 @@ class VirtualEndpoint final : public link::Sink, message::CompletionSink, runtim
   void remove(const Address& peer);
   bool remembers(const Address& peer) const { return host_->directory.find(peer) != link::kAnyPeer; }
 
+  // The application polls all the time, unless it is computing.
+  void compute_until(Nanos end);
+  bool computes() const { return fabric_.now() < computes_until_; }
+  // True when it gave senders credit, which has to be flushed.
+  bool poll();
   void poll_departures() { departures_.poll(fabric_.now()); }
-  Nanos departures_due_at() const { return departures_.deadline(); }
+  Nanos due_at() const;
+
+  // How far what it holds for the application has grown past the budget while that computes.
+  std::uint64_t excess_bytes() const;
+
   bool delivered_all() const { return host_->transport.drained() && !messenger_->owes_data(); }
 
   message::Messenger& messenger() { return *messenger_; }
   message::RegionTable& regions() { return regions_; }
 
  private:
+  std::uint64_t peak_bytes() const;
   std::uint64_t incarnation_of(link::PeerId peer) const;
 
   bool on_fragment(link::PeerId peer, const link::Fragment& fragment) override {
@@ -64,6 +74,9 @@ class VirtualEndpoint final : public link::Sink, message::CompletionSink, runtim
   VirtualFabric::Host* host_ = nullptr;
   Observer observer_;
   std::set<std::uint64_t> listed_;
+  std::size_t budget_bytes_ = 0;
+  bool overdrawn_ = false;  // the application has waited with the budget full, so more was taken
+  Nanos computes_until_ = 0;
   runtime::Departures departures_{*this};
   message::RegionTable regions_;
   std::optional<runtime::Router> router_;
