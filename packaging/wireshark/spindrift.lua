@@ -1,9 +1,9 @@
--- A Wireshark dissector for Spindrift's wire format, version 1: the transport (spindrift.*) of docs/protocol.md
+-- A Wireshark dissector for Spindrift's wire format, version 2: the transport (spindrift.*) of docs/protocol.md
 -- and the records (spindrift.record.*) of docs/protocol-messages.md. docs/wireshark.md says how to use it.
 
 local proto = Proto("spindrift", "Spindrift")
 
-local VERSION, HEADER_BYTES, MAX_PACKET_BYTES, PIECE_BYTES = 1, 30, 9216, 1024
+local VERSION, HEADER_BYTES, MAX_PACKET_BYTES, PIECE_BYTES = 2, 32, 9216, 1024
 local HELLO_BYTES, SEAL_BYTES, CHECKSUM_BYTES, RANGE_BYTES = 72, 24, 4, 24
 
 -- Wireshark's releases embed Lua 5.1 to 5.4, which share no bit operators.
@@ -28,7 +28,7 @@ local function integer(name, bytes, label, radix, names)
 end
 
 local PACKET_FLAGS = {"Hello", "Ack", "Data", "Echo", "Ack now", "End of burst", "Backlog", "Probe", "Closing", "Ping",
-                      "Pong", "Padded", "Challenge", "Checksummed", "Sealed"}
+                      "Pong", "Padded", "Challenge", "Checksummed", "Sealed", "Reset"}
 local FLAG, flag_keys = {}, {}
 for index, label in ipairs(PACKET_FLAGS) do
   local key = label:lower():gsub(" ", "_")
@@ -48,6 +48,8 @@ define("piece", "uint8", "Piece", base.DEC, nil, 0x0f)
 integer("destination", 8, "Destination's incarnation", base.HEX)
 integer("pairing", 8, "Pairing", base.HEX)
 integer("sequence", 4, "Sequence number")
+integer("queue", 1, "Queue")
+integer("patience", 1, "Patience, in 16 us")
 integer("token", 4, "Token", base.HEX)
 define("piece_data", "bytes", "Piece of the chunks")
 define("padding", "bytes", "Padding")
@@ -77,17 +79,22 @@ define("ack", "none", "Acknowledgement")
 integer("ack.next_expected", 4, "Next expected")
 integer("ack.credit", 4, "Credit, bytes")
 integer("ack.clock_ns", 4, "Clock, ns")
+integer("ack.unread_ns", 4, "Unread, ns")
 integer("ack.senders", 2, "Competing senders")
 integer("ack.needless_repairs", 2, "Needless repairs")
 integer("ack.receipts", 1, "Receipts")
-integer("ack.bitmap_words", 1, "Bitmap words")
-integer("ack.bitmap", 8, "Bitmap", base.HEX)
-integer("ack.beyond_gap", 4, "Arrived beyond the gap")
+integer("ack.runs", 1, "Runs")
+integer("ack.direct_kib", 2, "Room in queue zero, KiB")
+integer("ack.missing", 2, "Missing")
+integer("ack.arrived", 2, "Arrived")
+integer("ack.beyond_gap", 4, "First to arrive beyond the gap")
 define("receipt", "none", "Receipt")
 integer("receipt.sequence", 4, "Sequence number")
 integer("receipt.held_ns", 4, "Held, ns")
 integer("receipt.attempt", 1, "Attempt")
-integer("receipt.marked", 1, "Congestion mark")
+define("receipt.marked", "bool", "Congestion mark", 8, nil, 0x01)
+define("receipt.duplicate", "bool", "Duplicate", 8, nil, 0x02)
+define("receipt.early", "bool", "Its original was not yet acknowledged", 8, nil, 0x04)
 
 define("chunk", "none", "Chunk")
 integer("chunk.payload_bytes", 2, "Payload bytes")
@@ -107,13 +114,18 @@ local RECORDS = {
   {"Credit", "limit"},
   {"Answer", "operation verdict"},
   {"Flush", "number operation"},
-  {"Write", "number operation data?", flags = "has_data part", ranges = true},
-  {"Long write", "operation data?", flags = "has_data part", ranges = true},
+  {"Write", "number operation update data?", flags = "has_data part", ranges = true},
+  {"Long write", "operation update data?", flags = "has_data part", ranges = true},
   {"Read", "number operation data?", flags = "has_data", ranges = true},
-  {"Atomic", "number operation element op data?", flags = "fetch has_data", ranges = true},
+  {"Atomic", "number operation update? element op data?", flags = "fetch has_data", ranges = true},
   {"Reply", "operation offset"},
+  {"Credit request", "limit"},
 }
 local FLAG_OF_FIELD = {tag = 0x01, data = 0x02}
+local function is_present(name, flags)
+  if name == "update" then return not has(flags, 0x01) end  -- an atomic that fetches has none
+  return has(flags, FLAG_OF_FIELD[name])
+end
 local record_names = {}
 for number, record in ipairs(RECORDS) do record_names[number] = record[1] end
 
@@ -131,6 +143,7 @@ integer("record.tag", 8, "Tag", base.HEX)
 integer("record.data", 8, "Completion data", base.HEX)
 integer("record.length", 8, "Message length")
 integer("record.operation", 4, "Operation", base.HEX)
+integer("record.update", 2, "Update number")
 integer("record.first_kib", 2, "First part, KiB")
 integer("record.receive", 8, "Receive", base.HEX)
 integer("record.bytes", 8, "Granted bytes")
@@ -214,7 +227,7 @@ local function dissect_record(reader, tree)
   local flags, flags_item, flags_range = reader:integer(tree, "record.flags")
   for name in (record.flags or ""):gmatch("%S+") do flags_item:add(fields["record.flags." .. name], flags_range) end
   for name, optional in record[2]:gmatch("([%a_]+)(%??)") do
-    if optional == "" or has(flags, FLAG_OF_FIELD[name]) then reader:integer(tree, "record." .. name) end
+    if optional == "" or is_present(name, flags) then reader:integer(tree, "record." .. name) end
   end
   while record.ranges and reader:left() > 0 do
     local range = reader:part(RANGE_BYTES)
@@ -262,33 +275,33 @@ local function dissect_hello(reader, parent)
   reader:integers(tree, "hello.", "options features forgotten your_pairing")
 end
 
-local function dissect_bitmap_word(reader, tree, first_sequence)
-  local _, item, range = reader:integer(tree, "ack.bitmap")
-  for byte = 0, 7 do
-    local bits = range(byte, 1):uint()
-    for bit = 0, bits > 0 and 7 or -1 do
-      if has(bits, 2 ^ bit) then
-        item:add(fields["ack.beyond_gap"], range, (first_sequence + 8 * byte + bit) % 2 ^ 32):set_generated()
-      end
-    end
-  end
+-- Returns the sequence number that follows it.
+local function dissect_run(reader, tree, sequence)
+  sequence = sequence + reader:integer(tree, "ack.missing")
+  local arrived, item, range = reader:integer(tree, "ack.arrived")
+  item:add(fields["ack.beyond_gap"], range, sequence % 2 ^ 32):set_generated()
+  return sequence + arrived
 end
 
 local function dissect_ack(reader, parent, summary)
   local start = reader.at
   local tree = reader:mark(parent, "ack")
   local next_expected = reader:integer(tree, "ack.next_expected")
-  reader:integers(tree, "ack.", "credit clock_ns senders needless_repairs")
+  reader:integers(tree, "ack.", "credit clock_ns unread_ns senders needless_repairs")
   local receipts = reader:integer(tree, "ack.receipts")
-  local words = reader:integer(tree, "ack.bitmap_words")
-  if receipts > 16 or words > 64 then stop("an acknowledgement is too long") end
-  reader:part(2)
-  summary[#summary + 1] = string.format("Ack=%.0f%s", next_expected, words > 0 and " with gaps" or "")
+  local runs = reader:integer(tree, "ack.runs")
+  if receipts > 16 or runs > 200 then stop("an acknowledgement is too long") end
+  reader:integer(tree, "ack.direct_kib")
+  summary[#summary + 1] = string.format("Ack=%.0f%s", next_expected, runs > 0 and " with gaps" or "")
   for _ = 1, receipts do
     local receipt = reader:part(10)
-    receipt:integers(receipt:mark(tree, "receipt"), "receipt.", "sequence held_ns attempt marked")
+    local item = receipt:mark(tree, "receipt")
+    receipt:integers(item, "receipt.", "sequence held_ns attempt")
+    local flags = receipt:take(1)
+    for name in ("marked duplicate early"):gmatch("%S+") do item:add(fields["receipt." .. name], flags) end
   end
-  for word = 0, words - 1 do dissect_bitmap_word(reader, tree, next_expected - next_expected % 64 + 64 * word) end
+  local sequence = next_expected
+  for _ = 1, runs do sequence = dissect_run(reader, tree, sequence) end
   tree:set_len(math.min(reader.at, reader.tvb:len()) - start)
 end
 
@@ -308,13 +321,13 @@ local function dissect_sections(reader, tree, flags, piece, summary)
     reader:mark(tree, "padding")
   elseif piece ~= 0 then
     dissect_piece(reader, tree, piece, summary)
-  else
+  elseif reader:left() > 0 then
     dissect_chunks(reader, tree, summary)
   end
 end
 
 local IN_SUMMARY = {hello = true, probe = true, closing = true, ping = true, pong = true, padded = true,
-                    challenge = true, sealed = true}
+                    challenge = true, reset = true, sealed = true}
 
 local function dissect_packet(reader, tree, summary)
   reader:integers(tree, "", "version rail length")
@@ -343,6 +356,7 @@ local function dissect_packet(reader, tree, summary)
   else
     reader:part(4)
   end
+  reader:integers(tree, "", "queue patience")
 
   local sealed, checksummed = has(flags, FLAG.sealed), has(flags, FLAG.checksummed)
   local trailer_bytes = (sealed and SEAL_BYTES or 0) + (checksummed and CHECKSUM_BYTES or 0)
@@ -360,8 +374,7 @@ end
 -- The length of the packet at `at`; or nothing, and why there is none.
 local function packet_length(tvb, at)
   if tvb:len() - at < HEADER_BYTES then return nil, "the header is cut short" end
-  if tvb(at, 1):uint() ~= VERSION then return nil, "the version is not 1" end
-  if tvb(at + 4, 2):le_uint() >= 2 ^ #PACKET_FLAGS then return nil, "a flag is unknown" end
+  if tvb(at, 1):uint() ~= VERSION then return nil, "the version is not 2" end
   local length = tvb(at + 2, 2):le_uint()
   if length < HEADER_BYTES or length > math.min(MAX_PACKET_BYTES, tvb:reported_len() - at) then
     return nil, "the length is wrong"

@@ -33,8 +33,13 @@ class Burst {
     destination_ = destination;
     path_ = path;
     rail_ = rail;
+    wants_errors_ = false;
     clear();
   }
+
+  // It should leave by the endpoint's own port, which hears of ICMP errors, and not by its path.
+  void ask_for_errors() { wants_errors_ = true; }
+  bool wants_errors() const { return wants_errors_; }
 
   void clear() { packets_ = piece_count_ = headers_used_ = bytes_ = first_packet_bytes_ = 0; }
 
@@ -78,6 +83,7 @@ class Burst {
   Locator destination_;
   std::uint8_t path_ = 0;
   std::uint8_t rail_ = 0;
+  bool wants_errors_ = false;
   std::size_t packets_ = 0;
   std::size_t piece_count_ = 0;
   std::size_t headers_used_ = 0;

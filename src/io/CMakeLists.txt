@@ -5,6 +5,7 @@ spindrift_layer(io
     interface_choice.cpp
     udp/path_sockets.cpp
     udp/socket.cpp
+    udp/spill_sockets.cpp
     udp/udp_receiver.cpp
     udp/udp_sender.cpp
   USES base

@@ -87,6 +87,8 @@ class Sink {
   // Whether something cannot finish without the peer, so that its death has to be noticed. A carrier asks
   // now and then after traffic or watch(), until the answer is no.
   virtual bool waits_for(PeerId /*peer*/) { return false; }
+  // Whether operations for the peer wait to be given to a carrier.
+  virtual bool holds_for(PeerId /*peer*/) { return false; }
 
  protected:
   ~Sink() = default;

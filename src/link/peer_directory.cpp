@@ -17,8 +17,8 @@ PeerId PeerDirectory::intern(const Address& address) {
   return peer;
 }
 
-PeerId PeerDirectory::find(const Address& address) const {
-  const auto known = by_incarnation_.find(address.incarnation);
+PeerId PeerDirectory::find_incarnation(std::uint64_t incarnation) const {
+  const auto known = by_incarnation_.find(incarnation);
   return known == by_incarnation_.end() ? kAnyPeer : known->second;
 }
 

@@ -22,7 +22,8 @@ class PeerDirectory {
   // The same id for the same incarnation, whoever names it first.
   PeerId intern(const Address& address);
   // kAnyPeer when it is unknown.
-  PeerId find(const Address& address) const;
+  PeerId find(const Address& address) const { return find_incarnation(address.incarnation); }
+  PeerId find_incarnation(std::uint64_t incarnation) const;
   // Once every layer has forgotten the peer. Its id will name another.
   void release(PeerId peer);
 

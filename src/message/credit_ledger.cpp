@@ -12,6 +12,7 @@ namespace {
 constexpr std::size_t kProvidedSenders = 4096;
 // A sender that is never short only needs its top-ups to be rare.
 constexpr std::size_t kCalmAllowanceBytes = 512 * kKiB;
+constexpr std::size_t kCalmAllowanceMessages = 64;
 // Two of the longest first parts in flight, and as much again while their top-up travels.
 constexpr std::size_t kMaxAllowanceBytes = 4 * std::size_t{wire::credit_cost(wire::kMaxFirstPartBytes)};
 // An application that polls for this long, and takes nothing that we hold, is waiting for something else.
@@ -56,7 +57,7 @@ bool CreditLedger::on_request(link::PeerId id, Peer& peer, const wire::CreditReq
   const bool starved = account.owed_bytes_ > 0;
   if (lacking_bytes > account.owed_bytes_) account.owed_bytes_ = static_cast<std::uint32_t>(lacking_bytes);
   if (starved) return true;
-  resize_allowance(account, true);
+  resize_allowance(account, account.owed_bytes_, true);
   if (starved_.empty() && has_room()) {
     grant(id, peer, room_bytes());
   } else if (account.owed_bytes_ > 0) {
@@ -92,9 +93,10 @@ void CreditLedger::on_peer_failed(link::PeerId id, Peer& peer) {
 }
 
 // Senders that have asked come first.
-[[gnu::noinline]] void CreditLedger::top_up(link::PeerId id, Peer& peer, bool peer_was_short) {
+[[gnu::noinline]] void CreditLedger::top_up(link::PeerId id, Peer& peer, std::size_t cost_bytes,
+                                            bool peer_was_short) {
   if (!starved_.empty() || !has_room()) return;
-  resize_allowance(peer.account, peer_was_short);
+  resize_allowance(peer.account, cost_bytes, peer_was_short);
   grant(id, peer, room_bytes());
 }
 
@@ -107,11 +109,12 @@ void CreditLedger::serve_starved() {
 
 // Credit cannot be taken back from a peer that falls idle, so allowances take at most half of the limit, and
 // move toward equal shares of that.
-void CreditLedger::resize_allowance(CreditAccount& account, bool peer_was_short) {
+void CreditLedger::resize_allowance(CreditAccount& account, std::size_t cost_bytes, bool peer_was_short) {
   const std::size_t bytes = account.allowance_bytes_;
   const auto pool_bytes = static_cast<std::size_t>(limit_bytes_ / 2);
-  const std::size_t wanted_bytes = peer_was_short ? 8 * std::max<std::size_t>(bytes, account.owed_bytes_)
-                                                  : std::max(bytes, std::min(4 * bytes, kCalmAllowanceBytes));
+  const std::size_t calm_bytes = std::max(kCalmAllowanceBytes, kCalmAllowanceMessages * cost_bytes);
+  const std::size_t wanted_bytes =
+      peer_was_short ? 8 * std::max(bytes, cost_bytes) : std::max(bytes, std::min(4 * bytes, calm_bytes));
   set_allowance(account,
                 static_cast<std::uint32_t>(std::min({wanted_bytes, kMaxAllowanceBytes,
                                                      wire::kBaseCreditBytes + pool_bytes / (busy_peers_ + 1),

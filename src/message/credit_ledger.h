@@ -24,9 +24,9 @@ class CreditLedger {
   }
 
   // After a charge, once the record has its place.
-  void review(link::PeerId id, Peer& peer, bool peer_was_short) {
+  void review(link::PeerId id, Peer& peer, std::uint32_t cost_bytes, bool peer_was_short) {
     if (peer_was_short || peer.account.unspent_bytes() < peer.account.allowance_bytes_ / 2) [[unlikely]] {
-      top_up(id, peer, peer_was_short);
+      top_up(id, peer, cost_bytes, peer_was_short);
     }
   }
 
@@ -46,8 +46,8 @@ class CreditLedger {
  private:
   std::int64_t room_bytes() const;
   bool has_room() const { return room_bytes() >= least_room_bytes_; }
-  void top_up(link::PeerId id, Peer& peer, bool peer_was_short);
-  void resize_allowance(CreditAccount& account, bool peer_was_short);
+  void top_up(link::PeerId id, Peer& peer, std::size_t cost_bytes, bool peer_was_short);
+  void resize_allowance(CreditAccount& account, std::size_t cost_bytes, bool peer_was_short);
   void set_allowance(CreditAccount& account, std::uint32_t bytes);
   std::int64_t grant(link::PeerId id, Peer& peer, std::int64_t room_bytes);
   void serve_starved();

@@ -161,6 +161,8 @@ bool Messenger::waits_for(link::PeerId peer) {
   return state.watched;
 }
 
+bool Messenger::holds_for(link::PeerId peer) { return parts_->commons.peers[peer].deferring; }
+
 void Messenger::end_receives_from(link::PeerId peer) {
   Peer& state = parts_->commons.peers[peer];
   if (std::exchange(state.closed, false) && state.directed_receives > 0)

@@ -50,6 +50,7 @@ class Messenger final : public link::Sink {
   void on_loan_returned(link::PeerId peer, link::Loan& loan, bool delivered) override;
   void on_peer_failed(link::PeerId peer, link::PeerFailure failure) override;
   bool waits_for(link::PeerId peer) override;
+  bool holds_for(link::PeerId peer) override;
 
  private:
   class Parts;

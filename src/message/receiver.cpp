@@ -89,7 +89,8 @@ PostResult Receiver::take_claimed(const ReceiveRequest& request) {
 // Flattened, like post(), with the rarer ways kept out of line: a small message then stays in registers.
 [[gnu::flatten]] bool Receiver::on_envelope(link::PeerId id, Peer& peer, const wire::Envelope& envelope,
                                             const link::Fragment& fragment) {
-  if (!credit_.charge(peer, wire::credit_cost(envelope.first_bytes))) return false;
+  const std::uint32_t cost_bytes = wire::credit_cost(envelope.first_bytes);
+  if (!credit_.charge(peer, cost_bytes)) return false;
   const Placement placement = receives_.match(id, envelope);
   if (placement.receive != nullptr && fragment.bytes == envelope.message_bytes &&
       fragment.remote == nullptr && !envelope.has(wire::Envelope::kAnswerFlags)) [[likely]] {
@@ -98,7 +99,7 @@ PostResult Receiver::take_claimed(const ReceiveRequest& request) {
   } else {
     admit(id, envelope, fragment, placement);
   }
-  credit_.review(id, peer, envelope.has(wire::Envelope::kShortOfCredit));
+  credit_.review(id, peer, cost_bytes, envelope.has(wire::Envelope::kShortOfCredit));
   return true;
 }
 

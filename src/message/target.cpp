@@ -130,7 +130,7 @@ Target::Progress Target::on_access(link::PeerId id, const wire::Access& access,
   if (access.updates() && !order_.expects_update(id, peer, access.update_number)) return Progress::kRejected;
   if (access.data) {
     if (!credit_.charge(peer, access.credit_cost())) return Progress::kRejected;
-    credit_.review(id, peer, false);
+    credit_.review(id, peer, access.credit_cost(), false);
   }
   if (gathers) return gather(begin_arriving(id, access), access, fragment);
   if (is_read(access)) {

@@ -9,8 +9,6 @@
 namespace spindrift::provider {
 namespace {
 
-constexpr unsigned kEmptyReadsPerYield = 128;  // longer than a round trip
-
 // MPI libraries meet these in every healthy job, and the status says all that there is to say.
 bool is_routine(message::Status status) {
   return status == message::Status::kNoMessage || status == message::Status::kCancelled;
@@ -82,14 +80,16 @@ template <typename Format>
   // Open MPI reads until it gets nothing before it lets the application reply.
   drive(gave_entries_ || !entries_.empty());
   const ssize_t result = take<Format>(buffer, count, sources);
-  empty_reads_ = gave_entries_ ? 0 : empty_reads_ + 1;
-  // Open MPI's blocking send never yields, and the rank that it waits for may need this very core.
-  if (empty_reads_ == kEmptyReadsPerYield) {
-    empty_reads_ = 0;
-    lock.unlock();
-    sched_yield();
-  }
+  if (yielding_.on_poll(gave_entries_)) consider_yielding(lock);
   return result;
+}
+
+void CompletionQueue::consider_yielding(Lock& lock) {
+  Nanos rtt_ns = 0;
+  for (const runtime::Endpoint* port : bound_ports_) rtt_ns = std::max(rtt_ns, port->latest_base_rtt_ns());
+  if (!yielding_.should_yield(io::now(), rtt_ns)) return;
+  lock.unlock();
+  sched_yield();
 }
 
 template <typename Format>

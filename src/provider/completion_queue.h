@@ -61,6 +61,7 @@ class CompletionQueue : public fid_cq, public Waitable {
   ssize_t take(void* buffer, std::size_t count, fi_addr_t* sources);
   ssize_t read_failure(fi_cq_err_entry* error, std::uint64_t flags);
   void give_error_data(const Failure& failure, fi_cq_err_entry& error);
+  [[gnu::noinline]] void consider_yielding(Lock& lock);
   int interrupt();
 
   Ports bound_ports_;
@@ -68,7 +69,7 @@ class CompletionQueue : public fid_cq, public Waitable {
   std::size_t capacity_;
   bool gave_entries_ = false;       // in the last read
   bool interrupt_pending_ = false;  // fi_cq_signal() ends every wait under way, or else the next one
-  unsigned empty_reads_ = 0;
+  runtime::poll_policy::Yielding yielding_;
   std::uint64_t interrupts_ = 0;
   Ring<Failure> failures_;
   std::array<char, kMaxErrorBytes> failure_text_{};  // of the last one that was read

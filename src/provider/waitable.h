@@ -33,7 +33,7 @@ class Waitable : public Resource {
     drive(done());
     if (done()) return;
     const Nanos until_ns = WakeSignal::deadline_ns(timeout_ms);
-    const Nanos spin_until_ns = std::min(until_ns, io::now() + kSpinNs);
+    const Nanos spin_until_ns = std::min(until_ns, io::now() + runtime::poll_policy::kSpinBeforeSleepNs);
     while (!done() && io::now() < spin_until_ns) {
       lock.unlock();
       lock.lock();
@@ -69,9 +69,6 @@ class Waitable : public Resource {
   }
 
  private:
-  // About what falling asleep and being woken through the helper thread would cost.
-  static constexpr Nanos kSpinNs = 50 * kMicrosecond;
-
   Use<Domain> domain_;
   runtime::Engine& engine_;
   const Ports& ports_;

@@ -4,6 +4,7 @@
 #include <sys/timerfd.h>
 
 #include <algorithm>
+#include <utility>
 
 #include "io/clock.h"
 
@@ -43,14 +44,14 @@ void Client::watch_socket(std::vector<pollfd>& waits) {
 // the first does so once.
 void Client::take_charge(Nanos now) {
   if (watching_) unwatch_socket();
-  if (helper_in_charge_ && alarm_is_near_ && alarm_at_ - now > kTakeoverNs / 2) {
+  if (std::exchange(helper_has_served_, false)) takeover_.on_helper_relieved();
+  if (helper_in_charge_ && alarm_is_near_ && alarm_at_ - now > takeover_.delay_ns() / 2) {
     helper_in_charge_ = false;  // a post has just set the alarm
     return;
   }
-  usual_gap_ns_ -= usual_gap_ns_ / 32;
   const bool swaps = !std::exchange(helper_in_charge_, false) && spare_alarm_.valid();
   if (swaps) std::swap(alarm_, spare_alarm_);
-  set_alarm(now + kTakeoverNs);
+  set_alarm(now + takeover_.delay_ns());
   if (swaps) set_timer(spare_alarm_, kNever);
 }
 
@@ -61,7 +62,7 @@ void Client::unwatch_socket() {
 
 void Client::wake_helper_soon() {
   alarm_is_near_ = true;
-  if (const Nanos soon = io::now() + kTakeoverNs; soon < alarm_at_) set_alarm(soon);
+  if (const Nanos soon = io::now() + takeover_.delay_ns(); soon < alarm_at_) set_alarm(soon);
 }
 
 void Client::hand_over() {
@@ -73,7 +74,7 @@ void Client::take_turn(std::vector<pollfd>& waits) {
   waits.push_back({.fd = alarm_.get(), .events = POLLIN});
   if (spare_alarm_.valid()) waits.push_back({.fd = spare_alarm_.get(), .events = POLLIN});
   if (!helper_in_charge_ && io::now() < alarm_at_) return;
-  helper_in_charge_ = true;
+  helper_in_charge_ = helper_has_served_ = true;
   alarm_is_near_ = false;
   const Nanos due_at = serve(waits);
   watch_socket(waits);

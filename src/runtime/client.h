@@ -2,12 +2,11 @@
 
 #include <poll.h>
 
-#include <algorithm>
-#include <utility>
 #include <vector>
 
 #include "base/file_descriptor.h"
 #include "base/nanos.h"
+#include "runtime/poll_policy.h"
 
 namespace spindrift::runtime {
 
@@ -24,11 +23,7 @@ class Client {
 
   // The application is driving.
   void note_poll(Nanos now) {
-    // Setting a timer takes 10 us on some virtual machines, so it is done as late as the caller's pauses
-    // allow.
-    const Nanos gap_ns = now - std::exchange(polled_at_, now);
-    if (gap_ns > usual_gap_ns_ && gap_ns < kTakeoverNs) usual_gap_ns_ = std::min(gap_ns, kLongestGapNs);
-    if (helper_in_charge_ || alarm_at_ - now < kLeastLeftNs + usual_gap_ns_) take_charge(now);
+    if (takeover_.must_put_off(now, alarm_at_) || helper_in_charge_) take_charge(now);
   }
 
   // The application is about to send, and will want the answer itself. note_work() must follow.
@@ -54,15 +49,13 @@ class Client {
   // are descriptors for it. `socket` is the busiest of those that serve() waits on.
   void expect_polls(int socket);
 
+  // From serve(): it has done something that a peer may have been waiting for.
+  void note_needed() { takeover_.on_helper_needed(); }
+
   // Makes progress, and returns when to be called again at the latest; kNever to wait for `waits` alone.
   virtual Nanos serve(std::vector<pollfd>& waits) = 0;
 
  private:
-  // Under a millisecond, with room for the helper to wake.
-  static constexpr Nanos kTakeoverNs = 900 * kMicrosecond;
-  static constexpr Nanos kLeastLeftNs = 150 * kMicrosecond;
-  static constexpr Nanos kLongestGapNs = 600 * kMicrosecond;
-
   void take_charge(Nanos now);
   void wake_helper_soon();
   void set_alarm(Nanos at);
@@ -74,10 +67,10 @@ class Client {
   FileDescriptor watch_;        // an epoll set; may be invalid
   int socket_ = -1;
   bool watching_ = false;
-  Nanos polled_at_ = 0;
-  Nanos usual_gap_ns_ = 0;  // the longest of late, between polls
+  poll_policy::Takeover takeover_;
   Nanos alarm_at_ = kNever;
   bool helper_in_charge_ = true;
+  bool helper_has_served_ = false;  // since the application last took charge
   bool alarm_is_near_ = false;
 };
 

@@ -12,22 +12,7 @@
 namespace spindrift::runtime {
 namespace {
 
-constexpr int kMaxPollsSkipped = 4;
-// A caller that only sends must still take in ACKs.
-constexpr Nanos kStalePollNs = 100 * kMicrosecond;
-// A system call takes longer than a message through shared memory, so while the network is quiet we make few.
-constexpr Nanos kQuietNetworkNs = 200 * kMicrosecond;
-// The longer it has been, the less a packet's wait counts.
-constexpr Nanos quiet_poll_interval_ns(Nanos quiet_ns) {
-  return std::clamp(quiet_ns / 256, 4 * kMicrosecond, 32 * kMicrosecond);
-}
-constexpr int kUntimedPolls = 15;
-constexpr Nanos kSpinningNs = 4 * kMicrosecond;  // at most, for that many
-constexpr Nanos kShmServiceIntervalNs = 100 * kMicrosecond;
-
-constexpr Nanos kWaitingSendersIntervalNs = kMillisecond;
 constexpr Nanos kSilentLingerNs = 10 * kSecond;
-constexpr Nanos kGoodbyeLingerNs = 3 * kMillisecond;  // to answer a peer that missed our last ACK
 
 }  // namespace
 
@@ -148,12 +133,12 @@ bool Endpoint::forget(link::PeerId peer) {
 }
 
 void Endpoint::flush() {
-  untimed_polls_left_ = 0;
+  kernel_polls_.on_work();
   router_.poll_self();
   if (network_->transport().wants_to_transmit()) {
     note_send();
     network_->transmit();
-    if (network_->sent_at() - network_->polled_at() > kStalePollNs) {
+    if (network_->sent_at() - network_->polled_at() > poll_policy::kStalePollNs) {
       network_->transport().release_held();
       poll_everything();
       note_poll(network_->polled_at());
@@ -169,60 +154,49 @@ void Endpoint::poll(bool caller_has_work) {
   if (messenger_->senders_wait()) [[unlikely]] {
     messenger_->on_application_poll(io::now());
   }
-  if (caller_has_work && ++polls_skipped_ < kMaxPollsSkipped) {
+  if (caller_has_work && kernel_polls_.skip()) {
     network_->transmit();
     return;
   }
   if (shm_ && shm_->has_peers()) {
     // A long copy must not pass for the application's silence, which would wake the helper.
     const std::uint64_t copied_bytes = shm_->single_copy_bytes();
-    if (poll_local() && shm_->single_copy_bytes() == copied_bytes && ++polls_skipped_ < kMaxPollsSkipped) {
+    if (poll_local() && shm_->single_copy_bytes() == copied_bytes && kernel_polls_.skip()) {
       network_->transmit();
       note_work();
       return;
     }
     if (!transport.wants_to_transmit() && network_can_wait()) {
-      polls_skipped_ = 0;
+      kernel_polls_.on_polled();
       note_work();  // the helper may sleep, and its doorbells are off now
       return;
     }
   }
-  polls_skipped_ = 0;
+  kernel_polls_.on_polled();
   poll_kernel();
   note_poll(network_->polled_at());
 }
 
-// Even the clock takes a tenth of a message's time through shared memory, so a caller that spins is not timed
-// on every turn.
 bool Endpoint::network_can_wait() {
-  if (untimed_polls_left_ > 0) {
-    --untimed_polls_left_;
-    return true;
-  }
-  const Nanos now = io::now();
-  const bool spinning = now - std::exchange(poll_timed_at_, now) < kSpinningNs;
-  const Nanos quiet_ns = now - std::max(network_->heard_at(), network_->sent_at());
-  if (quiet_ns <= kQuietNetworkNs || now - network_->polled_at() >= quiet_poll_interval_ns(quiet_ns))
-    return false;
-  untimed_polls_left_ = spinning ? kUntimedPolls : 0;
-  return true;
+  return kernel_polls_.skip_untimed() ||
+         kernel_polls_.quiet_enough(io::now(), std::max(network_->heard_at(), network_->sent_at()),
+                                    network_->polled_at());
 }
 
 bool Endpoint::poll_local() {
   if (std::exchange(shm_asleep_, false)) shm_->wake();
   const bool worked = shm_->poll();
-  if (worked) untimed_polls_left_ = 0;
+  if (worked) kernel_polls_.on_work();
+  shm_worked_ |= worked;
   return worked;
 }
 
 [[gnu::always_inline]] inline void Endpoint::poll_kernel() {
-  untimed_polls_left_ = 0;
+  kernel_polls_.on_work();
   network_->poll();
   router_.poll_self();
-  // Not with a packet in hand, which the caller is waiting for.
   const Nanos now = network_->polled_at();
-  const Nanos interval_ns = network_->heard_at() == now ? 4 * kShmServiceIntervalNs : kShmServiceIntervalNs;
-  if (shm_ && now - shm_serviced_at_ > interval_ns) {
+  if (shm_ && now - shm_serviced_at_ > poll_policy::shm_service_interval_ns(network_->heard_at() == now)) {
     shm_serviced_at_ = now;
     shm_->service();
     poll_local();
@@ -244,7 +218,10 @@ Nanos Endpoint::serve(std::vector<pollfd>& waits) {
     return messenger_->senders_wait() && (completions_ == nullptr || engine_.application_sleeps());
   };
   if (relieves_senders()) messenger_->on_application_poll(io::now());
+  const std::uint64_t awaited_sends = transport.awaited_sends();
+  shm_worked_ = false;
   poll_everything();
+  if (shm_worked_ || transport.awaited_sends() != awaited_sends) note_needed();
   network_->add_waits(waits);
   if (shm_) {
     waits.push_back({.fd = shm_->fd(), .events = POLLIN});
@@ -253,7 +230,7 @@ Nanos Endpoint::serve(std::vector<pollfd>& waits) {
   }
   if (transport.holds_messages() || router_.self().has_work()) return 0;
   return std::min({network_->next_due_at(), departures_.deadline(), heap_.deadline(),
-                   relieves_senders() ? io::now() + kWaitingSendersIntervalNs : kNever});
+                   relieves_senders() ? io::now() + poll_policy::kWaitingSendersIntervalNs : kNever});
 }
 
 bool Endpoint::delivered_all() const {
@@ -268,9 +245,8 @@ void Endpoint::linger() {
                      to_string(address().locators[0])));
     serve_until(kNever, &Endpoint::delivered_all);
   }
-  network_->transport().say_goodbye(delivered_all());
-  while (network_->transport().wants_to_transmit()) network_->transmit();
-  serve_until(io::now() + kGoodbyeLingerNs, &Endpoint::peers_have_left);
+  network_->transport().say_goodbye(io::now(), delivered_all());
+  serve_until(kNever, &Endpoint::peers_have_left);
 }
 
 bool Endpoint::serve_until(Nanos deadline, bool (Endpoint::*finished)() const) {

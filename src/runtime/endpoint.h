@@ -44,6 +44,8 @@ class Endpoint final : Client, message::CompletionSink, Departures::Layers {
 
   message::Messenger& messenger() { return *messenger_; }
 
+  Nanos latest_base_rtt_ns() const { return network_->transport().latest_base_rtt_ns(); }
+
   // Closing will then not wait for anything to be delivered.
   void give_up() { gave_up_ = true; }
 
@@ -66,7 +68,9 @@ class Endpoint final : Client, message::CompletionSink, Departures::Layers {
   void linger();
   bool serve_until(Nanos deadline, bool (Endpoint::*finished)() const);
   bool delivered_all() const;
-  bool peers_have_left() const { return network_->transport().active_peers() == 0; }
+  bool peers_have_left() const {
+    return network_->transport().active_peers() == 0 && !network_->transport().wants_to_transmit();
+  }
   void announce_failure(link::PeerId peer, link::PeerFailure failure);
 
   // In endpoint_counters.cpp.
@@ -99,9 +103,8 @@ class Endpoint final : Client, message::CompletionSink, Departures::Layers {
   std::unique_ptr<Network> network_;
   std::unique_ptr<shm::Carrier> shm_;  // null when turned off
   Nanos shm_serviced_at_ = 0;
-  Nanos poll_timed_at_ = 0;
-  int untimed_polls_left_ = 0;
-  int polls_skipped_ = 0;
+  poll_policy::KernelPolls kernel_polls_;
+  bool shm_worked_ = false;  // since serve() began
   bool shm_asleep_ = false;
   bool attached_ = false;
   bool gave_up_ = false;

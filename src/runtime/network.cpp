@@ -4,26 +4,22 @@
 
 #include "io/clock.h"
 #include "runtime/log.h"
+#include "runtime/poll_policy.h"
 
 namespace spindrift::runtime {
 namespace {
 
-constexpr int kMaxReadsPerPoll = 4;
-constexpr int kMaxBurstsPerTurn = 8;  // then look for ACKs again
-// Where copies are slow, a longer turn would pass for the application's silence and wake the helper.
-constexpr Nanos kLongestTurnNs = 120 * kMicrosecond;
-// A packet that waited this long for us probably has others behind it.
-constexpr Nanos kBacklogAgeNs = 5 * kMicrosecond;
-
 transport::Config transport_config(const Network::Sockets& sockets, const Settings& settings,
-                                   std::pmr::memory_resource* memory) {
-  transport::Config config{.rails = sockets.rails,
-                           .paths = sockets.paths,
-                           .receive_buffer_bytes = sockets.receiver->capacity_bytes(),
-                           .time_of_day_offset_ns = io::read_clock(CLOCK_REALTIME) - io::now(),
-                           .peer_timeout_ns = settings.peer_timeout_ns,
-                           .keyring = settings.keyring.get(),
-                           .memory = memory};
+                                   transport::LocalHost& local_host, std::pmr::memory_resource* memory) {
+  transport::Config config{
+      .rails = sockets.rails,
+      .paths = sockets.paths,
+      .local_host = &local_host,
+      .receive_buffer_bytes = sockets.receiver->capacity_bytes(),
+      .direct_buffer_bytes = sockets.receiver->sockets() > 1 ? sockets.receiver->socket_capacity_bytes() : 0,
+      .peer_timeout_ns = settings.peer_timeout_ns,
+      .keyring = settings.keyring.get(),
+      .memory = memory};
   if (!sockets.bypasses()) return config;
   // A ring takes packets one by one anyway, so each may as well have a path of its own.
   config.max_burst_bytes = 0;
@@ -39,48 +35,97 @@ Network::Network(Sockets sockets, const Settings& settings, std::pmr::memory_res
                  link::PeerDirectory& directory, link::Sink& sink, std::uint64_t seed)
     : sockets_(std::move(sockets)),
       bypass_(sockets_.bypasses() ? sockets_.bypass.get() : nullptr),
-      transport_(transport_config(sockets_, settings, memory), directory, sink, seed) {
-  transport_.set_size_notice([&directory, told = false](link::PeerId peer, std::size_t packet_bytes) mutable {
+      transport_(transport_config(sockets_, settings, *this, memory), directory, sink, seed) {
+  set_alerts(directory);
+}
+
+// Only the first of each kind is a warning, since a fault of the network shows with every peer.
+void Network::set_alerts(const link::PeerDirectory& directory) {
+  const auto size_reduced = [&directory, told = false](link::PeerId peer, std::size_t packet_bytes) mutable {
     const Locator locator = directory.address(peer).locators[0];
     (std::exchange(told, true) ? inform : warn)(fmt::format(
         "the network drops large packets on the way to {}: using an MTU of {}, less than the interfaces have",
         to_string(locator), packet_bytes + ip_and_udp_bytes(locator)));
-  });
+  };
+  const auto never_answered = [&directory, told = false](link::PeerId peer) mutable {
+    (std::exchange(told, true) ? inform : warn)(
+        fmt::format("no answer yet from {}; still trying (`spindrift doctor` checks firewalls and routes)",
+                    to_string(directory.address(peer).locators[0])));
+  };
+  transport_.set_alerts({size_reduced, never_answered});
+}
+
+bool Network::still_holds(std::uint8_t rail, Nanos sent_at) {
+  return bypass_ == nullptr && sockets_.sender.still_holds(rail, sent_at);
+}
+
+std::size_t Network::route_packet_bytes(std::uint8_t rail, const Locator& destination) {
+  if (destination.type == Locator::Type::kMac) return SIZE_MAX;
+  return io::route_mtu(sockets_.locators[rail], destination).value_or(SIZE_MAX) -
+         ip_and_udp_bytes(destination);
 }
 
 void Network::add_waits(std::vector<pollfd>& waits) const {
-  waits.push_back({.fd = sockets_.receiver->fd(), .events = POLLIN});
+  sockets_.receiver->add_waits(waits);
+  sockets_.sender.add_waits(waits);
   if (bypass_ != nullptr) bypass_->add_waits(waits);
+}
+
+Nanos Network::next_due_at() const {
+  if (sockets_.sender.blocked()) return polled_at_ + poll_policy::kBlockedSendIntervalNs;
+  return transport_.wants_to_transmit() ? 0 : std::min(transport_.next_deadline(), flush_due_at_);
 }
 
 void Network::poll() {
   if (bypass_ != nullptr) return poll_rings();
   Nanos began_at = 0;
-  for (int reads = 0; reads < kMaxReadsPerPoll; ++reads) {
+  for (int reads = 0; reads < poll_policy::kMaxReadsPerTurn; ++reads) {
     const io::UdpReceiver::Batch batch = sockets_.receiver->receive(backlogged_);
-    const Nanos now = polled_at_ = batch.read_at;
+    const Nanos now = batch.read_at;
     if (reads == 0) began_at = now;
-    for (const Datagram& datagram : batch.datagrams) transport_.handle_datagram(datagram, now);
-    if (!batch.datagrams.empty()) heard_at_ = now;
-
+    take_in(batch);
     // A timer may fire only when everything that came before it has been read: its ACK may be among that.
-    const Nanos read_up_to = batch.drained ? now : batch.datagrams.back().arrived_at;
-    if (transport_.next_deadline() <= read_up_to) transport_.handle_timeouts(read_up_to, now);
-    backlogged_ = now - read_up_to > kBacklogAgeNs;
+    if (transport_.next_deadline() <= batch.read_up_to) transport_.handle_timeouts(batch.read_up_to, now);
+    transport_.note_read_up_to(batch.read_up_to);
+    backlogged_ = batch.backlogged;
     transmit();
-    if (!backlogged_ || std::max(now, sent_at_) - began_at > kLongestTurnNs) return;
+    if (!backlogged_ || std::max(now, sent_at_) - began_at > poll_policy::kLongestTurnNs) return;
+  }
+}
+
+void Network::take_in(const io::UdpReceiver::Batch& batch) {
+  polled_at_ = batch.read_at;
+  for (const Datagram& datagram : batch.datagrams) transport_.handle_datagram(datagram, polled_at_);
+  if (!batch.datagrams.empty()) heard_at_ = polled_at_;
+  if (auto& refusals = sockets_.receiver->refusals(); !refusals.empty()) [[unlikely]] {
+    for (const io::UdpReceiver::Quote& quote : refusals) transport_.handle_refusal(quote, polled_at_);
+    refusals.clear();
   }
 }
 
 void Network::send_bursts() {
+  if (sockets_.sender.blocked()) [[unlikely]] {
+    sockets_.sender.retry(io::now());
+  }
   if (bypass_ != nullptr) return send_frames();
   Nanos began_at = 0;
-  for (int bursts = 0; bursts < kMaxBurstsPerTurn && transport_.wants_to_transmit(); ++bursts) {
+  for (int bursts = 0; bursts < poll_policy::kMaxBurstsPerTurn && transport_.wants_to_transmit() &&
+                       !sockets_.sender.blocked();
+       ++bursts) {
     // A send can take as long as a round trip, so each burst gets its own reading of the clock.
     sent_at_ = io::now();
     if (bursts == 0) began_at = sent_at_;
-    if (sent_at_ - began_at > kLongestTurnNs || !transport_.poll_transmit(sent_at_, burst_)) return;
-    if (const int error = sockets_.sender.send(burst_); error != 0) report_failed_send(error);
+    if (sent_at_ - began_at > poll_policy::kLongestTurnNs || !transport_.poll_transmit(sent_at_, burst_))
+      return;
+    send_burst(burst_);
+  }
+}
+
+void Network::send_burst(const Burst& burst) {
+  if (burst.wants_errors()) [[unlikely]] {
+    sockets_.receiver->send(burst);
+  } else if (const int error = sockets_.sender.send(burst, sent_at_); error != 0) {
+    report_failed_send(error);
   }
 }
 

@@ -18,7 +18,7 @@ inline std::size_t ip_and_udp_bytes(const Locator& locator) {
 }
 
 // The SRD transport joined to its sockets and the clock.
-class Network {
+class Network final : transport::LocalHost {
  public:
   struct Sockets {
     std::unique_ptr<io::UdpReceiver> receiver;
@@ -49,21 +49,25 @@ class Network {
   // Receives, fires timers and sends, each a bounded amount.
   void poll();
   void transmit() {
-    if (transport_.wants_to_transmit()) send_bursts();
+    if (transport_.wants_to_transmit() || sockets_.sender.blocked()) send_bursts();
   }
 
   Nanos polled_at() const { return polled_at_; }
   Nanos heard_at() const { return heard_at_; }
   Nanos sent_at() const { return sent_at_; }
   // When poll() should run next if no packet comes.
-  Nanos next_due_at() const {
-    return transport_.wants_to_transmit() ? 0 : std::min(transport_.next_deadline(), flush_due_at_);
-  }
+  Nanos next_due_at() const;
 
   void report(StatsFile& stats) const;
 
  private:
+  bool still_holds(std::uint8_t rail, Nanos sent_at) override;
+  std::size_t route_packet_bytes(std::uint8_t rail, const Locator& destination) override;
+
+  void set_alerts(const link::PeerDirectory& directory);
+  void take_in(const io::UdpReceiver::Batch& batch);
   void send_bursts();
+  void send_burst(const Burst& burst);
   void report_failed_send(int error);
 
   // In network_bypass.cpp.
@@ -72,7 +76,6 @@ class Network {
   // Where the UDP sockets stand in for a locator: an interface with no IP address has them on loopback.
   static Locator kernel_locator(const Locator& locator);
   void poll_rings();
-  bool socket_is_due(bool packet_in_hand) const;
   // Returns the time up to which all has been read.
   Nanos read_socket();
   void send_frames();

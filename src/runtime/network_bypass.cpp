@@ -5,19 +5,9 @@
 #include "io/clock.h"
 #include "runtime/log.h"
 #include "runtime/network.h"
+#include "runtime/poll_policy.h"
 
 namespace spindrift::runtime {
-namespace {
-
-constexpr int kMaxRingReadsPerPoll = 4;
-constexpr int kMaxPacketsPerTurn = 32;  // then look for ACKs again
-// Reading the socket costs many times as much as reading the rings, so one that brings nothing is read
-// seldom.
-constexpr Nanos kIdleSocketNs = 100 * kMillisecond;
-constexpr Nanos kIdleSocketIntervalNs = 50 * kMicrosecond;
-constexpr Nanos kBusyDeviceRetryNs = 10 * kMicrosecond;
-
-}  // namespace
 
 Result<> Network::add_bypass(Sockets& sockets, const Settings& settings,
                              std::vector<io::Interface> interfaces) {
@@ -46,14 +36,16 @@ Result<> Network::add_bypass(Sockets& sockets, const Settings& settings,
 }
 
 void Network::poll_rings() {
-  for (int reads = 0; reads < kMaxRingReadsPerPoll; ++reads) {
+  for (int reads = 0; reads < poll_policy::kMaxReadsPerTurn; ++reads) {
     const io::Bypass::Batch batch = bypass_->receive();
     polled_at_ = batch.read_at;
     for (const Datagram& datagram : batch.datagrams) transport_.handle_datagram(datagram, polled_at_);
     if (!batch.datagrams.empty()) heard_at_ = polled_at_;
 
     Nanos read_up_to = batch.read_up_to;
-    if (socket_is_due(!batch.datagrams.empty())) read_up_to = std::min(read_up_to, read_socket());
+    if (poll_policy::socket_is_due(polled_at_ - socket_heard_at_, polled_at_ - socket_read_at_,
+                                   !batch.datagrams.empty()))
+      read_up_to = std::min(read_up_to, read_socket());
     if (transport_.next_deadline() <= read_up_to) transport_.handle_timeouts(read_up_to, polled_at_);
     transmit();
     if (flush_due_at_ <= polled_at_) flush_rings(polled_at_);
@@ -61,29 +53,32 @@ void Network::poll_rings() {
   }
 }
 
-bool Network::socket_is_due(bool packet_in_hand) const {
-  if (polled_at_ - socket_heard_at_ < kIdleSocketNs) return true;
-  return polled_at_ - socket_read_at_ > (packet_in_hand ? 4 : 1) * kIdleSocketIntervalNs;
-}
-
 Nanos Network::read_socket() {
   const io::UdpReceiver::Batch batch = sockets_.receiver->receive(true);
-  socket_read_at_ = polled_at_ = batch.read_at;
-  for (const Datagram& datagram : batch.datagrams) transport_.handle_datagram(datagram, polled_at_);
-  if (!batch.datagrams.empty()) socket_heard_at_ = heard_at_ = polled_at_;
-  return batch.drained ? polled_at_ : batch.datagrams.back().arrived_at;
+  take_in(batch);
+  socket_read_at_ = polled_at_;
+  if (!batch.datagrams.empty()) socket_heard_at_ = polled_at_;
+  return batch.read_up_to;
 }
 
 void Network::send_frames() {
-  for (int packets = 0; packets < kMaxPacketsPerTurn && transport_.wants_to_transmit(); ++packets) {
+  for (int packets = 0; packets < poll_policy::kMaxFramesPerTurn && transport_.wants_to_transmit() &&
+                        !sockets_.sender.blocked();
+       ++packets) {
     sent_at_ = io::now();
     if (!transport_.poll_transmit(sent_at_, burst_)) break;
-    if (!bypass_->send(burst_, sent_at_)) send_through_kernel();
+    if (burst_.wants_errors()) {
+      if (burst_.destination().type != Locator::Type::kMac) send_burst(burst_);
+    } else if (!bypass_->send(burst_, sent_at_)) {
+      send_through_kernel();
+    }
   }
   flush_rings(sent_at_);
 }
 
-void Network::flush_rings(Nanos now) { flush_due_at_ = bypass_->flush() ? kNever : now + kBusyDeviceRetryNs; }
+void Network::flush_rings(Nanos now) {
+  flush_due_at_ = bypass_->flush() ? kNever : now + poll_policy::kBusyDeviceIntervalNs;
+}
 
 // There may be more paths than sockets, and the only MAC address that the kernel can reach is this host's.
 void Network::send_through_kernel() {
@@ -97,7 +92,7 @@ void Network::send_through_kernel() {
       &piece == pieces.data() ? detour_->add_whole_packet(bytes) : detour_->add_piece(bytes);
     }
   }
-  if (const int error = sockets_.sender.send(*detour_); error != 0) report_failed_send(error);
+  send_burst(*detour_);
 }
 
 Locator Network::kernel_locator(const Locator& locator) {

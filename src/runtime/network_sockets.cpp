@@ -35,7 +35,7 @@ Result<io::UdpSender> open_sender(const Settings& settings, const std::vector<io
   for (const io::Interface& interface : interfaces) {
     const bool shares_subnet = std::ranges::count(interfaces, io::subnet_of(interface), io::subnet_of) > 1;
     auto sockets =
-        io::PathSockets::share(interface, {.count = count, .ports = ports, .pinned = shares_subnet});
+        io::PathSockets::share(interface, {.count = count, .ports = ports, .pinned = shares_subnet, .host_wide = true});
     if (!sockets) return tl::unexpected(sockets.error());
     rails.push_back(*sockets);
   }
@@ -69,7 +69,8 @@ Result<Network::Sockets> Network::open_sockets(const Settings& settings,
   auto receiver = io::UdpReceiver::open(local,
                                         {.ports = io::receiving_part(settings.ports),
                                          .buffer_bytes = settings.socket_buffer_bytes,
-                                         .offload = settings.offload},
+                                         .offload = settings.offload,
+ .queue_offset = settings.xdp ? std::nullopt : std::optional(offsetof(wire::Header, queue))},
                                         memory);
   if (!receiver) return tl::unexpected(receiver.error());
   Result<io::UdpSender> sender =

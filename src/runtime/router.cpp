@@ -45,7 +45,7 @@ void Router::handle_failure(link::PeerId peer, link::PeerFailure failure, Source
     // Shared memory may hold its last messages, and know that they were all.
     if (is_neighbour(peer) && shm_->abandon(peer)) failure = link::PeerFailure::kClosed;
   } else if (failure == link::PeerFailure::kTimedOut) {
-    network_->watch(peer);  // it may return by the network, which turns away only a peer that it has met
+    network_->disown(peer);  // it may return by the network
   }
   network_->abandon(peer);  // also returns what those last messages made us lend
   departures_.note_failure(peer);

@@ -55,6 +55,7 @@ class Router final : public link::Router {
     void on_peer_failed(link::PeerId peer, link::PeerFailure failure) override {
       router_.handle_failure(peer, failure, source_);
     }
+    bool holds_for(link::PeerId peer) override { return router_.messages_->holds_for(peer); }
     bool waits_for(link::PeerId peer) override {
       // On this host a death shows without being looked for.
       return router_.messages_->waits_for(peer) ||

@@ -9,6 +9,8 @@ spindrift_layer(sim
     stacks/rate_control.cpp
     stacks/rdma.cpp
     stacks/srd.cpp
+    stacks/srd_nic.cpp
+    stacks/srd_sockets.cpp
     stacks/stream.cpp
     stacks/tcp.cpp
     stacks/tcp_window.cpp

@@ -16,6 +16,7 @@ namespace spindrift::sim {
 using Host = std::uint32_t;
 
 inline constexpr std::uint32_t kMaxHosts = 65'536;
+inline constexpr std::uint32_t kMaxRanksPerHost = 256;
 inline constexpr std::uint32_t kMaxRadix = 4'096;
 inline constexpr std::uint64_t kMaxLinks = 1'000'000;
 inline constexpr std::uint64_t kMaxFlows = 10'000'000;
@@ -87,6 +88,14 @@ struct SrdOptions {
   enum class Mode : std::uint8_t { kNic, kSockets };
   Mode mode = Mode::kNic;
   std::optional<std::uint32_t> paths;
+
+  // The hosts of the sockets mode.
+  std::uint32_t ranks = 1;
+  Nanos coalescing_ns = 0;
+  std::uint64_t socket_bytes = 3'000'000;
+  std::uint64_t nic_queue_bytes = kMaxBufferBytes;
+  Nanos call_ns = 0;
+  double ns_per_byte = 0;
 };
 
 struct RoceOptions {

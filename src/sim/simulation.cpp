@@ -81,8 +81,8 @@ class Simulation {
       packets_at_progress_ = fabric_.packets_sent();
     received_bytes_ = flows_.received_bytes();
     const std::uint64_t open_flows = flows_.started() - flows_.completed();
-    return fabric_.packets_sent() - packets_at_progress_ >
-           kFutilePackets + kFutilePacketsPerFlow * open_flows;
+    const std::uint64_t pairs = open_flows * scenario_.srd.ranks * scenario_.srd.ranks;
+    return fabric_.packets_sent() - packets_at_progress_ > kFutilePackets + kFutilePacketsPerFlow * pairs;
   }
 
   std::pair<Outcome::End, std::string> diagnose(bool livelocked) const {

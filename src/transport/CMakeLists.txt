@@ -1,19 +1,23 @@
 spindrift_layer(transport
   SOURCES
-    congestion_window.cpp
+    ack_policy.cpp
+    arrival_tracker.cpp
+    buffer_shares.cpp
+    controller.cpp
     counters.cpp
-    credit_ledger.cpp
     delay_estimator.cpp
+    disowned_peers.cpp
+    liveness.cpp
     loss_detector.cpp
+    nic_gate.cpp
     packet_guard.cpp
     packet_writer.cpp
+    pairing_table.cpp
     path_selector.cpp
-    peer_table.cpp
     rail.cpp
     rail_set.cpp
     reassembler.cpp
-    receiver.cpp
-    rivalry.cpp
+    remote_host.cpp
     route.cpp
     send_queue.cpp
     sender.cpp

@@ -18,6 +18,20 @@ struct LocalRail {
   bool standby = false;        // it carries data only while no other reaches the peer
 };
 
+// What the transport can ask of the host that it runs on.
+class LocalHost {
+ public:
+  // Whether a packet that was sent on this interface at that time has yet to leave the host.
+  virtual bool still_holds(std::uint8_t /*rail*/, Nanos /*sent_at*/) { return false; }
+  // The largest packet that the route takes.
+  virtual std::size_t route_packet_bytes(std::uint8_t /*rail*/, const Locator& /*destination*/) {
+    return SIZE_MAX;
+  }
+
+ protected:
+  ~LocalHost() = default;
+};
+
 // The defaults suit kernel sockets on a data-centre network.
 struct Config {
   std::vector<LocalRail> rails;  // those that are left out have the defaults
@@ -26,20 +40,25 @@ struct Config {
   std::size_t first_paths = 4;
   std::size_t max_burst_bytes = Burst::kMaxBytes;
 
+  LocalHost* local_host = nullptr;  // null: it holds nothing back, and has no routes
+
   // Receiving.
   std::size_t receive_buffer_bytes = 2 * kMiB;       // shared out as credit
+  std::size_t direct_buffer_bytes = 0;  // the part of it in the socket that is polled; zero: all
   Nanos ack_delay_ns = 20 * kMicrosecond;            // how long an ACK waits for a reply to ride on
   Nanos stream_ack_delay_ns = 100 * kMicrosecond;    // the same while the sender says that more is coming
   Nanos in_order_ack_delay_ns = 400 * kMicrosecond;  // and while nothing is missing, too
   Nanos competition_memory_ns = 50 * kMillisecond;   // how long a sender counts as competing after it stopped
 
-  // Congestion.
-  std::size_t initial_window_bytes = 128 * kKiB;  // also what may be sent unasked after a pause
-  std::size_t max_window_bytes = 2 * kMiB;
-  std::size_t queue_bytes = 96 * kKiB;  // what all senders to one receiver aim to keep in switch queues
-  Nanos jitter_ns = 40 * kMicrosecond;  // delay that hosts add by themselves, and is not a sign of a queue
+  // Congestion. docs/congestion.md says how these make the target.
+  std::size_t initial_window_bytes = 128 * kKiB;
+  std::size_t max_window_bytes = 64 * kMiB;
+  Nanos jitter_ns = 200 * kMicrosecond;  // delay that hosts add by themselves, as by coalescing interrupts
+  // A link that takes `queue_ns` to carry `queue_bytes` keeps that much in its queue. At four times the rate
+  // it keeps twice the bytes, for half the time.
+  std::size_t queue_bytes = 96 * kKiB;
+  Nanos queue_ns = 600 * kMicrosecond;
   Nanos initial_rtt_ns = 100 * kMicrosecond;
-  Nanos time_of_day_offset_ns = 0;  // from the clock that is passed in, to one that hosts roughly agree on
 
   Nanos peer_timeout_ns = 60 * kSecond;
   Nanos idle_release_ns = kSecond;  // a quiet peer's windows and paths are then given up

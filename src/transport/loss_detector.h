@@ -22,7 +22,19 @@ class LossDetector {
     kOverdue,    // its path may be dead
   };
 
-  LossDetector(const Config& config, const DelayEstimator& delay) : config_(config), delay_(delay) {}
+  // What false alarms have taught us about a host.
+  struct Leeway {
+    void decay() {
+      reorder_ns -= (reorder_ns + 127) / 128;
+      patience_ns -= (patience_ns + 63) / 64;
+    }
+
+    Nanos reorder_ns = 0;   // grows with needless repairs
+    Nanos patience_ns = 0;  // grows with needless probes
+  };
+
+  LossDetector(const Config& config, const DelayEstimator& delay, Leeway& leeway)
+      : config_(config), delay_(delay), leeway_(leeway) {}
 
   void note_sent(Nanos now, bool was_idle);
   // The packet's latest transmission arrived.
@@ -33,28 +45,37 @@ class LossDetector {
   void note_needless_repair();
   // The first transmission had arrived, but its ACK took this long.
   void note_needless_probe(Nanos waited_ns);
-  void note_round_end();
+  // A network that loses packets is worth some needless probes.
+  void note_loss() { leeway_.patience_ns /= 4; }
+  void note_rtt(Path path, Nanos rtt_ns);
 
   Verdict judge(const SentPacket& packet) const;
 
   Nanos probe_at(const SentPacket& oldest) const;
   // Returns the interval that has run out.
-  Nanos note_probe(Nanos now);
+  Nanos note_probe(const SentPacket& oldest, Nanos now);
 
  private:
-  Nanos allowance_ns() const { return delay_.high_ns() + delay_.median_ns() / 4 + reorder_ns_; }
-  Nanos probe_interval_ns() const;
+  // The latest that a path has delivered.
+  struct Delivery {
+    std::uint64_t order : 56 = 0;
+    std::uint64_t queue : 8 = 0;
+    Nanos rtt_ns = 0;
+  };
+
+  Delivery& delivery_on(Path path);
+  Nanos allowance_ns(Path path) const;
+  Nanos probe_interval_ns(Path path) const;
 
   const Config& config_;
   const DelayEstimator& delay_;
-  std::vector<std::uint64_t> delivered_order_by_path_;
+  Leeway& leeway_;
+  std::vector<Delivery> by_path_;
   std::uint64_t delivered_order_ = 0;
   Nanos reported_at_ = 0;
   Nanos active_at_ = 0;  // of the last send or progress
   Nanos probed_at_ = 0;
   Nanos backoff_ns_ = 0;
-  Nanos reorder_ns_ = 0;   // grows with needless repairs
-  Nanos patience_ns_ = 0;  // grows with needless probes
 };
 
 }  // namespace spindrift::transport

@@ -17,9 +17,9 @@ void write_chunk_start(const Body& body, ByteWriter& writer) {
 
 // Ends the packet with `bytes` of the body, from `offset`. A chunk's start lies within any first part.
 void add_body(const Body& body, std::size_t offset, std::size_t bytes, ByteWriter& writer, Burst& burst) {
-  if (body.parcel != nullptr) {
+  if (body.loan == nullptr) {
     burst.add_packet(writer.written().size());
-    burst.add_piece(ByteView(body.parcel->bytes).subspan(offset, bytes));
+    if (body.parcel != nullptr) burst.add_piece({body.parcel->bytes() + offset, bytes});
     return;
   }
   const std::size_t start_bytes = body.wire_bytes - body.payload_bytes;
@@ -40,7 +40,9 @@ wire::Header data_header(const BurstPlan& plan, std::size_t index) {
                       .flags = static_cast<std::uint16_t>(plan.flags | wire::kHasData),
                       .path = plan.path,
                       .attempt = static_cast<std::uint8_t>(packet.attempts - 1),
-                      .sequence = packet.sequence};
+                      .sequence = packet.sequence,
+                      .queue = plan.queue,
+                      .patience = plan.patience};
   if (index + 1 == plan.count) header.flags |= wire::kEndOfBurst | (plan.ack_now ? wire::kAckNow : 0);
   return header;
 }
@@ -64,12 +66,18 @@ wire::Header data_header(const BurstPlan& plan, std::size_t index) {
   return plan.count - 1;
 }
 
-void aim(Burst& burst, const Route& route, Path path) { burst.reset(route.destination, path, route.local); }
-
 }  // namespace
 
+// Each peer's paths start at another port, so that the first few of all peers do not share their sockets. All
+// endpoints of our host start alike for one peer, which keeps its flows few.
+void PacketWriter::aim(Burst& burst, const Peer& peer, const Route& route, Path path) const {
+  const std::uint32_t port =
+      (static_cast<std::uint16_t>(peer.incarnation) + path) % static_cast<std::uint32_t>(paths_);
+  burst.reset(route.destination, static_cast<std::uint8_t>(port), route.local);
+}
+
 void PacketWriter::write_data(ActivePeer& active, const BurstPlan& plan, Nanos now, Burst& burst) {
-  aim(burst, plan.rail->route(), plan.path);
+  aim(burst, active.peer, plan.rail->route(), plan.path);
   if (plan.packets[0]->body.wire_bytes <= active.peer.shape().room_bytes()) [[likely]] {
     write_packets(active, plan, now, burst);
   } else {
@@ -84,10 +92,10 @@ void PacketWriter::write_packets(ActivePeer& active, const BurstPlan& plan, Nano
     if (index == 1) index = write_middle_packets(active.peer, plan, burst);
     const Body& body = plan.packets[index]->body;
     wire::Header header = data_header(plan, index);
-    if (header.has(wire::kEndOfBurst) && active.receiver.owes_ack()) {
+    if (header.has(wire::kEndOfBurst) && active.acks.owed()) {
       const std::size_t most_bytes =
           index == 0 ? shape.most_bytes : std::min(burst.segment_bytes(), Burst::kMaxBytes - burst.bytes());
-      if (shape.overhead_bytes + active.receiver.ack_bytes() + body.wire_bytes <= most_bytes) {
+      if (shape.overhead_bytes + active.arrivals.ack_bytes() + body.wire_bytes <= most_bytes) {
         header.flags |= ack_flags_;
       }
     }
@@ -97,11 +105,11 @@ void PacketWriter::write_packets(ActivePeer& active, const BurstPlan& plan, Nano
     add_zeros(wire::trailer_bytes(active.peer.protection), burst);
   }
   // Full packets leave an ACK no room, but a segmented send may end in a short packet.
-  if (plan.count > 1 && plan.count < Burst::kMaxPackets && active.receiver.owes_ack() &&
-      active.ack_copies_owed == 0 && burst.bytes() == plan.count * burst.segment_bytes() &&
-      shape.overhead_bytes + active.receiver.ack_bytes() <=
+  if (plan.count > 1 && plan.count < Burst::kMaxPackets && active.acks.owed() &&
+      active.acks.copies_owed() == 0 && burst.bytes() == plan.count * burst.segment_bytes() &&
+      shape.overhead_bytes + active.arrivals.ack_bytes() <=
           std::min(burst.segment_bytes(), Burst::kMaxBytes - burst.bytes())) {
-    add_ack(active, *plan.rail, now, burst);
+    add_ack(active, *plan.rail, plan.path, now, burst);
   }
 }
 
@@ -121,70 +129,72 @@ void PacketWriter::write_pieces(ActivePeer& active, const BurstPlan& plan, Burst
 }
 
 void PacketWriter::write_ack(ActivePeer& active, Nanos now, Burst& burst) {
-  const bool is_copy = active.ack_copies_owed == 1;
+  const bool is_copy = active.acks.next_is_copy();
   Rail& rail = is_copy ? active.rails.working_like(active.ack_rail) : active.rails[active.ack_rail];
-  const Path path =
-      is_copy ? rail.paths().for_ack_copy(now) : rail.paths().for_ack(now, active.claim.linked());
-  aim(burst, rail.route(), path);
-  add_ack(active, rail, now, burst);
+  const Path path = is_copy ? rail.paths().for_ack_copy(now, active.acks.next_is_last_resort())
+                            : rail.paths().for_ack(now, active.claim.linked());
+  aim(burst, active.peer, rail.route(), path);
+  add_ack(active, rail, path, now, burst);
   protect(active.peer, active.session.get(), burst);
 }
 
-void PacketWriter::add_ack(ActivePeer& active, Rail& rail, Nanos now, Burst& burst) {
+void PacketWriter::add_ack(ActivePeer& active, Rail& rail, Path path, Nanos now, Burst& burst) {
   ByteWriter writer(burst.header_room());
-  write_sections(active, rail, {.flags = ack_flags_, .path = burst.path()}, now, writer);
+  write_sections(active, rail, {.flags = ack_flags_, .path = path}, now, writer);
   burst.add_packet(writer.written().size());
   add_zeros(wire::trailer_bytes(active.peer.protection), burst);
 }
 
 void PacketWriter::write_signal(ActivePeer& active, const Signal& signal, Burst& burst) {
   const Route& route = active.rails[signal.rail].route();
-  const std::size_t overhead_bytes = active.peer.shape().overhead_bytes;
+  const std::size_t overhead_bytes = active.peer.overhead_bytes();
   const auto padding_bytes =
       static_cast<std::uint16_t>(std::max<std::size_t>(signal.padded_bytes, overhead_bytes) - overhead_bytes);
-  aim(burst, route, signal.path);
+  aim(burst, active.peer, route, signal.path);
+  if (signal.wants_errors) burst.ask_for_errors();
+  wire::Header header{
+      .packet_bytes = padding_bytes, .flags = signal.flags, .path = signal.path, .sequence = signal.token};
+  if (signal.echo) {
+    header.flags |= wire::kHasEcho;
+    header.echo_path = *signal.echo;
+  }
   ByteWriter writer(burst.header_room());
-  write_start(
-      active.peer, route,
-      {.packet_bytes = padding_bytes, .flags = signal.flags, .path = signal.path, .sequence = signal.token},
-      writer);
+  write_start(active.peer, route, header, writer);
   burst.add_packet(writer.written().size());
   add_zeros(padding_bytes + wire::trailer_bytes(active.peer.protection), burst);
   protect(active.peer, active.session.get(), burst);
 }
 
-void PacketWriter::write_challenge(Peer& stranger, const Route& route, Path path, Burst& burst) {
-  aim(burst, route, path);
+void PacketWriter::write_notice(Notice& notice, Path path, Burst& burst) {
+  aim(burst, notice.peer, notice.route, path);
   ByteWriter writer(burst.header_room());
-  write_start(stranger, route, {.flags = wire::kChallenge, .path = path}, writer);
+  write_start(notice.peer, notice.route, {.flags = notice.flags, .path = path}, writer);
   burst.add_packet(writer.written().size());
-  add_zeros(wire::trailer_bytes(stranger.protection), burst);
+  add_zeros(wire::trailer_bytes(notice.peer.protection), burst);
   Session once(0);
-  protect(stranger, &once, burst);
+  protect(notice.peer, &once, burst);
 }
 
 // `header` comes with the size of the body alone.
 void PacketWriter::write_sections(ActivePeer& active, Rail& rail, wire::Header header, Nanos now,
                                   ByteWriter& writer) {
   if (header.has(wire::kHasAck))
-    header.packet_bytes += static_cast<std::uint16_t>(active.receiver.ack_bytes());
+    header.packet_bytes += static_cast<std::uint16_t>(active.arrivals.ack_bytes());
   if (rail.return_paths().has_best()) {
     header.flags |= wire::kHasEcho;
     header.echo_path = rail.return_paths().best();
   }
   write_start(active.peer, rail.route(), header, writer);
   if (header.has(wire::kHasAck)) {
-    ledger_.expire(now);
-    active.receiver.write_ack(writer, now, ledger_.credit_bytes(), ledger_.senders());
-    if (active.ack_copies_owed > 0) --active.ack_copies_owed;
-    if (active.ack_copies_owed == 0) active.receiver.note_acknowledged();
+    active.arrivals.write_ack(writer, shares_.advice(now), now);
+    if (active.acks.on_ack_sent()) active.arrivals.drop_receipts();
   }
 }
 
 void PacketWriter::write_start(const Peer& peer, const Route& route, wire::Header header,
                                ByteWriter& writer) {
   header.rail = route.local;
-  header.packet_bytes += static_cast<std::uint16_t>(peer.shape().overhead_bytes);
+  header.packet_bytes += static_cast<std::uint16_t>(peer.overhead_bytes());
   header.flags |= peer.protection;
   header.destination = peer.incarnation;
   header.pairing = peer.our_pairing;

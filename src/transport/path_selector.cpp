@@ -16,16 +16,43 @@ constexpr std::size_t kLeastBytesPerSend = 2 * kKiB;
 // slowest, so they explore least: one send in 256, against one in 8 for full bursts.
 constexpr std::uint32_t kBytesPerExploration = 512 * kKiB;
 constexpr std::uint32_t kAcksPerExploration = 8;
+constexpr std::size_t kRememberedPaths = 64;
 constexpr int kDraws = 16;
 constexpr int kWaryDraws = 64;  // come first, and take only a proven path
 constexpr Nanos kShortestRestNs = kMillisecond;
 constexpr Nanos kLongestRestNs = kSecond;
+constexpr Nanos kRecalledRestNs = 100 * kMillisecond;
 
 }  // namespace
 
 PathSelector::PathSelector(const Config& config, Random& random)
     : max_paths_(config.paths), random_(random), paths_(std::min(config.paths, config.first_paths)) {
-  ack_path_ = last_ack_path_ = explore(0, kNoPath);
+  ack_path_ = last_ack_path_ = surest_ = explore(0, kNoPath);
+}
+
+PathSelector::Memory PathSelector::memory() const {
+  Memory memory{.open = static_cast<std::uint16_t>(paths_.size())};
+  for (std::size_t path = 0; path < std::min(paths_.size(), kRememberedPaths); ++path)
+    memory.failed |= std::uint64_t{paths_[path].strikes > 0} << path;
+  return memory;
+}
+
+// What follows a pause is often one message, whose time is that of its worst path. So it starts on those that
+// did well.
+void PathSelector::recall(Memory memory, Nanos now) {
+  if (memory.failed == 0) return;
+  paths_.resize(std::max<std::size_t>(paths_.size(), memory.open));
+  for (std::size_t path = 0; path < std::min(paths_.size(), kRememberedPaths); ++path) {
+    if ((memory.failed >> path & 1) != 0) paths_[path] = {.rests_until = now + kRecalledRestNs, .strikes = 1};
+  }
+  ack_path_ = last_ack_path_ = surest_ = explore(now, kNoPath);
+}
+
+void PathSelector::note_lifeline(Path path) {
+  if (!open_up_to(path)) return;
+  paths_[path].rests_until = 0;
+  surest_ = path;
+  has_lifeline_ = true;
 }
 
 void PathSelector::note_burst(std::size_t bytes) {
@@ -46,6 +73,7 @@ Path PathSelector::for_repair(Nanos now, Path failed) {
 
 Path PathSelector::for_probe(Nanos now, Path failed) {
   tokens_taken_ = tokens_given_;
+  if (std::exchange(has_lifeline_, false)) return surest_;
   if (paths_[failed].proven) wary_until_ = 0;  // and so may all that were proven
   open_path();  // the few that a quiet peer has may all cross the same dead link
   return explore(now, failed);
@@ -53,8 +81,7 @@ Path PathSelector::for_probe(Nanos now, Path failed) {
 
 Path PathSelector::for_ack(Nanos now, bool more_follow) {
   note_traffic(kLeastBytesPerSend);
-  if (std::exchange(ack_path_in_doubt_, false) || resting(ack_path_, now))
-    ack_path_ = explore(now, ack_path_);
+  if (resting(ack_path_, now)) ack_path_ = explore(now, ack_path_);
   const bool explores = more_follow && (!ack_path_echoed_ || random_.below(kAcksPerExploration) == 0);
   last_ack_path_ = explores ? explore(now, ack_path_) : ack_path_;
   return last_ack_path_;
@@ -62,6 +89,7 @@ Path PathSelector::for_ack(Nanos now, bool more_follow) {
 
 void PathSelector::reward(Path path) {
   paths_[path] = {.proven = true};
+  surest_ = path;
   if (tokens_given_ - tokens_taken_ == kMaxTokens) ++tokens_taken_;
   tokens_[tokens_given_++ % kMaxTokens] = path;
 }
@@ -79,14 +107,19 @@ bool PathSelector::blame(Path path, Nanos now, Nanos rtt_ns) {
 }
 
 void PathSelector::prefer_for_acks(Path path, Nanos now) {
-  if (path >= paths_.size() || resting(path, now)) return;
+  if (!open_up_to(path) || resting(path, now)) return;
   ack_path_ = path;
   ack_path_echoed_ = true;
 }
 
-void PathSelector::doubt_ack_path() {
-  ack_path_in_doubt_ = true;
+void PathSelector::doubt_ack_path(Nanos now) {
   open_path();
+  doubted_path_ = std::exchange(ack_path_, explore(now, ack_path_));
+}
+
+bool PathSelector::open_up_to(Path path) {
+  if (path >= paths_.size() && path < max_paths_) paths_.resize(path + 1);
+  return path < paths_.size();
 }
 
 bool PathSelector::take_token(Nanos now, int unwanted, Path& path) {
@@ -122,7 +155,6 @@ void PathSelector::open_path() {
 }
 
 void ReturnPathMonitor::add(Path path, std::uint32_t transit_ns, Nanos margin_ns) {
-  constexpr std::uint8_t kAcksToGiveUp = 3;
   const bool faster = serial_distance(transit_ns, best_transit_ns_) > margin_ns;
   if (has_best_ && path != best_ && !faster && ++acks_elsewhere_ < kAcksToGiveUp) return;
   has_best_ = true;

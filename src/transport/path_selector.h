@@ -17,7 +17,16 @@ using Path = std::uint8_t;
 // knowing which links they share.
 class PathSelector {
  public:
+  // All that outlasts a pause.
+  struct Memory {
+    std::uint64_t failed = 0;  // a bit for each of the first paths
+    std::uint16_t open = 0;
+  };
+
   PathSelector(const Config& config, Random& random);
+
+  Memory memory() const;
+  void recall(Memory memory, Nanos now);
 
   Path for_data(Nanos now);
   Path for_repair(Nanos now, Path failed);
@@ -25,7 +34,15 @@ class PathSelector {
   Path for_probe(Nanos now, Path failed);
   // `more_follow`: else nothing would soon make up for its loss.
   Path for_ack(Nanos now, bool more_follow);
-  Path for_ack_copy(Nanos now) { return explore(now, last_ack_path_); }
+  // `last_resort`: the path in doubt may be the only one that works.
+  Path for_ack_copy(Nanos now, bool last_resort) {
+    return last_resort ? doubted_path_ : explore(now, last_ack_path_);
+  }
+
+  // A ping has shown that this path works.
+  void note_lifeline(Path path);
+  // The likeliest to work, without drawing on anything.
+  Path surest() const { return surest_; }
 
   void note_burst(std::size_t bytes);
   void note_delivered(Path path) { paths_[path].proven = true; }
@@ -36,7 +53,7 @@ class PathSelector {
   // The peer says that our packets reach it best on this path.
   void prefer_for_acks(Path path, Nanos now);
   // The peer seems not to have had our last ACK.
-  void doubt_ack_path();
+  void doubt_ack_path(Nanos now);
 
   // Times it was blamed since it last did well.
   int strikes(Path path) const { return paths_[path].strikes; }
@@ -56,6 +73,7 @@ class PathSelector {
   [[gnu::noinline]] Path explore(Nanos now, int unwanted);
   void note_traffic(std::size_t bytes);
   [[gnu::noinline]] void open_path();
+  bool open_up_to(Path path);
 
   std::size_t max_paths_;
   Random& random_;
@@ -68,7 +86,9 @@ class PathSelector {
   Nanos wary_until_ = 0;  // of paths that have not proven themselves
   Path ack_path_ = 0;
   Path last_ack_path_ = 0;
-  bool ack_path_in_doubt_ = false;
+  Path doubted_path_ = 0;
+  Path surest_ = 0;
+  bool has_lifeline_ = false;
   bool ack_path_echoed_ = false;
 };
 
@@ -78,10 +98,19 @@ class ReturnPathMonitor {
   // `transit_ns` is off by the difference of two clocks, which is the same for every path.
   void add(Path path, std::uint32_t transit_ns, Nanos margin_ns);
 
+  // A pong came on it, after a silence.
+  void insist_on(Path path) {
+    best_ = path;
+    has_best_ = true;
+    acks_elsewhere_ = kAcksToGiveUp;  // its transit is not known
+  }
+
   bool has_best() const { return has_best_; }
   Path best() const { return best_; }
 
  private:
+  static constexpr std::uint8_t kAcksToGiveUp = 3;
+
   std::uint32_t best_transit_ns_ = 0;
   Path best_ = 0;
   std::uint8_t acks_elsewhere_ = 0;  // in a row

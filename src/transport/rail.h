@@ -5,23 +5,26 @@
 #include <vector>
 
 #include "base/pool.h"
-#include "transport/congestion_window.h"
 #include "transport/counters.h"
 #include "transport/loss_detector.h"
+#include "transport/nic_gate.h"
 #include "transport/path_selector.h"
-#include "transport/route.h"
+#include "transport/probe_budget.h"
+#include "transport/remote_host.h"
 
 namespace spindrift::transport {
 
 // What the senders of one transport have in common.
 struct SenderResources {
-  SenderResources(const Config& settings, std::uint64_t seed)
-      : config(settings), random(seed), parcels(settings.memory), packets(settings.memory) {}
+  SenderResources(const Config& settings, std::size_t packet_bytes, std::uint64_t seed)
+      : config(settings), random(seed), parcels(packet_bytes, settings.memory), packets(settings.memory) {}
 
   Config config;
   Random random;
   Counters counters;
-  Pool<Parcel> parcels;
+  ProbeBudget probes;
+  std::vector<NicGate> gates;  // by local rail
+  ParcelPool parcels;
   Pool<SentPacket> packets;
   std::vector<link::Loan*> finished_loans;  // for the transport to return
 };
@@ -32,6 +35,8 @@ class Rail;
 struct BurstPlan {
   Rail* rail = nullptr;
   Path path = 0;
+  std::uint8_t queue = 0;
+  std::uint8_t patience = 0;
   std::uint16_t flags = 0;  // for each packet
   bool ack_now = false;     // for the last
   std::size_t most_bytes = 0;
@@ -39,39 +44,62 @@ struct BurstPlan {
   std::array<SentPacket*, Burst::kMaxPackets> packets;
 };
 
+struct AckTimes {
+  Nanos arrived_at = 0;
+  bool timed = true;
+  Nanos return_delay_ns = 0;  // beyond the least
+  Nanos unread_ns = 0;
+};
+
 // What is in flight to one peer on one pair of interfaces, and what that has taught us about their paths.
 class Rail {
  public:
-  Rail(SenderResources& resources, const Route& route, std::size_t packet_bytes);
+  Rail(SenderResources& resources, const Route& route, HostRail& host);
+  Rail(const Rail&) = delete;
+  Rail& operator=(const Rail&) = delete;
+  ~Rail();
 
   const Route& route() const { return route_; }
   PathSelector& paths() { return paths_; }
   ReturnPathMonitor& return_paths() { return return_paths_; }
-  const DelayEstimator& delay() const { return delay_; }
-  CongestionWindow& window() { return window_; }
-  const CongestionWindow& window() const { return window_; }
+  HostRail& host() const { return host_; }
+  const DelayEstimator& delay() const { return host_.delay(); }
   LossDetector& loss() { return loss_; }
+  std::size_t in_flight_bytes() const { return in_flight_bytes_; }
   // The part of the window that is in use.
   double load() const {
-    return static_cast<double>(in_flight_bytes_) / static_cast<double>(window_.limit_bytes());
+    return static_cast<double>(host_.in_flight_bytes()) /
+           static_cast<double>(host_.controller().window_bytes());
   }
 
-  // Nothing has been unacknowledged for this long, and now there is more to send.
-  void resume(Nanos now, Nanos pause_ns);
   // `urgent`: even if the window is full.
   bool may_send(Nanos now, bool urgent);
-  // False when nothing is in flight any more.
-  bool plan_probe(Nanos now, BurstPlan& plan);
-  void launch(Nanos now, BurstPlan& plan);
+  // Whether this peer alone has a window in flight, so that it need not wait for others.
+  bool fills_window() const { return !host_.has_room_beside(in_flight_bytes_); }
 
-  void handle_receipt(SentPacket& packet, const wire::Receipt& receipt, const Datagram& carrier);
+  // The packet that a probe is due for, or null. The probe is then no longer due.
+  SentPacket* take_probe();
+  // An empty packet in flight, which can ask again.
+  SentPacket* empty_packet() const;
+  // `packet` is the silent one, or an empty one that asks after it.
+  void plan_probe(Nanos now, const SentPacket& silent, SentPacket& packet, BurstPlan& plan);
+  bool was_overtaken(const SentPacket& packet) const {
+    return loss_.judge(packet) != LossDetector::Verdict::kUnknown;
+  }
+  // Returns the bytes that it added to the flight.
+  std::size_t launch(Nanos now, BurstPlan& plan);
+
+  // An ACK has come on this rail. Returns how long it waited on its way.
+  Nanos time_ack(const wire::Header& header, const wire::AckHeader& ack, Nanos arrived_at);
+  void handle_receipt(SentPacket& packet, const wire::Receipt& receipt, const AckTimes& times);
   void note_acknowledged(SentPacket& packet, Nanos now);
-  // After the packets of one ACK.
-  void judge_flight(Nanos now, IntrusiveList<SentPacket>& lost);
+  // After the packets of one ACK, which says nothing of those from `horizon` on.
+  void judge_flight(Nanos now, std::uint32_t horizon, IntrusiveList<SentPacket>& lost);
   void evacuate(Nanos now, IntrusiveList<SentPacket>& lost);
 
   Nanos deadline() const;
-  // The length of the silence that now calls for a probe, or zero.
+  // The length of the silence that has run out, or zero. It calls for a probe unless the packet is still
+  // here.
   Nanos handle_timeout(Nanos read_up_to, Nanos now);
   bool probe_due() const { return probe_due_; }
 
@@ -81,30 +109,30 @@ class Rail {
   void note_pong(Nanos now) { answered_at_ = now; }
 
  private:
+  void judge_probe(const SentPacket& packet, const wire::Receipt& receipt, Nanos now);
   void judge_path(const SentPacket& packet, Nanos rtt_ns, bool marked, Nanos now);
   void leave_flight(SentPacket& packet);
+  void set_parked(bool parked);
   [[gnu::noinline]] void blame(Path path, Nanos now);
 
   SenderResources& resources_;
+  HostRail& host_;
   Route route_;
-  std::size_t packet_bytes_;
-  DelayEstimator delay_;
-  CongestionWindow window_;
   LossDetector loss_;
   PathSelector paths_;
   ReturnPathMonitor return_paths_;
+  ReturnDelay return_delay_;
 
   IntrusiveList<SentPacket> in_flight_;  // oldest transmission first
   std::size_t in_flight_bytes_ = 0;
-  std::size_t bytes_since_ack_request_ = 0;
   std::uint64_t transmissions_ = 0;
-  Nanos paced_until_ = 0;
   Nanos answered_at_ = 0;
   Nanos silent_since_ = 0;
+  Nanos resume_at_ = kNever;  // when the pace or the NIC lets it send
   int probes_in_a_row_ = 0;
-  bool waits_for_pace_ = false;
+  bool parked_ = false;    // the peer is silent, so its bytes leave the host's window to the others
+  bool was_held_ = false;  // by our own host, when a probe was last due
   bool probe_due_ = false;
-  bool round_over_ = false;
 };
 
 }  // namespace spindrift::transport

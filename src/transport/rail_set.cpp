@@ -13,18 +13,18 @@ constexpr Nanos kLongestPingIntervalNs = 500 * kMillisecond;
 }  // namespace
 
 RailSet::RailSet(SenderResources& resources, SignalQueue& signals, const Address& own, const Address& peer,
-                 std::uint8_t working, std::size_t packet_bytes)
-    : counters_(resources.counters), signals_(signals) {
-  for (std::size_t remote = 0; remote < std::max<std::size_t>(peer.locators.size(), 1); ++remote) {
+                 RemoteHost& host)
+    : host_(host), counters_(resources.counters), signals_(signals) {
+  for (std::size_t remote = 0; remote < host.rails.size(); ++remote) {
     const Route route = plan_route(resources.config, own, peer, remote);
-    members_.push_back(std::make_unique<Member>(resources, route, packet_bytes));
+    members_.push_back(std::make_unique<Member>(resources, route, host.rails[remote]));
     if (!route.standby) primary_ |= static_cast<std::uint8_t>(1U << remote);
   }
-  set_working(working);
+  set_working(host.working_rails);
 }
 
 void RailSet::set_working(unsigned working) {
-  working_ = static_cast<std::uint8_t>(working);
+  host_.working_rails = working_ = static_cast<std::uint8_t>(working);
   const unsigned primaries = working & primary_;
   in_use_ = static_cast<std::uint8_t>(primaries != 0 ? primaries : 1U << std::countr_zero(working));
 }
@@ -66,6 +66,7 @@ void RailSet::handle_silence(Rail& rail, Nanos now, IntrusiveList<SentPacket>& l
   members_[silent]->ping_interval_ns = 0;
   members_[silent]->ping_at = now;
   rail.evacuate(now, lost);
+  rail.host().controller().on_losses_explained();
   ++counters_.rail_failures;
 }
 
@@ -75,8 +76,32 @@ void RailSet::handle_pong(std::uint32_t index, Nanos now) {
   set_working(working_ | 1U << index);
 }
 
-void RailSet::ping_all() {
-  for (std::size_t index = 0; index < size(); ++index) signals_.ping(static_cast<std::uint8_t>(index));
+// The way back may be as hard to find, so a sweep asks for several pongs.
+void RailSet::ping_all(std::size_t pings) {
+  for (std::size_t index = 0; index < size(); ++index) {
+    for (std::size_t ping = 0; ping < pings; ++ping)
+      signals_.ping(static_cast<std::uint8_t>(index), pings > 1 ? wire::kAckNow : 0);
+  }
+}
+
+std::size_t RailSet::in_flight_bytes() const {
+  std::size_t bytes = 0;
+  for (const auto& member : members_) bytes += member->rail.in_flight_bytes();
+  return bytes;
+}
+
+bool RailSet::fill_windows() const {
+  for (std::size_t index = 0; index < size(); ++index) {
+    if ((in_use_ >> index & 1) != 0 && !(*this)[index].fills_window()) return false;
+  }
+  return true;
+}
+
+bool RailSet::host_has_room() const {
+  for (std::size_t index = 0; index < size(); ++index) {
+    if ((in_use_ >> index & 1) != 0 && (*this)[index].host().has_room()) return true;
+  }
+  return false;
 }
 
 }  // namespace spindrift::transport

@@ -16,9 +16,8 @@ namespace spindrift::transport {
 // Until a ping shows otherwise, all but the first are down.
 class RailSet {
  public:
-  // `working` has a bit for each rail that was last known to be up.
   RailSet(SenderResources& resources, SignalQueue& signals, const Address& own, const Address& peer,
-          std::uint8_t working, std::size_t packet_bytes);
+          RemoteHost& host);
 
   std::size_t size() const { return members_.size(); }
   Rail& operator[](std::size_t index) const { return members_[index]->rail; }
@@ -37,12 +36,17 @@ class RailSet {
   // The rail is due for a probe. If it is given up, its packets go to `lost`.
   void handle_silence(Rail& rail, Nanos now, IntrusiveList<SentPacket>& lost);
   void handle_pong(std::uint32_t index, Nanos now);
-  void ping_all();
+  // So many on each rail, on different paths.
+  void ping_all(std::size_t pings);
+
+  std::size_t in_flight_bytes() const;
+  bool fill_windows() const;
+  bool host_has_room() const;
 
  private:
   struct Member {
-    Member(SenderResources& resources, const Route& route, std::size_t packet_bytes)
-        : rail(resources, route, packet_bytes) {}
+    Member(SenderResources& resources, const Route& route, HostRail& host)
+        : rail(resources, route, host) {}
 
     Rail rail;
     Nanos ping_at = 0;  // while it is down
@@ -54,6 +58,7 @@ class RailSet {
   void ping_if_due(Member& member, Nanos now);
   void set_working(unsigned working);
 
+  RemoteHost& host_;
   Counters& counters_;
   SignalQueue& signals_;
   std::vector<std::unique_ptr<Member>> members_;

@@ -14,7 +14,8 @@ std::size_t chunk_overhead(std::size_t header_bytes, std::uint64_t offset, bool 
 }  // namespace
 
 SendQueue::~SendQueue() {
-  while (abandon_next_loan() != nullptr) {
+  while (!ordered_.empty()) {  // the lenders of its loans may be gone
+    if (Parcel* parcel = ordered_.pop_front().parcel) parcels_.destroy(*parcel);
   }
 }
 
@@ -42,7 +43,7 @@ Parcel& SendQueue::parcel_with_room(std::size_t wanted_bytes, std::size_t room_b
 
 void SendQueue::append(Parcel& parcel, ByteView header, const link::Payload& part, std::uint64_t offset,
                        bool whole) {
-  ByteWriter writer(ByteSpan(parcel.bytes).subspan(parcel.used_bytes));
+  ByteWriter writer({parcel.bytes() + parcel.used_bytes, chunk_overhead(header.size(), offset, whole) + part.size()});
   wire::write_chunk_start(writer, header, offset, whole, part.size());
   part.copy_to(writer.reserve(part.size()).data());
   parcel.used_bytes += writer.written().size();
@@ -54,6 +55,7 @@ void SendQueue::add_loan(link::Loan& loan) {
   loan.open_fragments = 1;  // stands for the uncut rest, so that the loan is not returned early
   (loan.bulk ? bulk_ : ordered_).push_back({.loan = &loan});
   ++loans_;
+  lent_bytes_ += loan.payload.size();
 }
 
 SendQueue::Lane SendQueue::next_lane() {
@@ -79,6 +81,7 @@ Body SendQueue::peek(Lane lane, std::size_t room_bytes) const {
 }
 
 void SendQueue::pop(Lane lane, const Body& body) {
+  lent_bytes_ -= body.payload_bytes;
   if (body.parcel != nullptr) {
     copied_bytes_ -= body.wire_bytes;
   } else if (body.loan->cut_bytes += body.payload_bytes; body.loan->cut_bytes < body.loan->payload.size()) {
@@ -95,6 +98,7 @@ link::Loan* SendQueue::abandon_next_loan() {
     const Item item = (ordered_.empty() ? bulk_ : ordered_).pop_front();
     if (item.loan != nullptr) {
       --loans_;
+      lent_bytes_ -= item.loan->payload.size() - item.loan->cut_bytes;
       return item.loan;
     }
     copied_bytes_ -= item.parcel->used_bytes;

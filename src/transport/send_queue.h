@@ -13,7 +13,7 @@ class SendQueue {
  public:
   enum class Lane : std::uint8_t { kOrdered, kBulk };
 
-  explicit SendQueue(Pool<Parcel>& parcels) : parcels_(parcels) {}
+  explicit SendQueue(ParcelPool& parcels) : parcels_(parcels) {}
   SendQueue(const SendQueue&) = delete;
   SendQueue& operator=(const SendQueue&) = delete;
   ~SendQueue();
@@ -26,6 +26,9 @@ class SendQueue {
   bool empty(Lane lane) const { return lane == Lane::kBulk ? bulk_.empty() : ordered_.empty(); }
   bool has_loans() const { return loans_ > 0; }
   std::size_t copied_bytes() const { return copied_bytes_; }
+  std::uint64_t bytes() const { return copied_bytes_ + lent_bytes_; }
+  // Whether all of it is one short packet.
+  bool is_small() const { return loans_ == 0 && copied_bytes_ <= link::kMaxUncutBytes; }
 
   // The lanes take turns when both have something.
   Lane next_lane();
@@ -45,11 +48,12 @@ class SendQueue {
   Parcel& parcel_with_room(std::size_t wanted_bytes, std::size_t room_bytes);
   void append(Parcel& parcel, ByteView header, const link::Payload& part, std::uint64_t offset, bool whole);
 
-  Pool<Parcel>& parcels_;
+  ParcelPool& parcels_;
   Ring<Item> ordered_;
   Ring<Item> bulk_;
   std::size_t loans_ = 0;
   std::size_t copied_bytes_ = 0;
+  std::uint64_t lent_bytes_ = 0;
   Lane last_lane_ = Lane::kBulk;
 };
 

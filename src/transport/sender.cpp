@@ -1,7 +1,6 @@
 #include "transport/sender.h"
 
 #include <algorithm>
-#include <bit>
 
 #include "base/prefetch.h"
 #include "base/serial.h"
@@ -9,8 +8,15 @@
 namespace spindrift::transport {
 namespace {
 
-// The receiver's bitmap starts up to 63 numbers below the first gap.
-constexpr std::size_t kMaxUnacknowledged = wire::kWindowPackets - 64;
+constexpr std::size_t kMaxUnacknowledged = wire::kWindowPackets - 64;  // the rest is for empty probes
+// A silent peer is given up after one timeout. One that answers but gets no data has longer.
+constexpr Nanos kStalledTimeouts = 4;
+constexpr double kWireHeadroom = 1.125;
+constexpr int kDataProbes = 2;                   // in a row; after these the packet's size may be what fails
+constexpr std::size_t kStripeBytes = 96 * kKiB;  // what a socket with a stock buffer surely holds
+// A peer's reply to a first part takes this long on top of the round trip, and no link is taken to be faster.
+constexpr Nanos kReplyNs = 20 * kMicrosecond;
+constexpr std::uint64_t kMostBytesPerNs = 50;
 constexpr std::uint32_t kPacketsAhead = 8;
 
 bool fits_burst(const BurstPlan& plan, const Body& body, const PacketShape& shape) {
@@ -24,8 +30,15 @@ bool fits_burst(const BurstPlan& plan, const Body& body, const PacketShape& shap
 
 }  // namespace
 
-Sender::Sender(SenderResources& resources, RailSet& rails, Position position)
-    : resources_(resources), rails_(rails), position_(position), queue_(resources.parcels) {}
+Sender::Sender(SenderResources& resources, RailSet& rails, RemoteHost& host, RemoteHost::Turn& turn,
+               Position position)
+    : resources_(resources),
+      rails_(rails),
+      host_(host),
+      turn_(turn),
+      position_(position),
+      queue_(resources.parcels),
+      spill_queue_(static_cast<std::uint8_t>(resources.random.below(UINT8_MAX))) {}
 
 Sender::~Sender() {
   while (!unacknowledged_.empty()) {
@@ -36,74 +49,159 @@ Sender::~Sender() {
   }
 }
 
+// Bytes on the wire take no room at the peer, so they come on top of its credit. Among several senders
+// that would favour the fastest, so it counts for less.
+std::size_t Sender::credit_limit_bytes() const {
+  const Rail& rail = rails_.first_in_use();
+  const double wire_bytes =
+      rail.host().controller().delivery_rate() *
+      static_cast<double>(static_cast<Nanos>(rails_.in_use()) * rail.delay().median_ns());
+  return position_.credit_bytes +
+         static_cast<std::size_t>(kWireHeadroom * wire_bytes) / rail.host().controller().senders();
+}
+
+std::uint64_t Sender::round_trip_room_bytes() const {
+  const Rail& rail = rails_.first_in_use();
+  const std::uint64_t bytes =
+      std::min({rails_.in_use() * rail.host().controller().window_bytes(), credit_limit_bytes(),
+                kMostBytesPerNs * static_cast<std::uint64_t>(rail.delay().median_ns() + kReplyNs)});
+  return bytes - std::min(bytes, queue_.bytes());
+}
+
 bool Sender::plan_burst(Nanos now, const PacketShape& shape, BurstPlan& plan) {
   plan.count = 0;
   plan.flags = 0;
-  plan.ack_now = true;
+  bool repairs = true;
   if (!probes_due_ || !plan_probe(now, plan)) {
-    plan.rail = has_work() ? rail_with_room(now) : nullptr;
+    plan.rail = rail_with_room(now);
     if (plan.rail == nullptr) return false;
-    if (lost_.empty()) {
-      plan.path = plan.rail->paths().for_data(now);
-      plan_new_packets(shape, plan);
-    } else {
+    repairs = !lost_.empty();
+    if (repairs) {
       plan_repairs(shape, plan);
       plan.path = plan.rail->paths().for_repair(now, plan.packets[0]->path);
+    } else {
+      plan.path = plan.rail->paths().for_data(now);
+      plan_new_packets(shape, plan);
     }
   }
-  plan.ack_now |= loan_awaits_ack_ && queue_.empty();  // its lender waits
-  plan.rail->launch(now, plan);
-  if (plan.ack_now) loan_awaits_ack_ = false;
+  plan.queue = choose_queue(plan);
+  request_ack(plan, plan.rail->launch(now, plan), repairs);
   if (has_work()) plan.flags |= wire::kBacklog;
   return true;
 }
 
+void Sender::request_ack(BurstPlan& plan, std::size_t bytes, bool repairs) {
+  HostRail& host = plan.rail->host();
+  const std::size_t window_bytes = host.controller().window_bytes();
+  const std::size_t own_bytes = rails_.in_flight_bytes();
+  const bool near_credit = 2 * (own_bytes + queue_.bytes()) > position_.credit_bytes;
+  const std::size_t credit_bytes = near_credit ? credit_limit_bytes() : SIZE_MAX;
+  // A window that never has to ask for ACKs is twice what is in flight.
+  const bool crowds_window = 2 * (host.in_flight_bytes() + queue_.bytes()) > window_bytes;
+  if (2 * host.in_flight_bytes() > window_bytes) host.controller().on_limited();
+  plan.ack_now = ack_requests_.asks(
+      {.bytes = bytes,
+       .limit_bytes = std::min(window_bytes, credit_bytes),
+       .repairs = repairs,
+       .has_loans =
+           std::ranges::any_of(std::span(plan.packets).first(plan.count),
+                               [](const SentPacket* packet) { return packet->body.loan != nullptr; }),
+       .crowds_window = crowds_window || near_credit,
+       .fills_window = !host.has_room() || !host_.waiting.empty() || own_bytes >= credit_bytes,
+       .empties_queue = queue_.empty()});
+  plan.patience = AckRequests::patience_to_offer(host.leeway().patience_ns);
+}
+
+// A probe repairs the silent packet if that is cheap or likely to be needed. Else an empty packet only asks.
 bool Sender::plan_probe(Nanos now, BurstPlan& plan) {
   probes_due_ = false;
   for (std::size_t index = 0; index < rails_.size(); ++index) {
-    if (plan.count == 0) rails_[index].plan_probe(now, plan);
-    probes_due_ |= rails_[index].probe_due();
+    Rail& rail = rails_[index];
+    if (SentPacket* silent = plan.count == 0 ? rail.take_probe() : nullptr) {
+      SentPacket* asker = rail.empty_packet();
+      const std::size_t bytes = silent->body.wire_bytes;
+      const bool repairs = bytes <= link::kMaxUncutBytes ||
+                           (rail.probes_in_a_row() <= kDataProbes &&
+                            (rail.was_overtaken(*silent) || resources_.probes.spend(bytes, now))) ||
+                           (asker == nullptr && unacknowledged_.size() == wire::kWindowPackets);
+      rail.plan_probe(now, *silent, repairs ? *silent : asker != nullptr ? *asker : add_packet({}), plan);
+    }
+    probes_due_ |= rail.probe_due();
   }
   return plan.count > 0;
 }
 
+// The host's peers take turns at its windows. One that its own limits hold back does not stand in line.
 Rail* Sender::rail_with_room(Nanos now) {
-  if (unacknowledged_.empty()) {
-    for (std::size_t index = 0; index < rails_.size(); ++index) rails_[index].resume(now, now - idle_since_);
+  const std::size_t in_flight_bytes = rails_.in_flight_bytes();
+  // The first gap holds the window shut until it is repaired, and a grant or a credit may hold the peer's.
+  const bool urgent =
+      lost_.empty() ? in_flight_bytes == 0 && queue_.is_small() : lost_.front() == unacknowledged_.front();
+  const bool has_credit = in_flight_bytes < position_.credit_bytes || in_flight_bytes == 0 ||
+                          in_flight_bytes < credit_limit_bytes();
+  if (!has_work() || (lost_.empty() && unacknowledged_.size() >= kMaxUnacknowledged) ||
+      (!urgent && !has_credit)) {
+    turn_.unlink();
+    return nullptr;
   }
-  // The first gap holds the window shut until it is repaired, so its repair cannot wait for room.
-  Rail* rail = rails_.choose(now, !lost_.empty() && lost_.front() == unacknowledged_.front());
-  return !lost_.empty() || unacknowledged_.size() < kMaxUnacknowledged ? rail : nullptr;
+  const bool is_next = host_.waiting.empty() || host_.waiting.front() == &turn_;
+  Rail* rail = is_next || urgent ? rails_.choose(now, urgent) : nullptr;
+  if (rail != nullptr || rails_.fill_windows()) {
+    turn_.unlink();
+  } else if (!turn_.linked()) {
+    host_.waiting.push_back(turn_);
+  }
+  return rail;
+}
+
+std::size_t Sender::burst_limit_bytes(Rail& rail) const {
+  const std::size_t bytes = rail.host().controller().burst_bytes();
+  return 2 * bytes <= position_.credit_bytes ? bytes : std::min(bytes, credit_limit_bytes() / 2);
 }
 
 void Sender::plan_repairs(const PacketShape& shape, BurstPlan& plan) {
-  plan.most_bytes = plan.rail->window().burst_bytes();
+  plan.most_bytes = burst_limit_bytes(*plan.rail);
   while (!lost_.empty() && fits_burst(plan, lost_.front()->body, shape)) {
     plan.packets[plan.count++] = lost_.pop_front();
   }
 }
 
 void Sender::plan_new_packets(const PacketShape& shape, BurstPlan& plan) {
-  CongestionWindow& window = plan.rail->window();
+  Controller& controller = plan.rail->host().controller();
   // A path that has failed proves itself with one packet.
-  plan.most_bytes = plan.rail->paths().strikes(plan.path) > 0 ? 0 : window.burst_bytes();
-  plan.ack_now = false;
+  plan.most_bytes = plan.rail->paths().strikes(plan.path) > 0 ? 0 : burst_limit_bytes(*plan.rail);
   const SendQueue::Lane lane = queue_.next_lane();
   while (!queue_.empty(lane) && unacknowledged_.size() < kMaxUnacknowledged) {
     const Body body = queue_.peek(lane, shape.room_bytes());
     if (!fits_burst(plan, body, shape)) {
-      if (plan.most_bytes < resources_.config.max_burst_bytes) window.note_limited();
+      if (controller.burst_bytes() < resources_.config.max_burst_bytes) controller.on_limited();
       break;
     }
     queue_.pop(lane, body);
     resources_.packets.prefetch_free(kPacketsAhead);
-    SentPacket& packet = resources_.packets.create();
-    packet.body = body;
-    packet.sequence = position_.next_sequence++;
-    unacknowledged_.push_back(&packet);
-    plan.packets[plan.count++] = &packet;
-    loan_awaits_ack_ |= body.loan != nullptr;
+    plan.packets[plan.count++] = &add_packet(body);
   }
+}
+
+SentPacket& Sender::add_packet(const Body& body) {
+  SentPacket& packet = resources_.packets.create();
+  packet.body = body;
+  packet.sequence = position_.next_sequence++;
+  unacknowledged_.push_back(&packet);
+  return packet;
+}
+
+// What would crowd the socket that the peer polls goes round its others, in stripes.
+std::uint8_t Sender::choose_queue(const BurstPlan& plan) {
+  if (position_.direct_kib == wire::kAllDirect) return 0;
+  const std::size_t bytes = plan.count * plan.packets[0]->charge_bytes();
+  if (rails_.in_flight_bytes() + bytes <= std::max<std::size_t>(position_.direct_kib, 2) * kKiB) return 0;
+  if (spilled_bytes_ >= kStripeBytes) {
+    spilled_bytes_ = 0;
+    spill_queue_ = static_cast<std::uint8_t>((spill_queue_ + 1) % UINT8_MAX);
+  }
+  spilled_bytes_ += static_cast<std::uint32_t>(bytes);
+  return spill_queue_ + 1;
 }
 
 SentPacket* Sender::find(std::uint32_t sequence) {
@@ -111,35 +209,43 @@ SentPacket* Sender::find(std::uint32_t sequence) {
   return index < unacknowledged_.size() ? unacknowledged_[index] : nullptr;
 }
 
-bool Sender::handle_ack(const wire::Ack& ack, const Datagram& carrier) {
-  const Nanos arrived_at = carrier.arrived_at;
+bool Sender::handle_ack(const wire::Ack& ack, const AckTimes& times) {
   if (serial_distance(position_.next_sequence, ack.header.next_expected) > 0) return false;
   handle_advice(ack.header);
   if (unacknowledged_.empty()) return true;
 
   for (std::size_t index = 0; index < ack.header.receipts; ++index) {
     const wire::Receipt receipt = ack.receipt(index);
-    if (SentPacket* packet = find(receipt.sequence))
-      rails_[packet->rail].handle_receipt(*packet, receipt, carrier);
+    SentPacket* packet = find(receipt.sequence);
+    if (packet == nullptr) continue;
+    rails_[packet->rail].handle_receipt(*packet, receipt, times);
+    if (ack.header.runs == wire::kMaxRuns) acknowledge(receipt.sequence, times.arrived_at);
   }
-  for (std::uint32_t sequence = first_unacknowledged();
-       serial_distance(sequence, ack.header.next_expected) > 0;) {
-    // The payload that has passed since they were sent has pushed them out of the cache.
-    if (const SentPacket* soon = find(sequence + kPacketsAhead)) prefetch(soon, sizeof(*soon));
-    acknowledge(sequence++, arrived_at);
-  }
-  for (std::uint32_t word = 0; word < ack.header.bitmap_words; ++word) {
-    for (std::uint64_t bits = ack.bitmap_word(word); bits != 0; bits &= bits - 1) {
-      acknowledge(ack.bitmap_start() + 64 * word + std::countr_zero(bits), arrived_at);
-    }
-  }
+  const std::uint32_t horizon = acknowledge_all(ack, times.arrived_at);
   while (!unacknowledged_.empty() && unacknowledged_.front() == nullptr) {
     unacknowledged_.pop_front();
     stalled_ns_ = 0;
   }
-  if (unacknowledged_.empty()) idle_since_ = arrived_at;
-  for (std::size_t index = 0; index < rails_.size(); ++index) rails_[index].judge_flight(arrived_at, lost_);
+  if (unacknowledged_.empty()) ack_requests_.on_all_acknowledged();
+  for (std::size_t index = 0; index < rails_.size(); ++index)
+    rails_[index].judge_flight(times.arrived_at, horizon, lost_);
+  if (!has_work()) turn_.unlink();
   return true;
+}
+
+std::uint32_t Sender::acknowledge_all(const wire::Ack& ack, Nanos now) {
+  std::uint32_t end = ack.header.next_expected;
+  for (std::uint32_t sequence = first_unacknowledged(); serial_distance(sequence, end) > 0;) {
+    // The payload that has passed since they were sent has pushed them out of the cache.
+    if (const SentPacket* soon = find(sequence + kPacketsAhead)) prefetch(soon, sizeof(*soon));
+    acknowledge(sequence++, now);
+  }
+  for (std::size_t index = 0; index < ack.header.runs; ++index) {
+    const wire::Run run = ack.run(index);
+    end += run.missing;
+    for (std::uint16_t left = run.arrived; left > 0; --left) acknowledge(end++, now);
+  }
+  return ack.header.runs == wire::kMaxRuns ? end : position_.next_sequence;
 }
 
 void Sender::handle_advice(const wire::AckHeader& ack) {
@@ -148,10 +254,13 @@ void Sender::handle_advice(const wire::AckHeader& ack) {
     position_.needless_repairs = ack.needless_repairs;
     resources_.counters.spurious_repairs += needless;
   }
-  const std::size_t credit_bytes = rails_.size() == 1 ? ack.credit_bytes : ack.credit_bytes / rails_.in_use();
+  position_.credit_bytes = ack.credit_bytes;
+  position_.direct_kib = ack.direct_kib;
   for (std::size_t index = 0; index < rails_.size(); ++index) {
-    rails_[index].window().set_credit(credit_bytes, ack.senders);
-    if (needless > 0) rails_[index].loss().note_needless_repair();
+    rails_[index].host().controller().on_senders(ack.senders);
+    if (needless <= 0) continue;
+    rails_[index].loss().note_needless_repair();
+    rails_[index].host().controller().on_needless_repairs(static_cast<std::size_t>(needless));
   }
 }
 
@@ -184,13 +293,15 @@ bool Sender::handle_timeout(Nanos read_up_to, Nanos now) {
     if (silence_ns == 0) continue;
     // The silences of several rails overlap.
     stalled_ns_ += std::min(silence_ns, now - std::exchange(probed_at_, now));
+    if (!rails_[index].probe_due()) continue;
     probes_due_ = true;
     rails_.handle_silence(rails_[index], now, lost_);
   }
-  return stalled_ns_ < resources_.config.peer_timeout_ns;
+  return stalled_ns_ / kStalledTimeouts < resources_.config.peer_timeout_ns;
 }
 
 void Sender::abandon() {
+  turn_.unlink();
   while (!unacknowledged_.empty()) {
     if (SentPacket* packet = unacknowledged_.pop_front()) release(*packet);
   }

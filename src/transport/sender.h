@@ -3,6 +3,7 @@
 #include <cstdint>
 
 #include "base/ring.h"
+#include "transport/ack_policy.h"
 #include "transport/rail_set.h"
 #include "transport/send_queue.h"
 
@@ -22,10 +23,14 @@ class Sender {
   // All that outlasts a pause.
   struct Position {
     std::uint32_t next_sequence = 0;
-    std::uint16_t needless_repairs = 0;  // as last reported by the peer
+    std::uint16_t needless_repairs = 0;  // this and the rest as last reported by the peer
+    std::uint16_t direct_kib = 0;
+    std::uint32_t credit_bytes = 0;
   };
 
-  Sender(SenderResources& resources, RailSet& rails, Position position);
+  // `turn` is the peer's place in the line for its host's windows.
+  Sender(SenderResources& resources, RailSet& rails, RemoteHost& host, RemoteHost::Turn& turn,
+         Position position);
   Sender(const Sender&) = delete;
   Sender& operator=(const Sender&) = delete;
   ~Sender();
@@ -37,12 +42,15 @@ class Sender {
   bool has_repairs() const { return probes_due_ || !lost_.empty(); }
   bool has_work() const { return has_repairs() || !queue_.empty(); }
 
+  // What could leave in the next round trip, beyond what is queued.
+  std::uint64_t round_trip_room_bytes() const;
+
   // False when there is nothing to send, or no leave to. A body that the shape has no room for, since it was
   // cut earlier, is planned alone.
   bool plan_burst(Nanos now, const PacketShape& shape, BurstPlan& plan);
 
   // False when it acknowledges what was never sent.
-  bool handle_ack(const wire::Ack& ack, const Datagram& carrier);
+  bool handle_ack(const wire::Ack& ack, const AckTimes& times);
 
   Nanos deadline() const;
   // False when the first gap has stayed open for too long.
@@ -53,7 +61,12 @@ class Sender {
 
  private:
   [[gnu::noinline]] bool plan_probe(Nanos now, BurstPlan& plan);
+  void request_ack(BurstPlan& plan, std::size_t bytes, bool repairs);
+  SentPacket& add_packet(const Body& body);
+  std::size_t credit_limit_bytes() const;
   Rail* rail_with_room(Nanos now);
+  std::size_t burst_limit_bytes(Rail& rail) const;
+  std::uint8_t choose_queue(const BurstPlan& plan);
   [[gnu::noinline]] void plan_repairs(const PacketShape& shape, BurstPlan& plan);
   void plan_new_packets(const PacketShape& shape, BurstPlan& plan);
 
@@ -62,21 +75,26 @@ class Sender {
   }
   SentPacket* find(std::uint32_t sequence);
   void handle_advice(const wire::AckHeader& ack);
+  // Returns the first sequence number of which the ACK says nothing.
+  std::uint32_t acknowledge_all(const wire::Ack& ack, Nanos now);
   void acknowledge(std::uint32_t sequence, Nanos now);
   void release(SentPacket& packet);
 
   SenderResources& resources_;
   RailSet& rails_;
+  RemoteHost& host_;
+  RemoteHost::Turn& turn_;
   Position position_;
   SendQueue queue_;
   Ring<SentPacket*> unacknowledged_;  // by sequence number, up to the next; null once acknowledged
   IntrusiveList<SentPacket> lost_;
-  Nanos idle_since_ = 0;
+  AckRequests ack_requests_;
   Nanos probed_at_ = 0;
   Nanos stalled_ns_ =
       0;  // a sum of probe intervals, which unlike the clock stands still while we are stopped
-  bool probes_due_ = false;       // on some rail, perhaps
-  bool loan_awaits_ack_ = false;  // one was sent since we last asked for an ACK
+  bool probes_due_ = false;  // on some rail, perhaps
+  std::uint8_t spill_queue_;
+  std::uint32_t spilled_bytes_ = 0;  // into that queue
 };
 
 }  // namespace spindrift::transport

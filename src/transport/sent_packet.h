@@ -1,23 +1,47 @@
 #pragma once
 
-#include <array>
+#include <algorithm>
 #include <cstdint>
 
 #include "base/intrusive_list.h"
 #include "base/nanos.h"
+#include "base/pool.h"
 #include "link/carrier.h"
 #include "transport/path_selector.h"
 #include "wire/packet.h"
 
 namespace spindrift::transport {
 
-// The chunks of one packet, encoded, for records that were sent by copy.
+// The chunks of one packet, encoded, for records that were sent by copy. They follow it in its block.
 struct Parcel {
+  std::byte* bytes() { return reinterpret_cast<std::byte*>(this + 1); }
+
   std::size_t used_bytes = 0;
-  std::array<std::byte, wire::kMaxPacketBytes - sizeof(wire::Header)> bytes;
 };
 
-// What follows a packet's transport sections: a parcel, or one fragment of a loan.
+class ParcelPool {
+ public:
+  ParcelPool(std::size_t packet_bytes, std::pmr::memory_resource* memory)
+      : block_bytes_(sizeof(Parcel) + std::min(packet_bytes, wire::kMaxPacketBytes)),
+        blocks_(block_bytes_, memory) {}
+
+  Parcel& create() {
+    in_use_bytes_ += block_bytes_;
+    return *new (blocks_.acquire()) Parcel;
+  }
+  void destroy(Parcel& parcel) {
+    in_use_bytes_ -= block_bytes_;
+    blocks_.release(&parcel);
+  }
+  std::size_t in_use_bytes() const { return in_use_bytes_; }
+
+ private:
+  std::size_t block_bytes_;
+  std::size_t in_use_bytes_ = 0;
+  BlockPool blocks_;
+};
+
+// What follows a packet's transport sections: a parcel, one fragment of a loan, or nothing.
 struct Body {
   Parcel* parcel = nullptr;
   link::Loan* loan = nullptr;
@@ -36,6 +60,7 @@ struct SentPacket : ListHook<> {
   // Of the latest transmission.
   std::uint8_t rail = 0;
   Path path = 0;
+  std::uint8_t queue = 0;
   bool in_flight = false;
   bool ends_burst = false;
   bool probe = false;

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 
 #include "base/random.h"
 #include "base/ring.h"
@@ -16,34 +17,36 @@ struct Signal {
   std::uint32_t token = 0;
   std::uint8_t rail = 0;
   Path path = 0;
+  std::optional<Path> echo;   // of a pong: the path that its ping came on
+  bool wants_errors = false;  // see Burst::ask_for_errors()
 };
 
 // The signals that wait to go to one peer.
 class SignalQueue {
  public:
   SignalQueue(std::size_t paths, Random& random)
-      : paths_(static_cast<std::uint32_t>(paths)), random_(random) {}
+      : paths_(static_cast<std::uint32_t>(paths)), next_path_(random.below(paths_)) {}
 
   bool empty() const { return waiting_.empty(); }
   Signal pop() { return waiting_.pop_front(); }
 
-  // Any path at all: the few that carry a quiet peer's data may cross the same dead link.
-  Path any_path() { return static_cast<Path>(random_.below(paths_)); }
+  // Each in turn, since the few that carry a quiet peer's data may cross the same dead link.
+  Path any_path() { return static_cast<Path>(next_path_++ % paths_); }
 
   void add(const Signal& signal) {
     if (waiting_.size() < kMost) waiting_.push_back(signal);
   }
 
   // Its pong has the rail's number for a token.
-  void ping(std::uint8_t rail) {
-    add({.flags = wire::kPing, .token = rail, .rail = rail, .path = any_path()});
+  void ping(std::uint8_t rail, std::uint16_t flags = 0) {
+    add({.flags = static_cast<std::uint16_t>(wire::kPing | flags), .token = rail, .rail = rail, .path = any_path()});
   }
 
  private:
-  static constexpr std::size_t kMost = 32;
+  static constexpr std::size_t kMost = 256;
 
   std::uint32_t paths_;
-  Random& random_;
+  std::uint32_t next_path_;
   Ring<Signal> waiting_;
 };
 

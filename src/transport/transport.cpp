@@ -1,13 +1,16 @@
 #include "transport/transport.h"
 
 #include <algorithm>
+#include <bit>
 
 namespace spindrift::transport {
 namespace {
 
 constexpr std::uint8_t kGoodbyeCopies = 2;
-constexpr Nanos kReviewsPerTimeout = 32;
-constexpr Nanos kSilencesPerTimeout = 8;  // an awaited peer is pinged after one
+constexpr int kProbesToSweep = 4;
+// A host answers few packets with ICMP errors, so the one that can hear the answer goes just before each
+// probe.
+constexpr Nanos kSilenceToAskHostNs = 50 * kMillisecond;
 
 }  // namespace
 
@@ -15,11 +18,14 @@ Transport::Transport(const Config& config, link::PeerDirectory& directory, link:
                      std::uint64_t seed)
     : directory_(directory),
       sink_(sink),
-      resources_(config, seed),
+      resources_(config, directory.address(link::kSelf).max_packet_bytes, seed),
       peers_(resources_, directory),
-      ledger_(resources_.config),
+      shares_(resources_.config),
       guard_(resources_.config),
-      writer_(peers_.own(), ledger_, guard_) {
+      writer_(peers_.own(), shares_, guard_, config.paths),
+      disowned_(resources_.config) {
+  for (std::size_t rail = 0; rail < std::max<std::size_t>(peers_.own().locators.size(), 1); ++rail)
+    resources_.gates.emplace_back(config.local_host, static_cast<std::uint8_t>(rail));
   resources_.counters.packets_by_path.resize(config.paths);
   resources_.counters.bytes_by_rail.resize(peers_.own().locators.size());
 }
@@ -34,7 +40,10 @@ Transport::~Transport() {
 ActivePeer& Transport::wake(Peer& peer) {
   // Not from a pool, which would keep for ever what one round of all to all has needed.
   peer.active = new ActivePeer(peer, resources_, peers_.own(), directory_.address(peer.id));
-  ++active_peers_;
+  shares_.note_active_peers(++active_peers_);
+  peer.active->rails.first_in_use().paths().recall(peer.path_memory, now_);
+  // One that is met after our goodbye must not keep us waiting for ever.
+  if (goodbye_flags_ != 0) peer.active->liveness.begin_goodbye(now_, 0, active_peers_);
   peer.active->ack_rail = peer.active->rails.first_in_use().route().remote;
   return *peer.active;
 }
@@ -42,14 +51,15 @@ ActivePeer& Transport::wake(Peer& peer) {
 void Transport::deactivate(ActivePeer& active) {
   Peer& peer = active.peer;
   peer.send_position = active.sender.position();
-  peer.receive_position = active.receiver.position();
-  peer.working_rails = active.rails.working();
+  peer.receive_position = active.arrivals.position();
+  peer.path_memory = active.rails.first_in_use().paths().memory();
   if (active.session) peer.opened_end = active.session->replays.end();
   peer.active = nullptr;
   timers_.cancel(active);
-  ledger_.withdraw(active.claim);
+  shares_.withdraw(active.claim);
   delete &active;
-  --active_peers_;
+  shares_.note_active_peers(--active_peers_);
+  wake_next(*peer.host, nullptr);
 }
 
 void Transport::watch(link::PeerId id) {
@@ -68,8 +78,20 @@ void Transport::abandon(link::PeerId id) {
   return_loans(id, false);
 }
 
+void Transport::disown(link::PeerId id) {
+  Peer& peer = peers_.contact(id);
+  if (peer.failed) return;
+  const bool drops_data = (peer.active != nullptr && !peer.active->sender.idle()) || sink_.holds_for(id);
+  disowned_.add(peer, directory_.address(id), drops_data, now_);
+  peer.disowned = true;
+  abandon(id);
+}
+
 void Transport::fail_peer(Peer& peer, link::PeerFailure failure) {
-  if (failure == link::PeerFailure::kTimedOut) ++resources_.counters.peers_timed_out;
+  if (failure == link::PeerFailure::kTimedOut) {
+    ++resources_.counters.peers_timed_out;
+    disown(peer.id);
+  }
   abandon(peer.id);
   sink_.on_peer_failed(peer.id, failure);
 }
@@ -82,67 +104,111 @@ void Transport::return_loans(link::PeerId id, bool delivered) {
   loans.clear();
 }
 
-void Transport::say_goodbye(bool delivered_all) {
-  const std::uint16_t flags = wire::kClosing | (delivered_all ? 0 : wire::kBacklog);
-  writer_.add_to_acks(flags);
+void Transport::say_goodbye(Nanos now, bool delivered_all) {
+  now_ = now;
+  goodbye_flags_ = wire::kClosing | (delivered_all ? 0 : wire::kBacklog);
+  writer_.add_to_acks(goodbye_flags_);
   peers_.note_closing();
-  for (link::PeerId id = 0; id < peers_.id_limit(); ++id) {
+  const std::size_t peers = peers_.id_limit();
+  for (link::PeerId id = 0; id < peers; ++id) {
     Peer* peer = peers_.find(id);
     if (peer == nullptr || peer->failed) continue;
     ActivePeer& active = activate(*peer);
-    if (peer->its_pairing != 0) active.ack_copies_owed = kGoodbyeCopies;
-    // Without its hello there is nothing that we could acknowledge.
-    for (int copy = active.ack_copies_owed; copy < kGoodbyeCopies; ++copy) {
-      active.signals.add({.flags = flags, .rail = active.ack_rail, .path = active.signals.any_path()});
-    }
-    make_ready(active);
+    active.liveness.begin_goodbye(now, active.rails.first_in_use().delay().high_ns(), peers);
+    send_goodbye(active);
   }
+}
+
+void Transport::send_goodbye(ActivePeer& active) {
+  if (active.peer.its_pairing != 0) {
+    active.acks.owe_copies(kGoodbyeCopies);
+  } else {  // without its hello there is nothing that we could acknowledge
+    for (int copy = 0; copy < kGoodbyeCopies; ++copy)
+      active.signals.add(
+          {.flags = goodbye_flags_, .rail = active.ack_rail, .path = active.signals.any_path()});
+  }
+  make_ready(active);
 }
 
 void Transport::handle_timeouts(Nanos read_up_to, Nanos now) {
+  now_ = now;
   while (ActivePeer* active = timers_.pop_due(read_up_to)) handle_timeout(*active, read_up_to, now);
+  if (disowned_.deadline() <= now) disowned_.handle_timeout(now, peers_.own(), notices_);
 }
 
 void Transport::handle_timeout(ActivePeer& active, Nanos read_up_to, Nanos now) {
+  if (active.liveness.refused_until() <= read_up_to) return fail_peer(active.peer, link::PeerFailure::kDied);
+  if (active.liveness.goodbye_due_at() <= read_up_to) {
+    if (!active.liveness.repeat_goodbye(now)) return abandon(active.peer.id);
+    ask_host(active);
+    send_goodbye(active);
+  }
   if (!active.sender.handle_timeout(read_up_to, now))
     return fail_peer(active.peer, link::PeerFailure::kTimedOut);
-  SizeSearch& search = active.size_search;
-  if (search.running()) {
-    search.handle_timeout(active.rails.working_like(search.rail()).route().remote, !active.sender.idle(),
-                          now);
+  for (std::size_t index = 0; index < active.rails.size(); ++index) {
+    const Rail& rail = active.rails[index];
+    if (rail.probe_due() && now - rail.silent_since() >= kSilenceToAskHostNs) ask_host(active);
   }
-  if (active.review_at <= read_up_to) {
-    active.review_at = 0;
-    if (!still_answers(active)) return fail_peer(active.peer, link::PeerFailure::kTimedOut);
-    if (!active.doubted && active.idle() && now - active.used_at >= resources_.config.idle_release_ns)
-      return deactivate(active);
-    if (now - active.used_at < review_interval_ns()) {
-      const Rail& rail = active.rails.working_like(active.peer.narrowest_rail);
-      search.reconsider(rail.route().remote, rail.delay().median_ns(), now);
-    }
-  }
-  schedule(active, now);
+  if (active.size_search.running()) active.size_search.handle_timeout(!active.sender.idle(), now);
+  if (active.review_at > read_up_to || review(active, now)) schedule(active, now);
 }
 
-// Silence is counted in reviews, not by the clock, which also runs while we ourselves are stopped.
-bool Transport::still_answers(ActivePeer& active) {
-  const Nanos timeout_ns = resources_.config.peer_timeout_ns;
-  const bool heard = std::exchange(active.heard, false);
-  // A doubt outlasts its wait, or short waits with pauses between them would never find a dead peer.
-  active.doubted = active.receiver.has_gaps() || sink_.waits_for(active.peer.id) ||
-                   (active.doubted && !heard && timeout_ns != kNever);
-  active.silent_ns = heard || !active.doubted ? 0 : active.silent_ns + review_interval_ns();
-  if (active.silent_ns >= timeout_ns / kSilencesPerTimeout) {
-    active.rails.ping_all();
+bool Transport::review(ActivePeer& active, Nanos now) {
+  const Config& config = resources_.config;
+  Peer& peer = active.peer;
+  active.review_at = 0;
+  const bool awaited = !active.sender.idle() || active.arrivals.has_gaps() || sink_.waits_for(peer.id);
+  const bool stalled = active.rails.first_in_use().probes_in_a_row() >= kProbesToSweep;
+  const Liveness::Review review = active.liveness.review(config, awaited, stalled, active_peers_);
+  if (review.timed_out) {
+    fail_peer(peer, link::PeerFailure::kTimedOut);
+    return false;
+  }
+  if (review.worth_a_notice && peer.its_pairing == 0 && alerts_.never_answered)
+    alerts_.never_answered(peer.id);
+  if (review.pings > 0) {
+    ask_host(active);
+    active.rails.ping_all(review.pings);
     ++resources_.counters.keepalives;
   }
-  return active.silent_ns <= timeout_ns;
+  if (!active.liveness.doubted() && !active.liveness.says_goodbye() && active.idle() &&
+      now - active.used_at >= config.idle_release_ns) {
+    deactivate(active);
+    return false;
+  }
+  if (now - active.used_at < Liveness::review_interval_ns(config)) active.size_search.reconsider(now);
+  return true;
 }
 
-Nanos Transport::review_interval_ns() const {
-  const Config& config = resources_.config;
-  return std::max<Nanos>(std::min(config.peer_timeout_ns / kReviewsPerTimeout, config.idle_release_ns / 2),
-                         1);
+// An address that the peer has not been heard from may lead to another host, or to our own.
+void Transport::ask_host(ActivePeer& active) {
+  const unsigned rails = active.rails.size() == 1 ? 1U : active.peer.heard_rails & active.rails.working();
+  if (rails == 0) return;
+  const auto rail = static_cast<std::uint8_t>(std::countr_zero(rails));
+  active.signals.add({.flags = wire::kPing, .token = rail, .rail = rail, .wants_errors = true});
+}
+
+// Only the peer and the hosts on the way have seen the pairing.
+void Transport::handle_refusal(ByteView quoted, Nanos now) {
+  ByteReader reader(quoted);
+  const auto header = reader.read<wire::Header>();
+  const link::PeerId id = directory_.find_incarnation(header.destination);
+  const Peer* peer = reader.ok() && header.has(wire::kPing) ? peers_.find(id) : nullptr;
+  if (peer == nullptr || peer->active == nullptr || header.pairing != peer->our_pairing) {
+    ++resources_.counters.stray_packets;
+    return;
+  }
+  peer->active->liveness.on_refused(now, peer->active->rails.first_in_use().delay().median_ns());
+  set_timer(*peer->active, now);
+}
+
+// `served` is being looked after already.
+void Transport::wake_next(const RemoteHost& host, const ActivePeer* served) {
+  if (host.waiting.empty()) [[likely]] {
+    return;
+  }
+  ActivePeer& next = *host.waiting.front()->peer;
+  if (&next != served && !next.linked() && next.rails.host_has_room()) make_ready(next);
 }
 
 void Transport::make_ready(ActivePeer& active) {
@@ -152,21 +218,23 @@ void Transport::make_ready(ActivePeer& active) {
 
 void Transport::schedule(ActivePeer& active, Nanos now) {
   const Sender& sender = active.sender;
-  if (active.must_ack(now) || sender.has_repairs() || (!active.held && sender.has_work()) ||
+  if (active.acks.due(now) || sender.has_repairs() || (!active.held && sender.has_work()) ||
       !active.signals.empty()) {
     make_ready(active);
   }
   set_timer(active, now);
+  wake_next(*active.peer.host, &active);
 }
 
 void Transport::set_timer(ActivePeer& active, Nanos now) {
   if (active.review_at == 0) {
     // At the same moments for all peers, so that a sleeping endpoint wakes once for them all.
-    const Nanos interval_ns = review_interval_ns();
+    const Nanos interval_ns = Liveness::review_interval_ns(resources_.config);
     active.review_at = (now / interval_ns + 1) * interval_ns;
   }
-  const Nanos due_at = std::min({active.sender.deadline(), active.receiver.ack_due_at(),
-                                 active.size_search.deadline(), active.review_at});
+  const Nanos due_at =
+      std::min({active.sender.deadline(), active.acks.due_at(), active.size_search.deadline(),
+                active.review_at, active.liveness.refused_until(), active.liveness.goodbye_due_at()});
   // What is due already has made the peer ready, and serving it sets the timer again.
   timers_.wake_by(active, std::max(due_at, now + 1));
 }

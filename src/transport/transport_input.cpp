@@ -5,30 +5,45 @@
 namespace spindrift::transport {
 namespace {
 
-constexpr std::uint8_t kAckCopies = 2;
-constexpr std::size_t kMaxWaitingChallenges = 64;
+constexpr std::size_t kMaxWaitingNotices = 64;  // in answer to packets, which come again
+constexpr int kPongsForSweep = 4;
+
+bool is_parting(const wire::Header& header) { return header.has(wire::kClosing) || header.has(wire::kReset); }
 
 }  // namespace
 
 // The kernel's send path evicts our code from the processor's nearest caches, so every jump costs. Hence the
 // common way is one straight run of code, with the rarer ones kept out of line.
 [[gnu::flatten]] void Transport::handle_datagram(const Datagram& received, Nanos now) {
+  now_ = now;
   ByteView rest = received.bytes;
+  // The packets of a datagram are nearly always from one peer, which is looked up and scheduled once.
+  Peer* last = nullptr;
+  const auto schedule_last = [&] {
+    if (last != nullptr && last->active != nullptr) schedule(*last->active, now);
+  };
   do {
     wire::Packet packet;
     if (!wire::parse_header(rest, packet.header)) {
       ++resources_.counters.malformed_packets;
-      return;
+      break;
     }
-    if (ActivePeer* active = authenticate(rest.first(packet.header.packet_bytes), packet, now)) {
+    if (last == nullptr || last->its_pairing != packet.header.pairing) {
+      schedule_last();
+      last = peers_.paired_as(packet.header.pairing);
+    }
+    if (ActivePeer* active = authenticate(last, rest.first(packet.header.packet_bytes), packet, now)) {
+      last = &active->peer;
       handle_packet(*active, packet, received, now);
     }
     rest = rest.subspan(packet.header.packet_bytes);
   } while (!rest.empty());
+  schedule_last();
 }
 
-// Parses the rest of the packet and finds its sender. One that fails is counted, and has changed nothing.
-ActivePeer* Transport::authenticate(ByteView bytes, wire::Packet& packet, Nanos now) {
+// Parses the rest of the packet. `peer` is null if its pairing is unknown. One that fails is counted, and has
+// changed nothing.
+ActivePeer* Transport::authenticate(Peer* peer, ByteView bytes, wire::Packet& packet, Nanos now) {
   Counters& counters = resources_.counters;
   const auto refuse = [](std::uint64_t& counter) {
     ++counter;
@@ -36,7 +51,6 @@ ActivePeer* Transport::authenticate(ByteView bytes, wire::Packet& packet, Nanos 
   };
   const wire::Header& header = packet.header;
   if (header.destination != peers_.own().incarnation) return refuse(counters.stray_packets);
-  Peer* peer = peers_.paired_as(header.pairing);
 
   if (header.has(wire::kSealed) != (resources_.config.keyring != nullptr) ||
       (header.has(wire::kChecksummed) && !PacketGuard::checksum_holds(bytes))) {
@@ -53,9 +67,10 @@ ActivePeer* Transport::authenticate(ByteView bytes, wire::Packet& packet, Nanos 
   }
 
   if (peer == nullptr) peer = meet(packet);
-  if (peer == nullptr) return nullptr;
-  // A goodbye is sent more than once.
-  if (peer->failed) return header.has(wire::kClosing) ? nullptr : refuse(counters.stray_packets);
+  if (peer == nullptr || peer->failed) {
+    answer_outsider(peer, packet);
+    return nullptr;
+  }
   if ((header.flags & wire::kProtections) != peer->protection) return refuse(counters.corrupt_packets);
   if (header.has(wire::kHasHello)) [[unlikely]] {
     // It may answer a pairing that we forgot before anything had come, and so without a tombstone.
@@ -75,21 +90,53 @@ Peer* Transport::meet(const wire::Packet& packet) {
   const auto hello = ByteReader(packet.hello).read<wire::Hello>();
   const Result<Address> address =
       header.has(wire::kHasHello) ? wire::decode_address(hello.address) : fail("");
-  PeerTable::Admission admission;
+  PairingTable::Admission admission;
   if (address && (header.flags & wire::kProtections) == peers_.protection_with(*address)) {
     admission = peers_.admit(header, hello, *address);
   }
-  if (admission.challenge && challenges_.size() < kMaxWaitingChallenges &&
-      header.rail < address->locators.size()) {
+  if (admission.challenge && notices_.size() < kMaxWaitingNotices && header.rail < address->locators.size()) {
     Peer stranger = peers_.describe(*address);
     stranger.its_pairing = header.pairing;
-    stranger.its_forgotten = peers_.forgotten();
-    challenges_.push_back({stranger, plan_route(resources_.config, peers_.own(), *address, header.rail)});
+    stranger.its_forgotten = peers_.forgotten();  // ours, in the place of its own
+    notices_.push_back(
+        {stranger, plan_route(resources_.config, peers_.own(), *address, header.rail), wire::kChallenge});
     ++resources_.counters.challenges;
-  } else if (admission.peer == nullptr && !header.has(wire::kChallenge)) {
+  } else if (admission.peer == nullptr && !header.has(wire::kChallenge) && !is_parting(header)) {
     ++resources_.counters.stray_packets;
   }
   return admission.peer;
+}
+
+// `peer` has failed, or is null.
+void Transport::answer_outsider(Peer* peer, const wire::Packet& packet) {
+  const wire::Header& header = packet.header;
+  if (peer != nullptr && !is_parting(header)) ++resources_.counters.stray_packets;
+  if (notices_.size() >= kMaxWaitingNotices) return;
+  if (peer != nullptr && !peer->disowned) return acknowledge_parting(*peer, header);
+  const Result<Address> address =
+      header.has(wire::kHasHello) ? wire::decode_address(ByteReader(packet.hello).read<wire::Hello>().address)
+                                  : fail("");
+  disowned_.answer(header, address ? address->incarnation : 0, peers_.own(), notices_);
+}
+
+// A goodbye or a reset is repeated until it is answered.
+void Transport::acknowledge_parting(Peer& peer, const wire::Header& header) {
+  const Address& address = directory_.address(peer.id);
+  if (!is_parting(header) || header.has(wire::kPong) || header.rail >= address.locators.size()) return;
+  notices_.push_back(
+      {peer, plan_route(resources_.config, peers_.own(), address, header.rail), wire::kReset | wire::kPong});
+  ++peer.next_nonce;
+}
+
+void Transport::handle_parting(Peer& peer, const wire::Header& header) {
+  peer.knows_us = true;  // or never will, and so answers no challenge
+  acknowledge_parting(peer, header);
+  const bool lost_data = header.has(wire::kBacklog);
+  if (header.has(wire::kPong) && goodbye_flags_ != 0) return abandon(peer.id);
+  fail_peer(peer, header.has(wire::kReset)
+                      ? (lost_data ? link::PeerFailure::kGaveUp : link::PeerFailure::kDied)
+                  : lost_data ? link::PeerFailure::kDied
+                              : link::PeerFailure::kClosed);
 }
 
 void Transport::handle_packet(ActivePeer& active, const wire::Packet& packet, const Datagram& received,
@@ -97,59 +144,74 @@ void Transport::handle_packet(ActivePeer& active, const wire::Packet& packet, co
   Counters& counters = resources_.counters;
   Peer& peer = active.peer;
   const wire::Header& header = packet.header;
-  if (header.rail >= active.rails.size() ||
-      (header.has(wire::kHasAck) && !active.sender.handle_ack(packet.ack, received))) {
+  const auto handle_ack = [&] {
+    AckTimes times{
+        .arrived_at = received.arrived_at, .timed = received.timed, .unread_ns = packet.ack.header.unread_ns};
+    if (received.timed)
+      times.return_delay_ns =
+          active.rails[header.rail].time_ack(header, packet.ack.header, received.arrived_at);
+    return active.sender.handle_ack(packet.ack, times);
+  };
+  if (header.rail >= active.rails.size() || (header.has(wire::kHasAck) && !handle_ack())) {
     ++counters.malformed_packets;
-    return schedule(active, now);
-  }
-  Rail& rail = active.rails[header.rail];
-  if (header.has(wire::kHasAck) && received.timed) {
-    const std::uint32_t transit_ns =
-        static_cast<std::uint32_t>(received.arrived_at) - packet.ack.header.clock_ns;
-    rail.return_paths().add(header.path, transit_ns, rail.delay().base_ns() / 2);
+    return;
   }
   ++counters.packets_received;
   counters.bytes_received += header.packet_bytes;
   counters.marked_packets += received.marked ? 1 : 0;
-  active.heard = true;
+  active.liveness.on_heard();
+  peer.heard_rails |= static_cast<std::uint8_t>(1U << header.rail);
   // It leaves out its hello only once it has had an answer from us.
   peer.knows_us |= header.has(wire::kHasAck) || header.has(wire::kPong) || !header.has(wire::kHasHello);
-  if (header.has(wire::kHasEcho)) rail.paths().prefer_for_acks(header.echo_path, now);
+  if (header.has(wire::kHasEcho) && !header.has(wire::kPong))
+    active.rails[header.rail].paths().prefer_for_acks(header.echo_path, now);
 
   if (header.has(wire::kHasData)) {
     handle_data(active, packet, received, now);
-  } else if (header.has(wire::kPing) || header.has(wire::kPong) || header.has(wire::kPadded)) {
+  } else if (!is_parting(header) && (header.flags & (wire::kPing | wire::kPong | wire::kPadded)) != 0) {
     handle_signal(active, header, now);
   }
   if (!resources_.finished_loans.empty()) return_loans(peer.id, true);
-  if (!header.has(wire::kClosing)) return schedule(active, now);
-  peer.knows_us = true;  // or never will, and so answers no challenge
-  fail_peer(peer, header.has(wire::kBacklog) ? link::PeerFailure::kDied : link::PeerFailure::kClosed);
+  if (is_parting(header)) handle_parting(peer, header);
 }
 
 void Transport::handle_signal(ActivePeer& active, const wire::Header& header, Nanos now) {
   const std::uint32_t token = header.sequence;
+  Rail& rail = active.rails[header.rail];
   if (header.has(wire::kPing)) {
     const bool padding_came = SizeSearch::owns(token) && SizeSearch::same_size(token, active.padding_token);
-    active.signals.add({.flags = static_cast<std::uint16_t>(wire::kPong | (padding_came ? wire::kPadded : 0)),
-                        .token = token,
-                        .rail = header.rail,
-                        .path = active.signals.any_path()});
-  } else if (!header.has(wire::kPong)) {
-    if (header.has(wire::kPadded)) active.padding_token = token;
-  } else if (!SizeSearch::owns(token)) {
+    const bool sweeps = header.has(wire::kAckNow);
+    for (int pong = 0; pong < (sweeps ? kPongsForSweep : 1); ++pong) {
+      active.signals.add(
+          {.flags = static_cast<std::uint16_t>(wire::kPong | (padding_came ? wire::kPadded : 0)),
+           .token = token,
+           .rail = header.rail,
+           .path = pong == 0 && SizeSearch::owns(token) ? rail.paths().for_ack(now, false)
+                                                        : active.signals.any_path(),
+           .echo = sweeps ? std::optional(header.path) : std::nullopt});
+    }
+    return;
+  }
+  if (!header.has(wire::kPong)) {
+    active.padding_token = token;
+    return;
+  }
+  if (header.has(wire::kHasEcho)) {
+    rail.paths().note_lifeline(header.echo_path);
+    rail.return_paths().insist_on(header.path);
+  }
+  if (!SizeSearch::owns(token)) {
     active.rails.handle_pong(token, now);
   } else if (active.size_search.handle_pong(token, header.has(wire::kPadded), now)) {
     ++resources_.counters.packet_size_reductions;
-    active.peer.narrowest_rail = active.size_search.rail();
-    if (size_notice_) size_notice_(active.peer.id, active.peer.packet_bytes);
+    if (alerts_.size_reduced) alerts_.size_reduced(active.peer.id, active.peer.host->packet_bytes);
   }
 }
 
 // Empty until the packet is whole. Of one that has come before, the last piece stands for all.
 ByteView Transport::join_pieces(ActivePeer& active, const wire::Packet& packet) {
   const wire::Header& header = packet.header;
-  if (!active.receiver.wants(header.sequence)) {
+  if (!active.arrivals.wants(header.sequence)) {
     return header.piece_index() + 1 == header.piece_count() ? packet.chunks : ByteView();
   }
   const ByteView chunks = active.reassembler.add(header, packet.chunks);
@@ -164,27 +226,25 @@ void Transport::handle_data(ActivePeer& active, const wire::Packet& packet, cons
   const wire::Header& header = packet.header;
   const ByteView chunks = header.piece == 0 ? packet.chunks : join_pieces(active, packet);
   active.used_at = now;  // a piece counts, or an idle peer's release would drop it before the others come
-  if (chunks.empty()) return;
+  if (chunks.empty() && header.piece != 0) return;
   active.ack_rail = header.rail;
-  // Its sender has heard nothing from us, which may be the fault of the path that our ACKs take.
-  if (header.has(wire::kProbe)) active.ack_copies_owed = kAckCopies;
-  switch (active.receiver.accept(header, received, now)) {
-    case Receiver::Arrival::kBeyondWindow:
-      ++counters.stray_packets;
-      return;
-    case Receiver::Arrival::kDuplicate:
-      ++counters.duplicates;
-      if (header.has(wire::kProbe)) active.rails[header.rail].paths().doubt_ack_path();
-      return;
-    case Receiver::Arrival::kOutOfOrder:
-      ++counters.out_of_order_packets;
-      break;
-    case Receiver::Arrival::kInOrder:
-      break;
+  using Arrival = ArrivalTracker::Arrival;
+  const Arrival arrival = active.arrivals.accept(header, received);
+  if (arrival == Arrival::kBeyondWindow) {
+    ++counters.stray_packets;
+    return;
   }
+  active.acks.on_data(header, arrival, active.arrivals.has_gaps(), active.arrivals.receipts(),
+                      received.arrived_at, now);
+  if (arrival == Arrival::kDuplicate) {
+    ++counters.duplicates;
+    if (header.has(wire::kProbe)) active.rails[header.rail].paths().doubt_ack_path(now);
+    return;
+  }
+  if (arrival != Arrival::kInOrder) ++counters.out_of_order_packets;
   active.reassembler.forget(header.sequence);
-  if (header.has(wire::kEndOfBurst) && active.receiver.is_newest(header.sequence)) {
-    header.has(wire::kBacklog) ? ledger_.renew(active.claim, now) : ledger_.withdraw(active.claim);
+  if (header.has(wire::kEndOfBurst) && active.arrivals.is_newest(header.sequence)) {
+    header.has(wire::kBacklog) ? shares_.renew(active.claim, now) : shares_.withdraw(active.claim);
   }
   for (ByteReader reader(chunks); !reader.rest().empty();) {
     const wire::Chunk chunk = wire::read_chunk(reader);

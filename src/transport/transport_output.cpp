@@ -8,10 +8,13 @@ namespace spindrift::transport {
 namespace {
 
 constexpr std::size_t kMaxQueuedBytesPerPeer = 2 * kMiB;
-constexpr std::size_t kMaxParcels = 4096;
-constexpr std::size_t kFewParcels = 64;
+// For all copies. An endpoint with very many peers has many neighbours on its host, too.
+constexpr std::size_t kParcelBytesTimesPeers = 512 * kMiB;
+constexpr std::size_t kLeastParcelBytes = kMiB;
+constexpr std::size_t kMostParcelBytes = 32 * kMiB;
+constexpr std::size_t kFewParcelBytes = 4 * kMiB;
+constexpr std::size_t kStreamBytes = 256 * kKiB;  // in flight to one peer
 constexpr std::uint32_t kAttemptsToDoubtSize = 4;
-constexpr int kProbesToDoubtSize = 2;  // before its rail is given up
 
 }  // namespace
 
@@ -36,28 +39,42 @@ void Transport::lend(link::PeerId id, link::Loan& loan) {
   make_ready(active);
 }
 
-// A peer with nothing queued always has room, so that one stalled peer cannot stop the others.
+// What is in flight to a silent peer does not count for its host, so stalled peers cannot stop the others.
 bool Transport::has_room(link::PeerId id) const {
   const Peer* peer = peers_.find(id);
-  if (peer == nullptr || peer->active == nullptr) return true;
-  const std::size_t queued_bytes = peer->active->sender.queue().copied_bytes();
-  return queued_bytes == 0 ||
-         (queued_bytes < kMaxQueuedBytesPerPeer && resources_.parcels.in_use() < kMaxParcels);
+  if (peer == nullptr) return true;
+  const std::size_t queued_bytes = peer->active != nullptr ? peer->active->sender.queue().copied_bytes() : 0;
+  if (queued_bytes >= kMaxQueuedBytesPerPeer) return false;
+  const std::size_t bytes = resources_.parcels.in_use_bytes();
+  if (bytes < kLeastParcelBytes ||
+      (bytes < kMostParcelBytes && bytes * active_peers_ < kParcelBytesTimesPeers))
+    return true;
+  return queued_bytes == 0 && !peer->host->has_flight();
+}
+
+std::uint64_t Transport::round_trip_room_bytes(link::PeerId id) const {
+  const Peer* peer = peers_.find(id);
+  if (peer == nullptr) return 0;
+  return peer->active != nullptr ? peer->active->sender.round_trip_room_bytes()
+                                 : std::min<std::uint64_t>(peer->host->rails[0].controller().window_bytes(),
+                                                           peer->send_position.credit_bytes);
 }
 
 // A loan costs its lender a round trip, and the peer an ACK that can wait for no reply. In a stream, neither
 // counts.
 bool Transport::prefers_copy(link::PeerId id) const {
   const Peer* peer = peers_.find(id);
-  return resources_.parcels.in_use() < kFewParcels &&
-         (peer == nullptr || peer->active == nullptr || peer->active->sender.queue().empty());
+  return resources_.parcels.in_use_bytes() < kFewParcelBytes &&
+         (peer == nullptr || peer->active == nullptr ||
+          (peer->active->sender.queue().empty() && peer->active->rails.in_flight_bytes() < kStreamBytes));
 }
 
 [[gnu::flatten]] bool Transport::poll_transmit(Nanos now, Burst& burst) {
-  if (!challenges_.empty()) [[unlikely]] {
-    Challenge challenge = challenges_.pop_front();
+  now_ = now;
+  if (!notices_.empty()) [[unlikely]] {
+    Notice notice = notices_.pop_front();
     const auto path = resources_.random.below(static_cast<std::uint32_t>(resources_.config.paths));
-    writer_.write_challenge(challenge.stranger, challenge.route, static_cast<Path>(path), burst);
+    writer_.write_notice(notice, static_cast<Path>(path), burst);
     count(burst);
     return true;
   }
@@ -69,9 +86,10 @@ bool Transport::prefers_copy(link::PeerId id) const {
     }
     const bool wrote = write_burst(*active, now, burst);
     set_timer(*active, now);
-    if (!active->signals.empty() || (wrote && (active->sender.has_work() || active->must_ack(now)))) {
+    if (!active->signals.empty() || (wrote && (active->sender.has_work() || active->acks.due(now)))) {
       ready_.push_back(*active);
     }
+    wake_next(*active->peer.host, active);
     if (!wrote) continue;
     active->released = !active->sender.queue().empty();  // the rest of a message is no new send
     count(burst);
@@ -92,14 +110,15 @@ bool Transport::should_hold(ActivePeer& active, Nanos now) const {
   const Sender& sender = active.sender;
   const SendQueue& queue = sender.queue();
   if (!active.signals.empty() || std::exchange(active.released, false) || queue.empty() ||
-      queue.has_loans() || sender.has_repairs() || active.must_ack(now)) {
+      queue.has_loans() || sender.has_repairs() || active.acks.due(now)) {
     return false;
   }
   if (!active.run.extend(run_epoch_, now)) return false;
   // Half a burst, so that the send that passes the limit seldom spills into a second one.
-  const std::size_t packet_bytes = active.peer.packet_bytes;
-  return active.run.hold_up_to(std::max(active.rails.first_in_use().window().burst_bytes(), packet_bytes) / 2,
-                               queue.copied_bytes());
+  const std::size_t packet_bytes = active.peer.host->packet_bytes;
+  return active.run.hold_up_to(
+      std::max(active.rails.first_in_use().host().controller().burst_bytes(), packet_bytes) / 2,
+      queue.copied_bytes());
 }
 
 void Transport::release_held() {
@@ -114,18 +133,20 @@ bool Transport::write_burst(ActivePeer& active, Nanos now, Burst& burst) {
     writer_.write_signal(active, active.signals.pop(), burst);
     return true;
   }
-  // Behind a stream of full packets, which leave it no room, an ACK would wait for ever.
-  const bool ack_first = active.must_ack(now) && std::exchange(active.ack_missed_ride, false);
   BurstPlan plan;
-  if (!ack_first && active.sender.plan_burst(now, active.peer.shape(), plan)) {
+  if (!active.acks.goes_before_data(now) && active.sender.plan_burst(now, active.peer.shape(), plan)) {
     writer_.write_data(active, plan, now, burst);
-    active.ack_missed_ride = active.receiver.owes_ack() || active.ack_copies_owed > 0;
-    const bool struggles = plan.packets[0]->attempts >= kAttemptsToDoubtSize ||
-                           plan.rail->probes_in_a_row() >= kProbesToDoubtSize;
-    if (struggles && burst.segment_bytes() > wire::kMinPacketBytes) {
-      active.size_search.suspect(plan.rail->route().remote, plan.rail->delay().median_ns(), now);
+    active.acks.on_data_sent(now);
+    ++awaited_sends_;
+    if (plan.rail->delay().measured()) latest_base_rtt_ns_ = plan.rail->delay().base_ns();
+    const SentPacket& packet = *plan.packets[0];
+    const bool others_get_through = plan.rail->answered_at() > packet.first_sent_at;
+    if (packet.attempts >= kAttemptsToDoubtSize && others_get_through &&
+        burst.segment_bytes() > wire::kMinPacketBytes) {
+      active.size_search.suspect(plan.rail->route().remote, now);
     }
-  } else if (active.must_ack(now)) {
+  } else if (active.acks.due(now)) {
+    if (active.acks.awaited()) ++awaited_sends_;
     writer_.write_ack(active, now, burst);
     ++resources_.counters.lone_acks_sent;
   } else {

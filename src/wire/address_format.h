@@ -8,7 +8,7 @@
 
 namespace spindrift::wire {
 
-inline constexpr std::uint8_t kVersion = 1;
+inline constexpr std::uint8_t kVersion = 2;
 inline constexpr std::size_t kAddressBytes = 56;
 
 using EncodedAddress = std::array<std::byte, kAddressBytes>;

@@ -6,8 +6,12 @@ namespace {
 bool parse_ack(ByteReader& reader, Ack& ack) {
   ack.header = reader.read<AckHeader>();
   ack.receipts = reader.take(ack.header.receipts * sizeof(Receipt));
-  ack.bitmap = reader.take(ack.header.bitmap_words * sizeof(std::uint64_t));
-  return ack.header.receipts <= kMaxReceipts && ack.header.bitmap_words <= kWindowPackets / 64;
+  ack.runs = reader.take(ack.header.runs * sizeof(Run));
+  if (!reader.ok()) return false;
+  std::size_t covered = 0;
+  for (std::size_t index = 0; index < ack.header.runs; ++index)
+    covered += std::size_t{ack.run(index).missing} + ack.run(index).arrived;
+  return ack.header.receipts <= kMaxReceipts && ack.header.runs <= kMaxRuns && covered <= kWindowPackets;
 }
 
 bool piece_is_whole(const Header& header, std::size_t bytes) {
@@ -30,7 +34,7 @@ bool chunks_are_whole(ByteView chunks) {
 bool parse_header(ByteView datagram, Header& header) {
   if (datagram.size() < sizeof(Header)) return false;
   std::memcpy(&header, datagram.data(), sizeof(Header));
-  return header.version == kVersion && (header.flags & ~kKnownPacketFlags) == 0 &&
+  return header.version == kVersion &&
          header.packet_bytes >= sizeof(Header) + trailer_bytes(header.flags) &&
          header.packet_bytes <= std::min(datagram.size(), kMaxPacketBytes);
 }
@@ -43,7 +47,8 @@ bool parse_sections(ByteView sections, Packet& packet) {
   packet.chunks = reader.rest();
   if (!reader.ok()) return false;
   if (!header.has(kHasData)) return packet.chunks.empty() || header.has(kPadded);
-  return header.piece == 0 ? chunks_are_whole(packet.chunks) : piece_is_whole(header, packet.chunks.size());
+  if (header.piece != 0) return piece_is_whole(header, packet.chunks.size());
+  return packet.chunks.empty() || chunks_are_whole(packet.chunks);
 }
 
 bool parse_packet(ByteView datagram, Packet& packet) {

@@ -15,8 +15,10 @@ namespace spindrift::wire {
 inline constexpr std::size_t kMinPacketBytes = 1200;
 inline constexpr std::size_t kMaxPacketBytes = 9216;
 
-// A receiver tracks this many sequence numbers, from the multiple of 64 at or below its first gap.
-inline constexpr std::uint32_t kWindowPackets = 4096;
+// A receiver takes this many sequence numbers, from its first gap.
+inline constexpr std::uint32_t kWindowPackets = 32'768;
+// An acknowledgement with this many runs may have left out later ones.
+inline constexpr std::size_t kMaxRuns = 200;
 inline constexpr std::size_t kMaxReceipts = 16;
 
 // Chunks that no longer fit their path travel in pieces of this size.
@@ -26,6 +28,8 @@ inline constexpr std::size_t kMaxPieces = kMaxPacketBytes / kPieceBytes;
 inline constexpr std::size_t kChecksumBytes = 4;
 // Far below the amount at which AES-GCM's bounds begin to weaken.
 inline constexpr std::uint64_t kPacketsPerKey = 1 << 22;
+
+inline constexpr std::int64_t kPatienceUnitNs = 16'000;
 
 enum PacketFlag : std::uint16_t {
   kHasHello = 1 << 0,
@@ -43,8 +47,8 @@ enum PacketFlag : std::uint16_t {
   kChallenge = 1 << 12,
   kChecksummed = 1 << 13,
   kSealed = 1 << 14,
+  kReset = 1 << 15,
   kProtections = kChecksummed | kSealed,
-  kKnownPacketFlags = (1 << 15) - 1,
 };
 
 struct [[gnu::packed]] Header {
@@ -59,12 +63,14 @@ struct [[gnu::packed]] Header {
   std::uint64_t destination = 0;  // its incarnation
   std::uint64_t pairing = 0;      // the sender's id for this pair of endpoints
   std::uint32_t sequence = 0;     // or the token of a ping
+  std::uint8_t queue = 0;         // picks one of the destination's sockets; zero is the one that it polls
+  std::uint8_t patience = 0;  // how much longer than usual its ACK may wait for a ride, in kPatienceUnitNs
 
   bool has(PacketFlag flag) const { return (flags & flag) != 0; }
   unsigned piece_index() const { return piece % 16; }
   unsigned piece_count() const { return piece / 16; }
 };
-static_assert(sizeof(Header) == 30);
+static_assert(sizeof(Header) == 32);
 
 struct Hello {
   EncodedAddress address{};
@@ -74,25 +80,44 @@ struct Hello {
 };
 static_assert(sizeof(Hello) == 72);
 
-// Followed by its receipts, then by its bitmap.
+// Followed by its receipts, then by its runs.
 struct AckHeader {
   std::uint32_t next_expected = 0;
   std::uint32_t credit_bytes = 0;
   std::uint32_t clock_ns = 0;          // the acknowledger's, for comparing its paths
+  std::uint32_t unread_ns = 0;         // what arrived within so long before the clock may not have been read
   std::uint16_t senders = 0;           // that compete for the acknowledger
   std::uint16_t needless_repairs = 0;  // a running count
   std::uint8_t receipts = 0;
-  std::uint8_t bitmap_words = 0;
-  std::uint16_t reserved = 0;
+  std::uint8_t runs = 0;
+  std::uint16_t direct_kib = 0;  // how much may be in flight to queue zero
 };
-static_assert(sizeof(AckHeader) == 20);
+static_assert(sizeof(AckHeader) == 24);
+
+// The acknowledger has one queue for everything.
+inline constexpr std::uint16_t kAllDirect = UINT16_MAX;
+
+// The first run starts at `next_expected`, and each further one where the last ended.
+struct Run {
+  std::uint16_t missing = 0;
+  std::uint16_t arrived = 0;
+};
+static_assert(sizeof(Run) == 4);
 
 // Times one transmission.
 struct [[gnu::packed]] Receipt {
+  enum Flag : std::uint8_t {
+    kMarked = 1,
+    kDuplicate = 2,
+    kEarly = 4,  // a duplicate whose original still waited for its acknowledgement
+  };
+
   std::uint32_t sequence = 0;
   std::uint32_t held_ns = 0;  // from its arrival to the acknowledgement; UINT32_MAX when unknown
   std::uint8_t attempt = 0;
-  std::uint8_t marked = 0;
+  std::uint8_t flags = 0;
+
+  bool has(Flag flag) const { return (flags & flag) != 0; }
 };
 static_assert(sizeof(Receipt) == 10);
 
@@ -118,16 +143,12 @@ constexpr std::size_t trailer_bytes(std::uint16_t flags) {
 struct Ack {
   AckHeader header;
   ByteView receipts;
-  ByteView bitmap;
+  ByteView runs;
 
   Receipt receipt(std::size_t index) const {
     return ByteReader(receipts.subspan(index * sizeof(Receipt))).read<Receipt>();
   }
-  std::uint64_t bitmap_word(std::size_t index) const {
-    return ByteReader(bitmap.subspan(index * sizeof(std::uint64_t))).read<std::uint64_t>();
-  }
-  // The sequence number of the bitmap's first bit.
-  std::uint32_t bitmap_start() const { return header.next_expected & ~63U; }
+  Run run(std::size_t index) const { return ByteReader(runs.subspan(index * sizeof(Run))).read<Run>(); }
 };
 
 struct Chunk {

@@ -90,9 +90,10 @@ TEST_P(Carriers, AKilledPeerFailsAllThatDependsOnItAndNothingElse) {
   must(fi_trecv(survivor.endpoint, half.data(), half.size(), nullptr, FI_ADDR_UNSPEC, kHalfSent, 0,
                 dependents.open("half-done wildcard receive")));
   victim.kill();
-  const int code = std::string_view(GetParam()) == "shm" ? FI_ECONNRESET : FI_ETIMEDOUT;
+  const int code = FI_ECONNRESET;
   dependents.expect_each_to_fail(code, name);
   Dependents(survivor, peer).expect_each_to_fail(code, name);
+  EXPECT_EQ(fi_tinject(survivor.endpoint, "", 0, peer, 0), -code);
 
   Bytes words(5000);
   must(fi_trecv(survivor.endpoint, words.data(), words.size(), nullptr, peer, kLastWords, 0, &words));
@@ -107,7 +108,7 @@ TEST_P(Carriers, AKilledPeerFailsAllThatDependsOnItAndNothingElse) {
 // No traffic is under way that could show it.
 TEST_P(Carriers, ALoneDirectedReceiveNoticesAKilledPeer) {
   Child victim(be_the_victim);
-  setenv("FI_SPINDRIFT_PEER_TIMEOUT", "1s", 1);
+  setenv("FI_SPINDRIFT_PEER_TIMEOUT", "never", 1);
   const Node survivor;
   const fi_addr_t peer = survivor.insert(victim.line().get<Name>());
   victim.line().put(survivor.name());

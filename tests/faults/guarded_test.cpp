@@ -65,7 +65,7 @@ TEST_P(Carriers, AGuardedReceiveBufferFaultsIntoTheApplicationsHandler) {
   }
 }
 
-TEST_F(Provider, AGuardedSendBufferOnOneHostFaultsIntoItsOwnersHandler) {
+TEST_P(Carriers, AGuardedSendBufferFaultsIntoItsOwnersHandler) {
   Child sender([](const Line& line) {
     const Node node;
     const GuardedBuffer buffer(make_pattern(kMiB, 1));

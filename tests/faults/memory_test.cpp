@@ -14,7 +14,6 @@ namespace {
 TEST_P(Carriers, AFloodOfUnexpectedMessagesStaysWithinItsBudget) {
   constexpr std::int64_t kMessages = 1000;
   constexpr std::size_t kBytes = 30'000;
-  constexpr std::int64_t kEnvelopeBytes = 400;
   Child flooder([](const Line& line) {
     const Node node;
     const fi_addr_t peer = node.insert(line.get<Name>());
@@ -28,12 +27,14 @@ TEST_P(Carriers, AFloodOfUnexpectedMessagesStaysWithinItsBudget) {
   const Node node;
   const std::int64_t before_bytes = heap_bytes();
   flooder.line().put(node.name());
-  must(fi_recv(node.endpoint, nullptr, 0, nullptr, FI_ADDR_UNSPEC, &flooder));
-  node.next();
+  poll(nullptr, 0, 1000);  // as if computing
   const std::int64_t grown_bytes = heap_bytes() - before_bytes;
   EXPECT_GT(grown_bytes, std::int64_t{kMiB} / 8);
-  EXPECT_LT(grown_bytes, std::int64_t{2 * kMiB} + kMessages * kEnvelopeBytes);
+  EXPECT_LT(grown_bytes, std::int64_t{2 * kMiB});
 
+  // One that waits for the last message has to take all the others.
+  must(fi_recv(node.endpoint, nullptr, 0, nullptr, FI_ADDR_UNSPEC, &flooder));
+  node.next();
   const Bytes stock = make_pattern(kBytes + kMessages, 1);
   Bytes received(kBytes);
   for (std::uint64_t tag = kMessages; tag-- > 0;) {
@@ -41,6 +42,9 @@ TEST_P(Carriers, AFloodOfUnexpectedMessagesStaysWithinItsBudget) {
     node.next();
     ASSERT_EQ(std::memcmp(received.data(), &stock[tag], kBytes), 0) << tag;
   }
+  for (int tenths = 0; tenths < 100 && heap_bytes() - before_bytes > std::int64_t{10 * kMiB}; ++tenths)
+    poll(nullptr, 0, 100);
+  EXPECT_LT(heap_bytes() - before_bytes, std::int64_t{10 * kMiB});
 }
 
 // Polls until the heap is within the limit, since the provider frees some things only after a while.

@@ -192,7 +192,7 @@ TEST_P(Carriers, AnEndpointThatGuessesTheAddressGetsNoAccess) {
   Bytes loot(memory.size());
   must(fi_read(stranger.endpoint, loot.data(), loot.size(), nullptr, peer, 0, kTallyKey, &loot));
   must(fi_write(stranger.endpoint, loot.data(), loot.size(), nullptr, peer, 0, kTallyKey, &loot));
-  must(fi_inject(stranger.endpoint, "", 0, peer));
+  fi_inject(stranger.endpoint, "", 0, peer);  // which may be refused already
   for (int access = 0; access < 2; ++access) stranger.next_error();
   EXPECT_TRUE(target.idle());
   EXPECT_TRUE(has_pattern(memory, 1));

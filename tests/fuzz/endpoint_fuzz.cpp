@@ -117,7 +117,7 @@ class Exchange {
       case 2:
         return endpoint.forget(peer);
       default:
-        return endpoint.transport.say_goodbye();
+        return endpoint.transport.say_goodbye(0);
     }
   }
 

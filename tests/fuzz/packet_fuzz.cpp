@@ -42,11 +42,11 @@ void check_sections(const wire::Packet& packet) {
   const wire::Header& header = packet.header;
   const std::size_t ack_bytes = header.has(wire::kHasAck) ? sizeof(wire::AckHeader) : 0;
   require(sizeof(header) + packet.hello.size() + ack_bytes + packet.ack.receipts.size() +
-                  packet.ack.bitmap.size() + packet.chunks.size() + wire::trailer_bytes(header.flags) ==
+                  packet.ack.runs.size() + packet.chunks.size() + wire::trailer_bytes(header.flags) ==
               header.packet_bytes,
           "the sections add up to the packet");
   require(packet.ack.receipts.size() == packet.ack.header.receipts * sizeof(wire::Receipt) &&
-              packet.ack.bitmap.size() == packet.ack.header.bitmap_words * sizeof(std::uint64_t),
+              packet.ack.runs.size() == packet.ack.header.runs * sizeof(wire::Run),
           "an ACK holds what it announces");
   if (header.has(wire::kHasHello)) check_address(packet.hello.first(wire::kAddressBytes));
   if (!header.has(wire::kHasData)) return;

@@ -3,6 +3,8 @@
 #include <netinet/udp.h>
 #include <poll.h>
 
+#include <set>
+
 #include "io/clock.h"
 #include "io/udp/socket.h"
 #include "io/udp/udp_receiver.h"
@@ -37,7 +39,7 @@ class Udp : public testing::TestWithParam<const char*> {
       burst->add_whole_packet(ByteView(sent).subspan(at, 30));
       burst->add_piece(ByteView(sent).subspan(at + 30, std::min<std::size_t>(1300, sent.size() - at) - 30));
     }
-    EXPECT_EQ(sender.send(*burst), 0);
+    EXPECT_EQ(sender.send(*burst, now()), 0);
     std::vector<Datagram> datagrams;
     std::vector<std::byte> received;
     for (pollfd wait{receiver.fd(), POLLIN}; received.size() < sent.size() && poll(&wait, 1, 10'000) == 1;) {
@@ -134,8 +136,63 @@ TEST_P(Udp, AClosedFavouriteDoesNotCostAnotherPeerAPacket) {
   burst->reset(favourite->locator(), 0);
   burst->add_packet(30);
   favourite.reset();
-  sender.send(*burst);
+  sender.send(*burst, now());
   EXPECT_FALSE(exchange(sender, *other).empty());
+}
+
+TEST_P(Udp, FurtherSocketsMakeUpForASmallBuffer) {
+  UdpSender sender({sockets}, true);
+  const auto receiver = listen({.buffer_bytes = std::size_t{1} << 30, .queue_offset = 1});
+  if (receiver->sockets() == 1) GTEST_SKIP() << "this host grants a whole gigabyte, or has no SO_REUSEPORT";
+  const auto burst = std::make_unique<Burst>();
+  std::set<int> missing;
+  for (int queue = 0; queue < 40; ++queue) {
+    const std::array packet = {std::byte{7}, static_cast<std::byte>(queue)};
+    burst->reset(receiver->locator(), 0);
+    burst->add_whole_packet(packet);
+    ASSERT_EQ(sender.send(*burst, now()), 0);
+    missing.insert(queue);
+  }
+  std::array<std::byte, 2> first{};
+  ASSERT_EQ(recv(receiver->fd(), first.data(), first.size(), 0), 2);
+  EXPECT_EQ(missing.erase(std::to_integer<int>(first[1])), 1U);
+  EXPECT_EQ(recv(receiver->fd(), first.data(), first.size(), 0), -1) << "only queue zero comes here";
+  for (const Nanos sent_at = now();;) {
+    const UdpReceiver::Batch batch = receiver->receive(true);
+    for (const Datagram& datagram : batch.datagrams) missing.erase(std::to_integer<int>(datagram.bytes[1]));
+    if (batch.read_up_to >= sent_at) break;
+  }
+  EXPECT_TRUE(missing.empty());
+  EXPECT_FALSE(UdpReceiver::open(receiver->locator(), {}, std::pmr::new_delete_resource()));
+}
+
+TEST_P(Udp, AClosedPortIsReportedWithTheStartOfThePacket) {
+  for (const auto queue_offset : {std::optional<std::size_t>(), std::optional<std::size_t>(1)}) {
+    const auto receiver = listen({.buffer_bytes = std::size_t{1} << 30, .queue_offset = queue_offset});
+    const std::vector<std::byte> packet = test::make_pattern(100, 1);
+    const auto burst = std::make_unique<Burst>();
+    burst->reset(listen()->locator(), 0);
+    burst->add_whole_packet(packet);
+    receiver->send(*burst);
+    for (const Nanos end = now() + 10 * kSecond; receiver->refusals().empty() && now() < end;)
+      receiver->receive(false);
+    ASSERT_EQ(receiver->refusals().size(), 1U);
+    EXPECT_TRUE(test::has_pattern(receiver->refusals()[0], 1));
+  }
+}
+
+TEST_P(Udp, EndpointsOfAHostSendFromTheSamePorts) {
+  const auto port_of = [&](std::size_t count) {
+    const auto shared = PathSockets::share(loopback, {.count = count, .host_wide = true}).value();
+    SocketAddress bound(loopback.locator, 0);
+    socklen_t length = bound.size();
+    EXPECT_EQ(getsockname((*shared)[1].fd(), bound.get(), &length), 0);
+    return std::pair(shared, ip_locator(bound.get())->port);
+  };
+  const auto one = port_of(2);
+  const auto other = port_of(3);
+  EXPECT_NE(one.first, other.first);
+  EXPECT_EQ(one.second, other.second);
 }
 
 INSTANTIATE_TEST_SUITE_P(Families, Udp, testing::Values("127.0.0.1", "::1"),

@@ -61,7 +61,7 @@ def write_capture(path: Path, datagrams: list[bytes], snap_bytes: int = 65535) -
 
 
 def recorded_packets() -> dict[str, bytes]:
-    text = (ROOT / "tests/wire/version_1_packets.txt").read_text()
+    text = (ROOT / "tests/wire/version_2_packets.txt").read_text()
     found = re.findall(r"^([\w-]+)\n((?:  .*\n?)+)", text, re.MULTILINE)
     return {name: bytes.fromhex(digits) for name, digits in found if name != "address"}
 
@@ -115,7 +115,7 @@ def test_a_capture_of_a_job_agrees_with_its_counters_and_its_messages(tmp_path: 
     assert payload(of_type(1, job["SHORT_TAG"])[0]) == job["SHORT"]
     first_part = of_type(2, job["LONG_TAG"])
     assert number(first_part[0], "record.length") == len(job["LONG"])
-    assert len(joined(first_part)) == 1024 * number(first_part[0], "record.first_kib")
+    assert len(joined(first_part)) == min(1024 * number(first_part[0], "record.first_kib"), len(job["LONG"]))
     assert joined(first_part) + joined(of_type(4)) == job["LONG"]
     assert (job["WRITTEN"], len(job["WRITTEN"])) in [(payload(write), number(write, "range.bytes"))
                                                      for write in of_type(8)]
@@ -138,7 +138,7 @@ def test_recorded_packets(tmp_path: Path) -> None:
     assert [number(frame["piece-1"], name) for name in ("pieces", "piece", "attempt")] == [2, 1, 1]
     assert within(frame["piece-1"], "repeat") and not within(frame["first"], "repeat")
     assert number(frame["ping"], "token") == 1 and number(frame["goodbye"], "flags.closing") == 1
-    assert number(frame["checksummed"], "checksum") == 0xeed067
+    assert number(frame["checksummed"], "checksum") == 0x41d41bdc
     assert number(frame["sealed"], "nonce") == 0xc00005 and not within(frame["sealed"], "chunk")
 
 
@@ -148,11 +148,12 @@ def test_the_records_that_answer(tmp_path: Path) -> None:
         struct.pack("<BxI", 5, 21): {"limit": 21},
         struct.pack("<BxIB", 6, 31, 2): {"operation": 31, "verdict": 2},
         struct.pack("<BxII", 7, 41, 42): {"number": 41, "operation": 42},
-        struct.pack("<BBIQ6Q", 9, 0x06, 51, 52, *range(6)): {"operation": 51, "data": 52, "flags.part": 1},
+        struct.pack("<BBIHQ6Q", 9, 0x06, 51, 53, 52, *range(6)): {"update": 53, "data": 52, "flags.part": 1},
+        struct.pack("<BxI", 13, 81): {"limit": 81},
         struct.pack("<BBIIBB3Q", 11, 0x01, 61, 62, 9, 2, *range(3)): {"element": 9, "op": 2, "flags.fetch": 1},
         struct.pack("<BxIQ", 12, 71, 72): {"operation": 71, "offset": 72}}
     body = b"".join(struct.pack("<HBB", 0, len(header), 0) + header for header in headers)
-    packet = struct.pack("<BxHH4xQQI", 1, 30 + len(body), 0x0004, 1, 1 << 63, 0) + body
+    packet = struct.pack("<BxHH4xQQI2x", 2, 32 + len(body), 0x0004, 1, 1 << 63, 0) + body
     [frame] = dissect(write_capture(tmp_path / "records.pcap", [packet]))
     assert not within(frame, "malformed")
     for chunk, expected in zip(within(frame, "chunk"), headers.values(), strict=True):
@@ -167,8 +168,8 @@ def test_a_short_snap_length_is_no_fault(tmp_path: Path) -> None:
 
 def test_damaged_packets_are_marked_and_break_nothing(tmp_path: Path) -> None:
     first = recorded_packets()["first"]
-    cut = [first[:2] + struct.pack("<H", length) + first[4:length] for length in (30, 101, 105, len(first) - 1)]
-    certain = [*cut, b"\x02" + first[1:], first[:20], first + b"\x01"]
+    cut = [first[:2] + struct.pack("<H", length) + first[4:length] for length in (31, 103, 107, len(first) - 1)]
+    certain = [*cut, b"\x01" + first[1:], first[:20], first + b"\x01"]
     chance = random.Random(1)
     flipped = [bytes(chance.randrange(256) if chance.random() < 0.04 else byte for byte in packet)
                for packet in recorded_packets().values() for _ in range(40)]

@@ -150,6 +150,41 @@ TEST_F(Provider, ACancelledReceiveEndsWithAnErrorEntry) {
   EXPECT_EQ(fi_cq_readerr(node.queue, &error, 0), -FI_EAGAIN);
 }
 
+TEST_F(Provider, AnErrorsTextGoesToTheCallersBufferOnlyIfItOffersOne) {
+  const auto [left, right] = Pair();
+  const auto truncate = [&, &left = left, &right = right](void* data, std::size_t size) {
+    Bytes received(1);
+    receive_tagged(right, received, 1);
+    must(fi_tinject(left.endpoint, "ab", 2, 0, 1));
+    post([&] { return fi_cq_read(right.queue, nullptr, 0) == -FI_EAVAIL ? 0 : -FI_EAGAIN; });
+    fi_cq_err_entry error{.err_data = data, .err_data_size = size};
+    EXPECT_EQ(fi_cq_readerr(right.queue, &error, 0), 1);
+    return error;
+  };
+  std::array<char, 16> text{};
+  text.fill('#');
+  const fi_cq_err_entry offered = truncate(text.data(), 12);
+  EXPECT_EQ(offered.err_data, text.data());
+  EXPECT_EQ(offered.err_data_size, 12U);
+  EXPECT_EQ(std::string(text.data(), text.size()), std::string("the message\0####", 16));
+
+  for (const auto& [data, size] :
+       {std::pair<void*, std::size_t>{reinterpret_cast<void*>(1), 100}, {text.data(), SIZE_MAX / 3}}) {
+    const fi_cq_err_entry unset = truncate(data, size);
+    EXPECT_NE(unset.err_data, data);
+    EXPECT_EQ(std::strlen(static_cast<const char*>(unset.err_data)) + 1, unset.err_data_size);
+  }
+}
+
+TEST_F(Provider, MemoryOfADeviceIsRefused) {
+  const Node node;
+  Bytes memory(8);
+  const iovec iov{memory.data(), memory.size()};
+  const fi_mr_attr attributes{.mr_iov = &iov, .iov_count = 1, .access = FI_SEND, .iface = FI_HMEM_ZE};
+  fid_mr* region = nullptr;
+  EXPECT_EQ(fi_mr_regattr(node.domain, &attributes, 0, &region), -FI_ENOSYS);
+}
+
 TEST_P(Carriers, MatchCompletionWaitsForTheReceive) {
   const auto [left, right] = Pair();
   Bytes matched(10);

@@ -66,6 +66,7 @@ void Model::on_failure(Life& life, Life& peer, link::PeerFailure failure) {
   require(failure == link::PeerFailure::kClosed ? peer.closed : !in_touch(life, peer),
           "a peer that is alive and within reach is not given up");
   life.saw_a_failure = true;
+  life.was_given_up |= failure == link::PeerFailure::kGaveUp;
   require(failures_.emplace(life.number, peer.number).second, "a peer fails once");
 }
 
@@ -176,6 +177,7 @@ void Model::on_completion(Life& life, const message::Completion& completion, Lif
   if (op.status || op.owner != &life) return require(false, "an operation completes once", op.id);
   op.status = completion.status;
   if (note_) note_("completed " + describe(op));
+  lost_receives_ |= completion.status == Status::kMessagesLost;
   if (blames_peer(completion.status)) {
     require(peer != nullptr && failures_.contains({life.number, peer->number}),
             "an error names a failed peer", op.id);
@@ -206,7 +208,8 @@ void Model::check_receive(Op& op, const message::Completion& completion, Life* p
   // A receive that ends without a message reports the id zero.
   const std::size_t id = op.tagged ? completion.tag / kTags : completion.remote_data.value_or(0);
   if (id == 0) {
-    return require(op.status == Status::kCancelled || (blames_peer(*op.status) && op.peer != nullptr),
+    return require(op.status == Status::kCancelled || (blames_peer(*op.status) && op.peer != nullptr) ||
+                       (op.status == Status::kMessagesLost && op.owner->was_given_up),
                    "only a directed receive fails without a message", op.id);
   }
   if (id >= operations_.size() || !accepts(op, operations_[id]) || operations_[id].owner != peer) {
@@ -237,6 +240,7 @@ void Model::promise_completed_sends(const Life& life) {
 }
 
 void Model::receive_the_rest() {
+  lost_receives_ = false;
   std::vector<std::size_t> unreceived;
   for (const Op& op : operations_) {
     if (op.kind == Kind::kSend && op.channel != nullptr && op.peer->alive() && op.match == kNone)

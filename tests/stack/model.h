@@ -29,6 +29,7 @@ struct Life {
   std::uint64_t counted = 0;
   std::set<std::uint64_t> counts_fetched;
   bool saw_a_failure = false;
+  bool was_given_up = false;  // by a peer that dropped data for it
 
   bool alive() const { return endpoint != nullptr; }
   // Of additions that were made, behind a write that never ended.
@@ -79,6 +80,8 @@ class Model {
 
   // The end, in this order.
   void receive_the_rest();
+  // Since then, some have failed for messages that were lost, and so the rest needs receives again.
+  bool lost_receives() const { return lost_receives_; }
   std::optional<std::size_t> first_overdue();
   void cancel_receives();
   void check_history();
@@ -167,6 +170,7 @@ class Model {
   std::set<Pair> failures_;  // that the first was told of, and has not forgotten
   std::size_t forgettings_ = 0;
   std::size_t first_open_ = 0;  // no operation before it is overdue
+  bool lost_receives_ = false;
   bool cancelled_receives_ = false;
   Life nobody_;
   std::deque<Life> lives_;

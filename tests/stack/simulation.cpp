@@ -49,7 +49,7 @@ class Simulation {
   }
 
   std::string run() {
-    if (random_.chance(0.005)) wear_out_an_id();
+    if (random_.chance(0.015)) wear_out_an_id();
     if (random_.chance(0.7)) change_weather();
     const double trouble_chance = pick({0.03, 0.1, 0.3});
     const double wait_chance = pick({0.05, 0.3, 0.8});
@@ -95,12 +95,16 @@ class Simulation {
   VirtualFabric::Options choose_options() {
     static const auto keyring = crypto::make_keyring({1}).value();
     VirtualFabric::Options options{.seed = random_.next(), .rails = pick<std::size_t>({1, 1, 2, 3})};
+    options.spine.delay_ns =
+        pick({2 * kMicrosecond, 2 * kMicrosecond, 250 * kMicrosecond, 150 * kMillisecond});
+    tally_["runs with a round trip of 300 ms"] += options.spine.delay_ns > kMillisecond ? 1 : 0;
     options.spine.buffer_bytes = pick({4 * kMiB, 32 * kKiB});
     options.spine.mark_above_bytes = pick({SIZE_MAX, 16 * kKiB});
     options.start_at = (Nanos{1} << 32) - some_time(24);  // ACKs carry 32 bits of the clock
     options.transport.peer_timeout_ns = kTimeoutNs;
     options.transport.tombstones = pick<std::size_t>({0, 1, 1024});
     if (random_.chance(0.3)) options.transport.keyring = keyring.get();
+    options.ranks_per_host = pick<std::size_t>({1, 1, 4});
     options.checksums = random_.chance(0.3);
     corruptible_ = options.checksums || options.transport.keyring != nullptr;
     return options;
@@ -110,6 +114,7 @@ class Simulation {
     VirtualFabric::Options& options = fabric_.options();
     options.packet_bytes = pick<std::uint16_t>({1200, 1472, 4096, 8972, 8972});
     options.transport.receive_buffer_bytes = pick({2 * kMiB, 104 * kKiB});
+    options.transport.direct_buffer_bytes = pick({std::size_t{0}, 64 * kKiB});
     options.transport.first_sequence =
         pick({0U, 0U, 1U << 31}) - 1 - static_cast<std::uint32_t>(some_size(8));
     options.transport.first_nonce = wire::kPacketsPerKey - 1 - some_size(8);
@@ -269,7 +274,7 @@ class Simulation {
     tally_["closes that delivered all"] += delivered ? 1 : 0;
     if (delivered) model_.promise_completed_sends(life);
     life.closed = true;
-    fabric_.host(life.host).transport.say_goodbye(delivered);
+    fabric_.host(life.host).transport.say_goodbye(fabric_.now(), delivered);
     fabric_.flush(life.host);
     wait(some_time(22));
     start(life.host);
@@ -356,6 +361,11 @@ class Simulation {
       model_.require(done, promise, model_.first_overdue().value_or(Model::kNone));
       return model_.violation().empty();
     };
+    while (wait_until([&] { return model_.lost_receives() || !model_.first_overdue(); }, 3 * kTimeoutNs) &&
+           model_.lost_receives() && model_.violation().empty()) {
+      model_.receive_the_rest();
+      for (const Life* life : running_) fabric_.flush(life->host);
+    }
     if (!finishes("all finishes in the calm")) return;
     replay();
     wait(kShortOutagesNs);
@@ -375,7 +385,7 @@ class Simulation {
     for (Life* life : running_) {
       for (const Life* other : running_) life->endpoint->insert(other->address);
     }
-    model_.require(wait_until([&] { return for_all(at_rest); }, 3 * kTimeoutNs), "all comes to rest");
+    model_.require(wait_until([&] { return for_all(at_rest); }, 60 * kTimeoutNs), "all comes to rest");
     wait(kSecond);
     for (Life* life : running_) {
       for (const Life& other : model_.lives()) {

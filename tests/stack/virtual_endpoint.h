@@ -60,6 +60,7 @@ class VirtualEndpoint final : public link::Sink, message::CompletionSink, runtim
     router_->network_sink().on_peer_failed(peer, failure);
   }
   bool waits_for(link::PeerId peer) override { return router_->network_sink().waits_for(peer); }
+  bool holds_for(link::PeerId peer) override { return router_->network_sink().holds_for(peer); }
 
   void on_completion(const message::Completion& completion) override {
     observer_.on_completion(completion, incarnation_of(completion.peer));

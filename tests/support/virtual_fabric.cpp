@@ -39,9 +39,12 @@ VirtualFabric::Host& VirtualFabric::restart_host(std::size_t number, link::Sink&
                   .key_fingerprint = keyring != nullptr ? keyring->fingerprint() : std::uint16_t{0},
                   .max_packet_bytes = options_.packet_bytes,
                   .wants_checksums = options_.checksums};
+  const std::size_t machine = number / options_.ranks_per_host;
   for (std::uint8_t rail = 0; rail < options_.rails; ++rail) {
     address.locators.add(
-        {.type = Locator::Type::kIpv4, .port = static_cast<std::uint16_t>(number), .host = {10, rail}});
+        {.type = Locator::Type::kIpv4,
+         .port = static_cast<std::uint16_t>(number),
+         .host = {10, rail, static_cast<std::uint8_t>(machine >> 8), static_cast<std::uint8_t>(machine)}});
   }
   inboxes_[number].clear();
   hosts_[number] = std::make_unique<Host>(address, options_, sink, random_.next());

@@ -37,6 +37,8 @@ class VirtualFabric {
     VirtualLink spine;
     transport::Config transport;
     std::size_t rails = 1;  // each host's interfaces, with edge links of their own
+    std::size_t ranks_per_host =
+        1;  // so many numbers in a row share their IP addresses, though not their links
     bool checksums = false;
     Nanos start_at = kSecond;
   };

@@ -7,5 +7,4 @@ spindrift_test(transport
     peers_test.cpp
     protection_test.cpp
     rails_test.cpp
-    rivalry_test.cpp
   LIBRARIES spindrift_crypto virtual_fabric)

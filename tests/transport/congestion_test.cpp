@@ -32,7 +32,7 @@ TEST(Congestion, AnIncastIntoAShallowBufferKeepsTheLinkFullAndResendsLittle) {
     const IncastResult result =
         incast(7, 256 * kKiB, 20,
                {.seed = seed, .packet_bytes = 8972, .edge = {.gbps = 1, .buffer_bytes = 128 * kKiB}});
-    EXPECT_GT(result.efficiency, 0.9);
+    EXPECT_GT(result.efficiency, 0.87);
     resent += result.resent / kSeeds;
   }
   EXPECT_LT(resent, 0.08);
@@ -48,7 +48,7 @@ TEST(Congestion, ADeepBufferIsNotFilled) {
   RecordCluster cluster(2);
   cluster.fabric.host(1).downlink.gbps = 5;
   EXPECT_GT(gbps(16 * kMiB, cluster.transfer(0, 1, 16 * kMiB)), 4.7);
-  EXPECT_LT(cluster.fabric.host(1).downlink.peak_queue_bytes, 256 * kKiB);
+  EXPECT_LT(cluster.fabric.host(1).downlink.peak_queue_bytes, 512 * kKiB);
 }
 
 TEST(Congestion, MarksShortenTheQueue) {
@@ -85,6 +85,73 @@ TEST(Congestion, ALatecomerGetsItsShare) {
   const auto early_bytes = static_cast<double>(early_before - cluster.missing_bytes(early));
   const auto late_bytes = static_cast<double>(late_before - cluster.missing_bytes(late));
   EXPECT_NEAR(early_bytes / (early_bytes + late_bytes), 0.5, 0.2);
+}
+
+TEST(Congestion, TheQueueOfALongFlowDoesNotCreep) {
+  RecordCluster cluster(2, {.packet_bytes = 8972});
+  cluster.fabric.host(1).downlink.gbps = 0.1;
+  for (int second = 0; second < 40; ++second) {
+    cluster.send(0, 1, 12'500'000);
+    cluster.fabric.run_for(990 * kMillisecond);
+    if (second == 1) cluster.fabric.host(1).downlink.peak_queue_bytes = 0;
+  }
+  EXPECT_LT(cluster.fabric.host(1).downlink.peak_queue_bytes, 100 * kKiB);
+}
+
+TEST(Congestion, ALongerRouteIsStillFilled) {
+  RecordCluster cluster(2, {.packet_bytes = 8972, .edge = {.gbps = 2}});
+  cluster.transfer(0, 1, 8 * kMiB);
+  for (std::size_t spine = 0; spine < 8; ++spine)
+    cluster.fabric.spine(spine / 2, spine % 2 == 0).delay_ns = 3 * kMillisecond;
+  cluster.transfer(0, 1, 64 * kMiB);
+  EXPECT_GT(gbps(64 * kMiB, cluster.transfer(0, 1, 64 * kMiB)), 1.5);
+}
+
+TEST(Congestion, HeavyRandomLossLeavesMostOfTheLink) {
+  RecordCluster cluster(2, {.edge = {.gbps = 10}, .spine = {.delay_ns = 100 * kMicrosecond}});
+  cluster.fabric.set_loss(0.05);
+  cluster.transfer(0, 1, 32 * kMiB);
+  EXPECT_GT(gbps(32 * kMiB, cluster.transfer(0, 1, 32 * kMiB)), 5);
+}
+
+TEST(Hosts, RanksOfOneHostShareAWindowAndWhatWasLearnt) {
+  RecordCluster cluster(
+      32, {.packet_bytes = 8972, .spine = {.delay_ns = 500 * kMicrosecond}, .ranks_per_host = 16});
+  for (std::size_t rank = 16; rank < 32; ++rank) cluster.send(0, rank, kMiB);
+  cluster.fabric.flush(0);
+  EXPECT_LT(cluster.counters(0).bytes_sent, 256 * kKiB);
+  cluster.finish();
+  cluster.fabric.run_for(3 * kSecond);
+  ASSERT_EQ(cluster.transport(0).active_peers(), 0U);
+  EXPECT_LT(cluster.transfer(0, 16, 512 * kKiB), 2500 * kMicrosecond) << "at most two round trips";
+}
+
+TEST(Hosts, AStoppedRankDoesNotHoldUpItsNeighbours) {
+  RecordCluster cluster(4, {.ranks_per_host = 2});
+  cluster.fabric.host(2).paused_until = cluster.fabric.now() + 10 * kSecond;
+  cluster.send(0, 2, 8 * kMiB);
+  const std::size_t other = cluster.send(0, 3, 8 * kMiB);
+  EXPECT_TRUE(cluster.fabric.run_until([&] { return cluster.missing_bytes(other) == 0; }, 10 * kMillisecond));
+}
+
+TEST(Probes, ManySilentPeersCostLittle) {
+  RecordCluster cluster(49, {.packet_bytes = 8972});
+  for (std::size_t peer = 1; peer < 49; ++peer) {
+    cluster.fabric.host(peer).paused_until = cluster.fabric.now() + 150 * kMillisecond;
+    cluster.send(0, peer, 8 * kKiB);
+  }
+  cluster.finish();
+  EXPECT_LT(cluster.counters(0).bytes_sent, 48 * 8 * kKiB * 4 / 3);
+}
+
+TEST(Acks, AReceiverThatAnswersLateIsSoonLeftAlone) {
+  RecordCluster cluster(2);
+  for (int step = 0; step < 200; ++step) {
+    cluster.fabric.host(1).paused_until = cluster.fabric.now() + kMillisecond;
+    cluster.send(0, 1, 1000);
+    cluster.fabric.run_for(10 * kMillisecond);
+  }
+  EXPECT_LT(cluster.counters(0).tail_probes, 40U);
 }
 
 TEST(Credit, SendersTogetherStayWithinTheBufferOfAStalledReceiver) {

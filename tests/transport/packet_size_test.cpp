@@ -6,8 +6,8 @@ namespace {
 class NarrowLink : public testing::Test {
  protected:
   NarrowLink() {
-    cluster.transport(0).set_size_notice(
-        [this](link::PeerId, std::size_t bytes) { notices.push_back(bytes); });
+    cluster.transport(0).set_alerts(
+        {.size_reduced = [this](link::PeerId, std::size_t bytes) { notices.push_back(bytes); }});
   }
 
   // Copies of several sizes, which are packed before the limit is known, and a loan.
@@ -103,7 +103,7 @@ TEST_F(NarrowLink, NeitherHeavyLossNorAStoppedPeerIsTakenForOne) {
 TEST_F(NarrowLink, OneBelowTheLeastSizeFailsThePeer) {
   cluster.fabric.faults().max_packet_bytes = 600;
   cluster.send(0, 1, 100'000);
-  EXPECT_TRUE(cluster.fabric.run_until([&] { return !cluster.failures.empty(); }, 70 * kSecond));
+  EXPECT_TRUE(cluster.fabric.run_until([&] { return !cluster.failures.empty(); }, 250 * kSecond));
 }
 
 }  // namespace

@@ -82,7 +82,7 @@ TEST(Peers, AGoodbyeRepeatsTheLastAck) {
   };
   const std::size_t record = cluster.send(0, 1, 20'000);
   cluster.fabric.run_until([&] { return cluster.missing_bytes(record) == 0; });
-  cluster.transport(1).say_goodbye();
+  cluster.transport(1).say_goodbye(cluster.fabric.now());
   cluster.finish();
   EXPECT_EQ(cluster.loans_failed, 0U);
   EXPECT_EQ(cluster.failures, std::vector{link::PeerFailure::kClosed});
@@ -91,7 +91,7 @@ TEST(Peers, AGoodbyeRepeatsTheLastAck) {
 TEST(Peers, AGoodbyeThatLeavesMessagesBehindIsAFailure) {
   RecordCluster cluster(2);
   cluster.transfer(0, 1, 100);
-  cluster.transport(0).say_goodbye(false);
+  cluster.transport(0).say_goodbye(cluster.fabric.now(), false);
   cluster.fabric.run_for(kMillisecond);
   EXPECT_EQ(cluster.failures, std::vector{link::PeerFailure::kDied});
 }
@@ -109,9 +109,123 @@ TEST(Peers, AGoodbyeReachesOneThatHasNotAnsweredYet) {
   RecordCluster cluster(2);
   cluster.send(0, 1, 100);
   cluster.fabric.flush(0);
-  cluster.transport(0).say_goodbye();
+  cluster.transport(0).say_goodbye(cluster.fabric.now());
   cluster.fabric.run_for(kMillisecond);
   EXPECT_EQ(cluster.failures, std::vector{link::PeerFailure::kClosed});
+}
+
+TEST(Peers, AGoodbyeIsRepeatedUntilItIsAnswered) {
+  RecordCluster cluster(2);
+  const Nanos cut_until = cluster.fabric.now() + 200 * kMillisecond;
+  cluster.fabric.faults().drops = [&](std::size_t from, ByteView) {
+    return from == 1 && cluster.fabric.now() < cut_until;
+  };
+  const std::size_t record = cluster.send(0, 1, 20'000);
+  cluster.fabric.run_until([&] { return cluster.missing_bytes(record) == 0; });
+  cluster.transport(1).say_goodbye(cluster.fabric.now());
+  cluster.finish();
+  EXPECT_EQ(cluster.loans_failed, 0U);
+  cluster.fabric.run_for(kMillisecond);
+  EXPECT_EQ(cluster.transport(1).active_peers(), 0U);
+}
+
+TEST(Peers, AGoodbyeThatIsNeverAnsweredEndsWithinASecond) {
+  RecordCluster cluster(2);
+  cluster.transfer(0, 1, 100);
+  cluster.fabric.set_loss(1);
+  cluster.transport(1).say_goodbye(cluster.fabric.now());
+  EXPECT_TRUE(cluster.fabric.run_until([&] { return cluster.transport(1).active_peers() == 0; }, kSecond));
+}
+
+TEST(Peers, OneThatWasGivenUpIsToldWhenItReturns) {
+  RecordCluster cluster(2);
+  cluster.transfer(0, 1, 100);
+  cluster.fabric.run_for(kSecond);
+  cluster.transport(0).disown(cluster.fabric.peer(0, 1));
+  cluster.fabric.run_for(100 * kSecond);
+  EXPECT_TRUE(cluster.failures.empty());
+  cluster.send(1, 0, 20'000);
+  cluster.fabric.run_for(kMillisecond);
+  EXPECT_EQ(cluster.failures, std::vector{link::PeerFailure::kDied});
+  EXPECT_EQ(cluster.loans_failed, 1U);
+}
+
+TEST(Peers, OneWhoseDataWasDroppedIsToldThoughItNeverAsks) {
+  RecordCluster cluster(2, {.transport = {.peer_timeout_ns = 2 * kSecond}});
+  cluster.transfer(0, 1, 100);
+  cluster.fabric.set_loss(1);
+  cluster.send(0, 1, 100);
+  cluster.fabric.run_for(60 * kSecond);
+  cluster.fabric.set_loss(0);
+  cluster.fabric.run_for(10 * kSecond);
+  EXPECT_EQ(cluster.failures, (std::vector{link::PeerFailure::kTimedOut, link::PeerFailure::kGaveUp}));
+  cluster.fabric.run_for(30 * kSecond);
+  EXPECT_EQ(cluster.transport(0).next_deadline(), kNever);
+}
+
+// Returns the first ping of host 0, which waits for host 1.
+std::vector<std::byte> await_ping(RecordCluster& cluster, bool peer_hears) {
+  std::vector<std::byte> ping;
+  cluster.transfer(0, 1, 100);
+  cluster.waiting = true;
+  cluster.fabric.faults().drops = [&ping, peer_hears](std::size_t from, ByteView packet) {
+    if (from == 0 && header_of(packet).has(wire::kPing)) ping.assign(packet.begin(), packet.end());
+    return !peer_hears;
+  };
+  EXPECT_TRUE(cluster.fabric.run_until([&] { return !ping.empty(); }, 1500 * kMillisecond));
+  cluster.fabric.faults().drops = [peer_hears](std::size_t, ByteView) { return !peer_hears; };
+  return ping;
+}
+
+TEST(Refusals, OneThatQuotesOurPingEndsThePeerAtOnce) {
+  RecordCluster cluster(2);
+  const std::vector<std::byte> ping = await_ping(cluster, false);
+  cluster.transport(0).handle_refusal(ping, cluster.fabric.now());
+  cluster.fabric.run_for(50 * kMillisecond);
+  EXPECT_EQ(cluster.failures, std::vector{link::PeerFailure::kDied});
+}
+
+TEST(Refusals, AStrayOneEndsNothing) {
+  RecordCluster cluster(2);
+  std::vector<std::byte> ping = await_ping(cluster, false);
+  cluster.transport(0).handle_refusal(ByteView(ping).first(8), cluster.fabric.now());
+  ping[offsetof(wire::Header, pairing)] ^= std::byte{1};
+  cluster.transport(0).handle_refusal(ping, cluster.fabric.now());
+  cluster.fabric.run_for(kSecond);
+  EXPECT_TRUE(cluster.failures.empty());
+}
+
+TEST(Refusals, APeerThatAnswersOverrulesOne) {
+  RecordCluster cluster(2);
+  const std::vector<std::byte> ping = await_ping(cluster, true);
+  cluster.transport(0).handle_refusal(ping, cluster.fabric.now());
+  cluster.fabric.run_for(kSecond);
+  EXPECT_TRUE(cluster.failures.empty());
+}
+
+TEST(Keepalives, OneLivingSpineOfSixteenEachWayIsEnoughAtAnyRoundTrip) {
+  for (std::uint64_t seed = 1; seed <= 20; ++seed) {
+    const Nanos delay_ns = seed % 2 == 0 ? 150 * kMillisecond : 2 * kMicrosecond;
+    RecordCluster cluster(
+        2, {.seed = seed, .spines = 16, .packet_bytes = 8972, .spine = {.delay_ns = delay_ns}});
+    std::array<std::size_t, 2> living{};
+    cluster.transfer(0, 1, 100);
+    cluster.fabric.run_for(kSecond);
+    // Those that carried the first packets, so that some port is known to lead there.
+    for (std::size_t spine = 0; spine < 32; ++spine) {
+      if (cluster.fabric.spine(spine / 2, spine % 2 == 1).carried_bytes > 0) living[spine % 2] = spine / 2;
+    }
+    for (std::size_t spine = 0; spine < 32; ++spine) {
+      cluster.fabric.spine(spine / 2, spine % 2 == 1).max_packet_bytes =
+          living[spine % 2] == spine / 2 ? 1400 : 0;
+    }
+    cluster.waiting = true;
+    cluster.fabric.run_for(300 * kSecond);
+    const std::size_t record = cluster.send(0, 1, 100'000);
+    EXPECT_TRUE(cluster.fabric.run_until([&] { return cluster.missing_bytes(record) == 0; }, 300 * kSecond))
+        << seed;
+    EXPECT_TRUE(cluster.failures.empty()) << seed;
+  }
 }
 
 TEST(Keepalives, AnAwaitedPeerThatWasNeverMetTimesOut) {
@@ -176,7 +290,7 @@ TEST(Forgetting, AReplayNeverLooksNewAndNewcomersGetInByAChallenge) {
   for (std::size_t visitor = 1; visitor <= kVisitors; ++visitor) {
     record_packets(cluster, visitor, recorded);
     cluster.transfer(visitor, 0, 20'000);
-    cluster.transport(visitor).say_goodbye();
+    cluster.transport(visitor).say_goodbye(cluster.fabric.now());
     cluster.fabric.run_for(kMillisecond);
     const link::PeerId id = cluster.fabric.peer(0, visitor);
     cluster.transport(0).forget(id);
@@ -218,7 +332,7 @@ TEST(Forgetting, OneThatSaidGoodbyeAnswersNoChallengeWhileItLingers) {
   RecordCluster cluster(2, {.transport = {.tombstones = 0}});
   cluster.fabric.faults().drops = [](std::size_t from, ByteView) { return from == 1; };
   cluster.transfer(0, 1, 100);
-  cluster.transport(0).say_goodbye(false);
+  cluster.transport(0).say_goodbye(cluster.fabric.now(), false);
   ASSERT_TRUE(cluster.fabric.run_until([&] { return !cluster.failures.empty(); }));
   const link::PeerId id = cluster.fabric.peer(1, 0);
   cluster.transport(1).forget(id);

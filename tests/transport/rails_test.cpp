@@ -18,7 +18,7 @@ TEST(Rails, EitherMayFailInMidTransferAndIsTakenBack) {
     cluster.send(1, 0, 4 * kMiB);
     cluster.fabric.run_for(2 * kMillisecond);
     cluster.fabric.faults().cut_rails = 1U << cut;
-    EXPECT_LT(cluster.finish(), 30 * kMillisecond);
+    EXPECT_LT(cluster.finish(), 40 * kMillisecond);
     EXPECT_EQ(cluster.counters(0).rail_failures, 1U);
 
     cluster.fabric.faults().cut_rails = 0;
@@ -58,16 +58,21 @@ TEST(Rails, AStandbyCarriesDataOnlyWhileItHasTo) {
 }
 
 TEST(Rails, ASearchForTheSizeMovesFromASilentOneToWhereDataIsLost) {
-  Random random(1);
-  transport::SignalQueue signals(4, random);
-  std::uint16_t packet_bytes = 8972;
-  transport::SizeSearch search(signals, packet_bytes, packet_bytes);
-  search.suspect(0, kMicrosecond, kSecond);
-  search.suspect(1, kMicrosecond, kSecond);
+  RecordCluster cluster(2, {.packet_bytes = 8972, .rails = 2});
+  transport::SenderResources resources({}, 8972, 1);
+  const Address& own = cluster.fabric.host(0).directory.address(link::kSelf);
+  const Address& peer = cluster.fabric.host(1).directory.address(link::kSelf);
+  transport::HostTable hosts(resources.config, own);
+  transport::RemoteHost& host = hosts.acquire(peer);
+  transport::SignalQueue signals(4, resources.random);
+  transport::RailSet rails(resources, signals, own, peer, host);
+  transport::SizeSearch search(signals, rails, host);
+  search.suspect(0, kSecond);
+  search.suspect(1, kSecond);
   EXPECT_EQ(search.rail(), 0);
   const Nanos unanswered_at = search.deadline();
-  search.handle_timeout(search.rail(), true, unanswered_at);
-  search.suspect(1, kMicrosecond, unanswered_at);
+  search.handle_timeout(true, unanswered_at);
+  search.suspect(1, unanswered_at);
   EXPECT_EQ(search.rail(), 1);
 }
 

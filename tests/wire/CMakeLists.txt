@@ -1,4 +1,4 @@
 spindrift_test(wire
   SOURCES
-    version_1_test.cpp
+    version_2_test.cpp
   LIBRARIES spindrift_crypto spindrift_transport)

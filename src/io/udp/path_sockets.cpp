@@ -15,6 +15,10 @@
 namespace spindrift::io {
 namespace {
 
+// Firewalls and clouds count flows by their ports, so all ranks of a host send from the same ones. These lie
+// just above the kernel's ephemeral range.
+constexpr PortRange kCommonPorts = {61'000, 61'255};
+
 void configure_for_sending(const FileDescriptor& socket, Locator::Type family) {
   set_option(socket, SOL_SOCKET, SO_SNDBUF, 4 * kMiB);
   set_option(socket, SOL_SOCKET, SO_RCVBUF, 0);  // nothing is ever read here
@@ -62,8 +66,8 @@ Result<std::shared_ptr<PathSockets>> PathSockets::share(const Interface& interfa
   struct stat network {};
   stat("/proc/thread-self/ns/net", &network);
   const std::string name =
-      fmt::format("{} {} {} {} {} {}", network.st_ino, interface.index, host_text(interface.locator),
-                  options.count, options.ports.first, options.pinned);
+      fmt::format("{} {} {} {} {} {} {}", network.st_ino, interface.index, host_text(interface.locator),
+                  options.count, options.ports.first, options.pinned, options.host_wide);
 
   const std::lock_guard lock(registry.mutex);
   if (auto existing = registry.by_name[name].lock()) return existing;
@@ -76,9 +80,15 @@ Result<std::shared_ptr<PathSockets>> PathSockets::share(const Interface& interfa
 Result<> PathSockets::open(const Interface& interface, const Options& options) {
   const bool in_range = options.ports.size() > 0;
   Locator local = interface.locator;
+  std::size_t common_port = kCommonPorts.first;
   while (sockets_.size() < options.count) {
-    local.port = static_cast<std::uint16_t>(in_range ? options.ports.first + sockets_.size() : 0);
-    Result<FileDescriptor> socket = open_udp_socket(local, interface.index, in_range);
+    const bool common = !in_range && options.host_wide && common_port <= kCommonPorts.last;
+    local.port = static_cast<std::uint16_t>(in_range ? options.ports.first + sockets_.size()
+                                            : common ? common_port++
+                                                     : 0);
+    Result<FileDescriptor> socket =
+        open_udp_socket(local, interface.index, local.port != 0 ? Sharing::kSending : Sharing::kNone);
+    if (!socket && common) continue;  // another program has it
     if (!socket) {
       if (sockets_.empty()) return tl::unexpected(socket.error());
       // Leave some for what is opened next.

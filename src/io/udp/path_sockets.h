@@ -55,6 +55,7 @@ class PathSockets {
     std::size_t count = 0;
     PortRange ports;      // at least as many
     bool pinned = false;  // to the interface, where the routing table would pick another on its subnet
+    bool host_wide = false;  // without `ports`: the same ports as every other process of this host
   };
 
   // The application needs descriptors too, so an endpoint should take no more than this.

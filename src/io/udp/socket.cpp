@@ -29,16 +29,31 @@ PortRange receiving_part(PortRange range) {
   return {range.first, static_cast<std::uint16_t>(range.last - sending_part(range).size())};
 }
 
-Result<FileDescriptor> open_udp_socket(const Locator& local, unsigned scope, bool shared) {
+Result<FileDescriptor> open_udp_socket(const Locator& local, unsigned scope, Sharing sharing) {
   SocketAddress address(local, scope);
   FileDescriptor opened(socket(address.get()->sa_family, SOCK_DGRAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
-  if (opened.valid() && shared) set_option(opened, SOL_SOCKET, SO_REUSEADDR, 1);
+  if (opened.valid() && sharing != Sharing::kNone)
+    set_option(opened, SOL_SOCKET, sharing == Sharing::kSending ? SO_REUSEADDR : SO_REUSEPORT, 1);
   if (opened.valid() && local.type == Locator::Type::kIpv6) set_option(opened, IPPROTO_IPV6, IPV6_V6ONLY, 1);
   if (!opened.valid() || bind(opened.get(), address.get(), address.size()) != 0) {
     const std::string cause = describe_errno(errno);
     return fail(fmt::format("cannot open a UDP socket on {}: {}", to_string(local), cause));
   }
   return opened;
+}
+
+std::optional<std::size_t> route_mtu(Locator from, const Locator& to) {
+  from.port = 0;
+  const Result<FileDescriptor> socket = open_udp_socket(from, 0);
+  SocketAddress address(to, 0);
+  const bool ipv4 = to.type == Locator::Type::kIpv4;
+  int mtu = 0;
+  socklen_t length = sizeof(mtu);
+  if (!socket || connect(socket->get(), address.get(), address.size()) != 0 ||
+      getsockopt(socket->get(), ipv4 ? IPPROTO_IP : IPPROTO_IPV6, ipv4 ? IP_MTU : IPV6_MTU, &mtu, &length) != 0) {
+    return std::nullopt;
+  }
+  return mtu;
 }
 
 bool set_option(const FileDescriptor& socket, int level, int name, int value) {

@@ -3,6 +3,7 @@
 #include <netinet/in.h>
 #include <sys/socket.h>
 
+#include <optional>
 #include <string>
 
 #include "base/address.h"
@@ -43,9 +44,18 @@ struct PortRange {
 PortRange sending_part(PortRange range);
 PortRange receiving_part(PortRange range);
 
-// Non-blocking, closed on exec, and bound; to any free port when the locator's is zero. A `shared` port can
-// be bound by other shared sockets too.
-Result<FileDescriptor> open_udp_socket(const Locator& local, unsigned scope, bool shared = false);
+// With whom a socket shares its port.
+enum class Sharing : std::uint8_t {
+  kNone,
+  kSending,    // any socket that only sends
+  kReceiving,  // the other sockets of one endpoint
+};
+
+// Non-blocking, closed on exec, and bound; to any free port when the locator's is zero.
+Result<FileDescriptor> open_udp_socket(const Locator& local, unsigned scope, Sharing sharing = Sharing::kNone);
+
+// The MTU of the route between two hosts, or nothing when the kernel does not say.
+std::optional<std::size_t> route_mtu(Locator from, const Locator& to);
 
 bool set_option(const FileDescriptor& socket, int level, int name, int value);
 

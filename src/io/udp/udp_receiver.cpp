@@ -1,6 +1,7 @@
 #include "io/udp/udp_receiver.h"
 
 #include <fmt/format.h>
+#include <linux/errqueue.h>
 #include <linux/sock_diag.h>
 #include <netinet/ip.h>
 #include <netinet/udp.h>
@@ -16,6 +17,9 @@ namespace {
 
 constexpr std::size_t kLightBytes = kKiB;
 constexpr Nanos kSpinGapNs = 4 * kMicrosecond;
+// A packet that waited this long for us probably has others behind it.
+constexpr Nanos kBacklogAgeNs = 5 * kMicrosecond;
+constexpr Nanos kBarePauseNs = 5 * kMillisecond;
 constexpr int kMostUntimed = 16;
 constexpr int kUntimedWeight = 8;  // timed packets that make up for one
 constexpr Nanos kStampsStartNs = 10 * kMillisecond;
@@ -46,34 +50,60 @@ Result<FileDescriptor> open_within(Locator local, PortRange ports) {
   }
 }
 
+// Each of these is an improvement that we can do without.
+void configure_for_receiving(const FileDescriptor& socket, Locator::Type family,
+                             const UdpReceiver::Options& options) {
+  set_option(socket, SOL_SOCKET, SO_RCVBUF, static_cast<int>(options.buffer_bytes));
+  if (options.offload) set_option(socket, SOL_UDP, UDP_GRO, 1);
+  if (family == Locator::Type::kIpv4) {
+    set_option(socket, IPPROTO_IP, IP_RECVTOS, 1);
+    set_option(socket, IPPROTO_IP, IP_RECVERR, 1);
+  } else {
+    set_option(socket, IPPROTO_IPV6, IPV6_RECVTCLASS, 1);
+    set_option(socket, IPPROTO_IPV6, IPV6_RECVERR, 1);
+  }
+}
+
+std::size_t granted_bytes(const FileDescriptor& socket) {
+  int bytes = 0;
+  socklen_t length = sizeof(bytes);
+  getsockopt(socket.get(), SOL_SOCKET, SO_RCVBUF, &bytes, &length);
+  return static_cast<std::size_t>(std::max(bytes, 1));
+}
+
 }  // namespace
 
 Result<std::unique_ptr<UdpReceiver>> UdpReceiver::open(const Locator& local, const Options& options,
                                                        std::pmr::memory_resource* memory) {
   Result<FileDescriptor> socket = open_within(local, options.ports);
   if (!socket) return tl::unexpected(socket.error());
-  // Each of these is an improvement that we can do without.
-  set_option(*socket, SOL_SOCKET, SO_RCVBUF, static_cast<int>(options.buffer_bytes));
-  if (options.offload) set_option(*socket, SOL_UDP, UDP_GRO, 1);
-  if (local.type == Locator::Type::kIpv4) {
-    set_option(*socket, IPPROTO_IP, IP_RECVTOS, 1);
-  } else {
-    set_option(*socket, IPPROTO_IPV6, IPV6_RECVTCLASS, 1);
-  }
-
+  configure_for_receiving(*socket, local.type, options);
   SocketAddress bound(local, 0);
   socklen_t length = bound.size();
   if (getsockname(socket->get(), bound.get(), &length) != 0) {
     return fail("cannot read the UDP socket's port: " + describe_errno(errno));
   }
-  return std::make_unique<UdpReceiver>(std::move(*socket), *ip_locator(bound.get()), memory);
+  const Locator locator = *ip_locator(bound.get());
+  std::unique_ptr<SpillSockets> spill;
+  if (const std::size_t wanted = options.buffer_bytes / granted_bytes(*socket);
+      wanted > 2 && options.queue_offset)
+    spill = SpillSockets::open(*socket, locator, wanted - 1, *options.queue_offset);
+  if (spill) {
+    for (const FileDescriptor& further : spill->sockets())
+      configure_for_receiving(further, local.type, options);
+  }
+  return std::make_unique<UdpReceiver>(std::move(*socket), std::move(spill), locator, memory);
 }
 
-UdpReceiver::UdpReceiver(FileDescriptor socket, const Locator& locator, std::pmr::memory_resource* memory)
-    : socket_(std::move(socket)), locator_(locator), buffers_(kSlots * kSlotBytes, memory) {
+UdpReceiver::UdpReceiver(FileDescriptor socket, std::unique_ptr<SpillSockets> spill, const Locator& locator,
+                         std::pmr::memory_resource* memory)
+    : socket_(std::move(socket)),
+      spill_(std::move(spill)),
+      locator_(locator),
+      buffers_(kSlots * kSlotBytes, memory) {
   for (std::size_t index = 0; index < kSlots; ++index) {
     Slot& slot = slots_[index];
-    slot.buffer = {&buffers_[index * kSlotBytes], kSlotBytes};
+    slot.buffer = {&buffers_.bytes()[index * kSlotBytes], kSlotBytes};
     messages_[index].msg_hdr = {.msg_iov = &slot.buffer,
                                 .msg_iovlen = 1,
                                 .msg_control = slot.control.data(),
@@ -82,16 +112,29 @@ UdpReceiver::UdpReceiver(FileDescriptor socket, const Locator& locator, std::pmr
 }
 
 // The kernel charges the buffer for its own bookkeeping too, up to as much again as the packet.
-std::size_t UdpReceiver::capacity_bytes() const {
-  int bytes = 0;
-  socklen_t length = sizeof(bytes);
-  getsockopt(fd(), SOL_SOCKET, SO_RCVBUF, &bytes, &length);
-  return static_cast<std::size_t>(bytes) * 3 / 8;
+std::size_t UdpReceiver::socket_capacity_bytes() const { return granted_bytes(socket_) * 3 / 8; }
+
+void UdpReceiver::add_waits(std::vector<pollfd>& waits) const {
+  waits.push_back({.fd = fd(), .events = POLLIN});
+  if (spill_) waits.push_back({.fd = spill_->fd(), .events = POLLIN});
 }
 
 [[gnu::flatten]] UdpReceiver::Batch UdpReceiver::receive(bool expect_many) {
+  if (spill_is_next_) [[unlikely]] {
+    return receive_spilled(now());
+  }
+  Batch batch = receive_direct(expect_many);
+  if (!spill_) return batch;
+  if (batch.datagrams.empty() && spill_->due(batch.read_at)) return receive_spilled(batch.read_at);
+  spill_is_next_ = spill_->overdue(batch.read_at);
+  batch.backlogged |= spill_->is_warm(batch.read_at);
+  batch.read_up_to = std::min(batch.read_up_to, spill_->read_up_to());
+  return batch;
+}
+
+UdpReceiver::Batch UdpReceiver::receive_direct(bool expect_many) {
   if (!expect_many && bare_reads_suit_) return receive_bare();
-  long count = 0;
+  long count = -1;
   if (expect_many) {
     count = syscall(SYS_recvmmsg, fd(), messages_.data(), kSlots, 0, nullptr);
   } else if (const long bytes = syscall(SYS_recvmsg, fd(), &messages_[0].msg_hdr, 0); bytes >= 0) {
@@ -99,58 +142,122 @@ std::size_t UdpReceiver::capacity_bytes() const {
     count = 1;
   }
   const Nanos read_at = now();
-  if (count <= 0) return note_empty(read_at);
-  for (long index = 0; index < count; ++index) datagrams_[index] = describe(messages_[index], read_at);
-  receives_ += count;
+  if (count < 0) return note_empty(read_at);
+  for (long index = 0; index < count; ++index)
+    datagrams_[index] = describe(messages_[index], empty_at_, read_at);
   traffic_is_light_ = count == 1 && datagrams_[0].bytes.size() <= kLightBytes && !datagrams_[0].marked;
-  bare_reads_suit_ = false;
-  const bool drained = expect_many && count < std::ssize(slots_);
-  if (drained) empty_at_ = read_at;
-  return {.datagrams = std::span(datagrams_).first(count), .read_at = read_at, .drained = drained};
+  return deliver_direct(count, expect_many && count < std::ssize(slots_), read_at);
 }
 
 // While the caller spins on an empty socket, a packet is read as it arrives and needs no timestamp; a light
 // exchange can do without ECN. Asking for neither saves a quarter of a microsecond.
 UdpReceiver::Batch UdpReceiver::receive_bare() {
-  const long bytes = syscall(SYS_recvfrom, fd(), buffers_.data(), kSlotBytes, 0, nullptr, nullptr);
+  const long bytes = syscall(SYS_recvfrom, fd(), buffers_.bytes().data(), kSlotBytes, 0, nullptr, nullptr);
   const Nanos read_at = now();
   if (bytes < 0) return note_empty(read_at);
-  ++receives_;
   traffic_is_light_ = static_cast<std::size_t>(bytes) <= kLightBytes;
+  datagrams_[0] = timed_by_reads(buffers_.bytes().first(bytes), empty_at_, read_at);
+  if (!datagrams_[0].timed) bare_reads_from_ = read_at + kBarePauseNs;  // the caller was away after all
+  return deliver_direct(1, false, read_at);
+}
+
+UdpReceiver::Batch UdpReceiver::deliver_direct(std::size_t count, bool drained, Nanos now) {
+  receives_ += count;
   bare_reads_suit_ = false;
-  datagrams_[0] = timed_by_reads(ByteView(buffers_).first(bytes), read_at);
-  return {.datagrams = std::span(datagrams_).first(1), .read_at = read_at, .drained = false};
+  if (drained) empty_at_ = now;
+  direct_read_up_to_ = drained ? now : datagrams_[count - 1].arrived_at;
+  return {.datagrams = std::span(datagrams_).first(count),
+          .read_at = now,
+          .read_up_to = direct_read_up_to_,
+          .backlogged = now - direct_read_up_to_ > kBacklogAgeNs};
+}
+
+// After a read that failed. An ICMP error fails one too, whatever waits behind it.
+UdpReceiver::Batch UdpReceiver::note_empty(Nanos now) {
+  if (errno != EAGAIN) [[unlikely]] {
+    read_errors(fd());
+    return {.read_at = now, .read_up_to = direct_read_up_to_, .backlogged = true};
+  }
+  bare_reads_suit_ = traffic_is_light_ && now - empty_at_ < kSpinGapNs && now >= bare_reads_from_;
+  direct_read_up_to_ = empty_at_ = now;
+  return {.read_at = now, .read_up_to = now};
+}
+
+[[gnu::noinline]] UdpReceiver::Batch UdpReceiver::receive_spilled(Nanos now) {
+  spill_is_next_ = false;
+  long count = 0;
+  const Nanos empty_at = spill_->read_up_to();
+  if (const epoll_event* ready = spill_->next(now)) {
+    if ((ready->events & EPOLLERR) != 0) read_errors(ready->data.fd);
+    count = syscall(SYS_recvmmsg, ready->data.fd, messages_.data(), kSlots, 0, nullptr);
+    const bool drained = count < 0 ? errno == EAGAIN : count < std::ssize(slots_);
+    count = std::max(count, 0L);
+    now = io::now();
+    for (long index = 0; index < count; ++index)
+      datagrams_[index] = describe(messages_[index], empty_at, now);
+    receives_ += count;
+    spill_->note_read(drained, now);
+  }
+  return {.datagrams = std::span(datagrams_).first(count),
+          .read_at = now,
+          .read_up_to = std::min(direct_read_up_to_, spill_->read_up_to()),
+          .backlogged = spill_->has_ready()};
+}
+
+void UdpReceiver::send(const Burst& burst) {
+  SocketAddress address(burst.destination(), 0);
+  const msghdr message{.msg_name = address.get(),
+                       .msg_namelen = address.size(),
+                       .msg_iov = const_cast<iovec*>(burst.pieces().data()),
+                       .msg_iovlen = burst.pieces().size()};
+  if (syscall(SYS_sendmsg, fd(), &message, 0) < 0) read_errors(fd());  // an earlier one's may have failed it
+}
+
+void UdpReceiver::read_errors(int socket) {
+  for (;;) {
+    Quote quote{};
+    iovec buffer{quote.data(), quote.size()};
+    alignas(cmsghdr) std::array<std::byte, 256> control;
+    msghdr message{
+        .msg_iov = &buffer, .msg_iovlen = 1, .msg_control = control.data(), .msg_controllen = control.size()};
+    if (syscall(SYS_recvmsg, socket, &message, MSG_ERRQUEUE) < 0) return;
+    for (cmsghdr* option = CMSG_FIRSTHDR(&message); option != nullptr;
+         option = CMSG_NXTHDR(&message, option)) {
+      if ((is_option(*option, IPPROTO_IP, IP_RECVERR) || is_option(*option, IPPROTO_IPV6, IPV6_RECVERR)) &&
+          value_of<sock_extended_err>(*option).ee_errno == ECONNREFUSED) {
+        refusals_.push_back(quote);
+      }
+    }
+  }
 }
 
 // One socket that wants timestamps makes the kernel stamp every packet of the host, on every device that it
 // crosses. So we ask only once the times of our own reads will no longer do.
-Datagram UdpReceiver::timed_by_reads(ByteView bytes, Nanos now) {
-  const bool timed = now - empty_at_ <= 2 * kSpinGapNs;
+Datagram UdpReceiver::timed_by_reads(ByteView bytes, Nanos empty_at, Nanos now) {
+  const bool timed = now - empty_at <= 2 * kSpinGapNs;
   if (stamped_from_ == kNever) {
     untimed_score_ = timed ? std::max(untimed_score_ - 1, 0) : untimed_score_ + kUntimedWeight;
     if (untimed_score_ >= kMostUntimed * kUntimedWeight || bytes.size() > kLightBytes) {
       set_option(socket_, SOL_SOCKET, SO_TIMESTAMPNS, 1);
+      if (spill_) {
+        for (const FileDescriptor& further : spill_->sockets())
+          set_option(further, SOL_SOCKET, SO_TIMESTAMPNS, 1);
+      }
       stamped_from_ = now;
     }
   }
-  return {.bytes = bytes, .arrived_at = timed ? now : empty_at_, .timed = timed};
+  return {.bytes = bytes, .arrived_at = timed ? now : empty_at, .timed = timed};
 }
 
-UdpReceiver::Batch UdpReceiver::note_empty(Nanos now) {
-  bare_reads_suit_ = traffic_is_light_ && now - empty_at_ < kSpinGapNs;
-  empty_at_ = now;
-  return {.read_at = now};
-}
-
-[[gnu::noinline]] Datagram UdpReceiver::describe(mmsghdr& received, Nanos now) {
+[[gnu::noinline]] Datagram UdpReceiver::describe(mmsghdr& received, Nanos empty_at, Nanos now) {
   msghdr& message = received.msg_hdr;
-  Datagram datagram =
-      timed_by_reads({static_cast<const std::byte*>(message.msg_iov->iov_base), received.msg_len}, now);
+  Datagram datagram = timed_by_reads(
+      {static_cast<const std::byte*>(message.msg_iov->iov_base), received.msg_len}, empty_at, now);
   for (cmsghdr* option = CMSG_FIRSTHDR(&message); option != nullptr; option = CMSG_NXTHDR(&message, option)) {
     if (is_option(*option, SOL_SOCKET, SCM_TIMESTAMPNS)) {
       const std::optional<Nanos> arrived_at = to_monotonic(value_of<timespec>(*option), now);
       // A packet that came before the kernel began to stamp them gets the time of its reading.
-      const bool may_be_older = empty_at_ - stamped_from_ < kStampsStartNs;
+      const bool may_be_older = empty_at - stamped_from_ < kStampsStartNs;
       if (!arrived_at || (may_be_older && now - *arrived_at < kStampedAtReadNs)) continue;
       datagram.arrived_at = *arrived_at;
       datagram.timed = true;
@@ -180,13 +287,21 @@ std::optional<Nanos> UdpReceiver::to_monotonic(const timespec& wall_time, Nanos 
 }
 
 void UdpReceiver::report(CounterSink& sink) const {
-  std::array<std::uint32_t, SK_MEMINFO_VARS> memory{};
-  socklen_t length = sizeof(memory);
-  getsockopt(fd(), SOL_SOCKET, SO_MEMINFO, memory.data(), &length);
+  std::uint64_t buffer_bytes = 0;
+  std::uint64_t drops = 0;
+  for (std::size_t index = 0; index < sockets(); ++index) {
+    std::array<std::uint32_t, SK_MEMINFO_VARS> memory{};
+    socklen_t length = sizeof(memory);
+    getsockopt(index == 0 ? fd() : spill_->sockets()[index - 1].get(), SOL_SOCKET, SO_MEMINFO, memory.data(),
+               &length);
+    buffer_bytes += memory[SK_MEMINFO_RCVBUF];
+    drops += memory[SK_MEMINFO_DROPS];
+  }
   sink.count("receives", receives_);
   sink.count("joined_receives", joined_receives_);
-  sink.count("socket_buffer_bytes", memory[SK_MEMINFO_RCVBUF]);
-  sink.count("socket_drops", memory[SK_MEMINFO_DROPS]);
+  sink.count("receive_sockets", sockets());
+  sink.count("socket_buffer_bytes", buffer_bytes);
+  sink.count("socket_drops", drops);
 }
 
 }  // namespace spindrift::io

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <poll.h>
 #include <sys/socket.h>
 
 #include <array>
@@ -13,39 +14,55 @@
 #include "base/packets.h"
 #include "base/result.h"
 #include "io/interface.h"
+#include "io/udp/copy_buffer.h"
 #include "io/udp/socket.h"
+#include "io/udp/spill_sockets.h"
 
 namespace spindrift::io {
 
-// The one socket on which an endpoint receives, so that a poll is one system call.
+// The port on which an endpoint receives. All short messages come by one socket, so that a poll is one system
+// call.
 class UdpReceiver {
  public:
   struct Batch {
     std::span<const Datagram> datagrams;  // valid until the next receive()
     Nanos read_at = 0;
-    bool drained = true;  // the socket is known to have been empty
+    Nanos read_up_to = 0;     // all that arrived before this has been read
+    bool backlogged = false;  // more is probably waiting
   };
 
   struct Options {
     PortRange ports;                      // used when the locator names no port
     std::size_t buffer_bytes = 8 * kMiB;  // the kernel may grant less
     bool offload = true;
+    // Where packets name their queue. With it, further sockets make up for a buffer that is too small.
+    std::optional<std::size_t> queue_offset;
   };
 
   // A locator whose host is zero receives on every interface.
   static Result<std::unique_ptr<UdpReceiver>> open(const Locator& local, const Options& options,
                                                    std::pmr::memory_resource* memory);
-  UdpReceiver(FileDescriptor socket, const Locator& locator, std::pmr::memory_resource* memory);
+  UdpReceiver(FileDescriptor socket, std::unique_ptr<SpillSockets> spill, const Locator& locator,
+              std::pmr::memory_resource* memory);
   UdpReceiver(const UdpReceiver&) = delete;
   UdpReceiver& operator=(const UdpReceiver&) = delete;
 
   int fd() const { return socket_.get(); }
   const Locator& locator() const { return locator_; }
-  // How much packet data the socket buffer that we really got can hold.
-  std::size_t capacity_bytes() const;
+  void add_waits(std::vector<pollfd>& waits) const;
+  // How much packet data the socket buffers that we really got can hold.
+  std::size_t capacity_bytes() const { return sockets() * socket_capacity_bytes(); }
+  std::size_t socket_capacity_bytes() const;
+  std::size_t sockets() const { return 1 + (spill_ ? spill_->sockets().size() : 0); }
 
   // Never blocks. Asking for one datagram saves the kernel a look at the empty queue behind it.
   Batch receive(bool expect_many);
+
+  // Sends one packet from this port, so that an ICMP error about it comes here.
+  void send(const Burst& burst);
+  // The start of each such packet that met a closed port, as receive() found them. The caller clears them.
+  using Quote = std::array<std::byte, 64>;
+  std::vector<Quote>& refusals() { return refusals_; }
 
   void report(CounterSink& sink) const;
 
@@ -58,19 +75,28 @@ class UdpReceiver {
     alignas(cmsghdr) std::array<std::byte, 96> control;
   };
 
+  Batch receive_direct(bool expect_many);
   Batch receive_bare();
-  Datagram timed_by_reads(ByteView bytes, Nanos now);
+  Batch receive_spilled(Nanos now);
+  [[gnu::cold, gnu::noinline]] void read_errors(int socket);
+  Datagram timed_by_reads(ByteView bytes, Nanos empty_at, Nanos now);
   Batch note_empty(Nanos now);
-  Datagram describe(mmsghdr& received, Nanos now);
+  Batch deliver_direct(std::size_t count, bool drained, Nanos now);
+  Datagram describe(mmsghdr& received, Nanos empty_at, Nanos now);
   std::optional<Nanos> to_monotonic(const timespec& wall_time, Nanos now);
 
   FileDescriptor socket_;
+  std::unique_ptr<SpillSockets> spill_;  // may be null
+  bool spill_is_next_ = false;
+  std::vector<Quote> refusals_;
   Locator locator_;
-  std::pmr::vector<std::byte> buffers_;
+  CopyBuffer buffers_;
   std::array<Slot, kSlots> slots_{};
   std::array<mmsghdr, kSlots> messages_{};
   std::array<Datagram, kSlots> datagrams_{};
   Nanos empty_at_ = 0;  // when the socket was last seen empty
+  Nanos direct_read_up_to_ = 0;
+  Nanos bare_reads_from_ = 0;
   Nanos stamped_from_ = kNever;
   int untimed_score_ = 0;
   bool traffic_is_light_ = false;

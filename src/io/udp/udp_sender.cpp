@@ -1,6 +1,8 @@
 #include "io/udp/udp_sender.h"
 
+#include <linux/sockios.h>
 #include <netinet/udp.h>
+#include <sys/ioctl.h>
 #include <sys/syscall.h>
 
 #include <algorithm>
@@ -15,6 +17,8 @@ namespace {
 // Up to this size, joining the pieces ourselves is cheaper than having the kernel import a gather list.
 constexpr std::size_t kMaxJoinedBytes = 512;
 constexpr std::size_t kPiecesAhead = 16;
+// Packets that wait for a dead neighbour's address can fill a socket for seconds, and must not stop the rest.
+constexpr Nanos kLongestBlockNs = 250 * kMillisecond;
 
 msghdr message_to(sockaddr* address, socklen_t address_bytes, std::span<const iovec> pieces) {
   return {.msg_name = address,
@@ -50,12 +54,69 @@ bool kernel_segments(int socket) {
 }  // namespace
 
 UdpSender::UdpSender(std::vector<std::shared_ptr<PathSockets>> rails, bool offload)
-    : rails_(std::move(rails)), segments_(offload && kernel_segments((*rails_[0])[0].fd())) {}
+    : rails_(std::move(rails)), segments_(offload && kernel_segments((*rails_[0])[0].fd())) {
+  for (const auto& rail : rails_) last_sent_at_.emplace_back(rail->size(), 0);
+}
 
 std::size_t UdpSender::paths() const { return std::ranges::min(rails_, {}, &PathSockets::size)->size(); }
 
-[[gnu::flatten]] int UdpSender::send(const Burst& burst) {
+[[gnu::flatten]] int UdpSender::send(const Burst& burst, Nanos now) {
   ++sends_;
+  sent_packets_ = 0;
+  last_sent_at_[burst.rail()][burst.path()] = now;
+  int error = send_somehow(burst);
+  if (error == 0) [[likely]] {
+    return 0;
+  }
+  // The kernel could not read the application's memory. Our own copy faults, which the application can see
+  // and perhaps repair.
+  if (error == EFAULT) error = send_somehow(keep(burst));
+  if (error == EAGAIN) {
+    keep(burst);
+    blocked_since_ = now;
+    ++blocked_sends_;
+    return 0;
+  }
+  if (error != 0) ++failed_sends_;
+  return error == ENOBUFS || error == ENOMEM || error == EINTR || error == EMSGSIZE ? 0 : error;
+}
+
+const Burst& UdpSender::keep(const Burst& burst) {
+  if (!kept_) kept_ = std::make_unique<Burst>();
+  kept_bytes_.resize(burst.bytes());
+  join(burst.pieces(), kept_bytes_);
+  kept_->reset(burst.destination(), burst.path(), burst.rail());
+  for (ByteView rest = kept_bytes_; !rest.empty();) {
+    const std::size_t bytes = std::min(rest.size(), burst.segment_bytes());
+    kept_->add_whole_packet(rest.first(bytes));
+    rest = rest.subspan(bytes);
+  }
+  return *kept_;
+}
+
+void UdpSender::retry(Nanos now) {
+  const int error = send_somehow(*kept_);
+  if (error == EAGAIN && now - blocked_since_ < kLongestBlockNs) return;
+  if (error != 0) ++failed_sends_;
+  blocked_since_ = kNever;
+}
+
+void UdpSender::add_waits(std::vector<pollfd>& waits) const {
+  if (blocked()) waits.push_back({.fd = (*rails_[kept_->rail()])[kept_->path()].fd(), .events = POLLOUT});
+}
+
+// A socket is charged for a packet until the NIC has sent it. The NIC's queue is first in, first out, so we
+// ask the last socket that has not been used since.
+bool UdpSender::still_holds(std::uint8_t rail, Nanos sent_at) const {
+  if (blocked_since_ <= sent_at) return true;
+  const std::vector<Nanos>& times = last_sent_at_[rail];
+  const auto last = std::ranges::max_element(times, {}, [&](Nanos at) { return at <= sent_at ? at : 0; });
+  int bytes = 0;
+  return *last != 0 && *last <= sent_at &&
+         ioctl((*rails_[rail])[last - times.begin()].fd(), SIOCOUTQ, &bytes) == 0 && bytes > 0;
+}
+
+int UdpSender::send_somehow(const Burst& burst) {
   int error = 0;
   if (burst.packets() == 1) {
     error = burst.bytes() <= kMaxJoinedBytes ? send_small(burst) : send_gathered(burst);
@@ -68,11 +129,7 @@ std::size_t UdpSender::paths() const { return std::ranges::min(rails_, {}, &Path
     error = send_each(burst);
     segments_ = error != 0;
   }
-  if (error == 0) return 0;
-  ++failed_sends_;
-  return error == EAGAIN || error == ENOBUFS || error == ENOMEM || error == EINTR || error == EMSGSIZE
-             ? 0
-             : error;
+  return error;
 }
 
 // The system calls are made directly because libc's wrappers are cancellation points, which costs two atomic
@@ -95,9 +152,9 @@ int UdpSender::send_small(const Burst& burst) {
   std::memcpy(control.data(), &option, sizeof(option));
   std::memcpy(control.data() + CMSG_LEN(0), &segment_bytes, sizeof(segment_bytes));
   std::span<const iovec> pieces = burst.pieces();
-  const iovec whole{joined_.data(), burst.bytes()};
+  const iovec whole{joined_.bytes().data(), burst.bytes()};
   if (has_many_short_pieces(burst)) {
-    join(pieces, joined_);
+    join(pieces, joined_.bytes());
     pieces = {&whole, 1};
   }
   return send_on_path(burst, [&](int socket, sockaddr* address, socklen_t address_bytes) {
@@ -111,7 +168,7 @@ int UdpSender::send_small(const Burst& burst) {
 }
 
 [[gnu::noinline]] int UdpSender::send_each(const Burst& burst) {
-  std::size_t sent = 0;
+  std::size_t& sent = sent_packets_;
   return send_on_path(burst, [&](int socket, sockaddr* address, socklen_t address_bytes) {
     std::array<mmsghdr, Burst::kMaxPackets> messages;
     for (std::size_t packet = sent; packet < burst.packets(); ++packet) {
@@ -130,6 +187,7 @@ void UdpSender::report(CounterSink& sink) const {
   sink.count("path_sockets", paths());
   sink.count("sends", sends_);
   sink.count("segmented_sends", segmented_sends_);
+  sink.count("blocked_sends", blocked_sends_);
   sink.count("failed_sends", failed_sends_);
 }
 

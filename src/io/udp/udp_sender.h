@@ -1,10 +1,13 @@
 #pragma once
 
+#include <poll.h>
+
 #include <memory>
 #include <vector>
 
 #include "base/counters.h"
 #include "base/packets.h"
+#include "io/udp/copy_buffer.h"
 #include "io/udp/path_sockets.h"
 #include "io/udp/socket.h"
 
@@ -20,14 +23,23 @@ class UdpSender {
   std::size_t paths() const;
   bool segments() const { return segments_; }
 
-  // Zero, or the errno of a failure that a resend is unlikely to cure. A full queue or an oversized packet is
-  // only counted: to the
-  // transport it is loss like any other.
-  int send(const Burst& burst);
+  // Zero, or the errno of a failure that a resend is unlikely to cure. An oversized packet is only counted:
+  // to the transport it is loss like any other. A burst that meets a full send buffer waits here.
+  int send(const Burst& burst, Nanos now);
+
+  // While a burst waits, no other may be sent.
+  bool blocked() const { return blocked_since_ != kNever; }
+  void retry(Nanos now);
+  void add_waits(std::vector<pollfd>& waits) const;
+
+  // Whether a packet that was sent at that time has yet to leave this host.
+  bool still_holds(std::uint8_t rail, Nanos sent_at) const;
 
   void report(CounterSink& sink) const;
 
  private:
+  int send_somehow(const Burst& burst);
+  [[gnu::cold, gnu::noinline]] const Burst& keep(const Burst& burst);
   int send_small(const Burst& burst);
   int send_gathered(const Burst& burst);
   int send_each(const Burst& burst);
@@ -38,10 +50,16 @@ class UdpSender {
 
   std::vector<std::shared_ptr<PathSockets>> rails_;
   bool segments_;
-  std::vector<std::byte> joined_ = std::vector<std::byte>(Burst::kMaxBytes);
+  std::vector<std::vector<Nanos>> last_sent_at_;  // by rail and path
+  std::unique_ptr<Burst> kept_;
+  std::vector<std::byte> kept_bytes_;
+  std::size_t sent_packets_ = 0;  // of the latest burst, when they go one by one
+  Nanos blocked_since_ = kNever;
+  CopyBuffer joined_{Burst::kMaxBytes};
   std::uint64_t sends_ = 0;
   std::uint64_t segmented_sends_ = 0;
   std::uint64_t failed_sends_ = 0;
+  std::uint64_t blocked_sends_ = 0;
 };
 
 }  // namespace spindrift::io

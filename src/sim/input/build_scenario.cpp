@@ -30,6 +30,28 @@ void read_fabric_and_hosts(const Settings& settings, Scenario& scenario) {
   if (const Value* value = settings.find("host.beta")) scenario.host.beta_ns_per_byte = value->ns_per_byte();
 }
 
+void read_srd_hosts(const Settings& settings, Scenario& scenario) {
+  SrdOptions& srd = scenario.srd;
+  const auto find = [&](std::string_view key) {
+    const Value* value = settings.find(key);
+    if (value != nullptr && scenario.transport == TransportKind::kSrd &&
+        srd.mode != SrdOptions::Mode::kSockets)
+      value->refuse("it needs srd.mode = sockets");
+    return scenario.transport == TransportKind::kSrd ? value : nullptr;
+  };
+  if (const Value* value = find("srd.ranks")) {
+    srd.ranks = value->count(1, kMaxRanksPerHost);
+    const std::uint64_t ranks = std::uint64_t{srd.ranks} * scenario.shape.hosts;
+    if (srd.ranks > 1 && ranks * ranks > kMaxConnections)
+      value->refuse("all hosts together would have more than 1,414 ranks");
+  }
+  if (const Value* value = find("srd.coalescing")) srd.coalescing_ns = value->time_ns(0, kMaxDelayNs);
+  if (const Value* value = find("srd.socket_buffer")) srd.socket_bytes = buffer_size(*value);
+  if (const Value* value = find("srd.nic_queue")) srd.nic_queue_bytes = buffer_size(*value);
+  if (const Value* value = find("srd.call_cost")) srd.call_ns = value->time_ns(0, kMaxDelayNs);
+  if (const Value* value = find("srd.byte_cost")) srd.ns_per_byte = value->ns_per_byte();
+}
+
 void read_transports(const Settings& settings, Scenario& scenario) {
   const auto read_flag = [&](std::string_view key, bool& target) {
     if (const Value* value = settings.find(key)) target = value->boolean();
@@ -192,6 +214,7 @@ Scenario build_scenario(const Description& description, TransportKind transport,
 
   scenario.shape = build_shape(settings, workload.ranks > 0 ? workload.ranks : kDefaultHosts, files);
   const std::uint32_t hosts = scenario.shape.hosts;
+  read_srd_hosts(settings, scenario);
   const Value* ranks = settings.find("workload.ranks");
   if (listed.traffic && listed.highest_node.count(0, kMaxHosts) >= hosts)
     listed.highest_node.refuse(fmt::format("out of range: the fabric has {} hosts, counted from 0", hosts));

@@ -59,6 +59,12 @@ constexpr auto kSettings = std::to_array<SettingInfo>({
 
     {"srd.mode", "--srd-mode", "nic|sockets", "A path for each packet, or for each burst (nic)"},
     {"srd.paths", "--srd-paths", "N", "Source ports (nic 256, sockets 64)"},
+    {"srd.ranks", "--srd-ranks", "N", "With sockets: ranks on each host, whose pairs share each flow (1)"},
+    {"srd.coalescing", "--srd-coalescing", "TIME", "With sockets: from a packet to its interrupt (0)"},
+    {"srd.socket_buffer", "--srd-socket-buffer", "SIZE", "With sockets: what can wait for one rank (3MB)"},
+    {"srd.nic_queue", "--srd-nic-queue", "SIZE", "With sockets: what can wait to leave a host (1GB)"},
+    {"srd.call_cost", "--srd-call-cost", "TIME", "With sockets: a rank's time for each system call (0)"},
+    {"srd.byte_cost", "--srd-byte-cost", "COST", "With sockets: and for each byte, as in 0.1ns/B (0)"},
 
     {"roce.cc", "--roce-cc", "none|dcqcn|hpcc", "Congestion control (dcqcn)"},
     {"roce.window", "--roce-window", "on|off", "Limit DCQCN to its rate times the base round trip (off)"},

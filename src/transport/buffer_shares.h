@@ -5,33 +5,36 @@
 
 #include "base/intrusive_list.h"
 #include "transport/config.h"
+#include "wire/packet.h"
 
 namespace spindrift::transport {
 
 // Shares the receive buffer among the peers that have more to send than they may.
-class CreditLedger {
+class BufferShares {
  public:
   // One for each peer.
   struct Claim : ListHook<> {
     Nanos renewed_at = 0;
   };
 
-  explicit CreditLedger(const Config& config) : config_(config) {}
+  explicit BufferShares(const Config& config) : config_(config) {}
 
   void renew(Claim& claim, Nanos now);
   void withdraw(Claim& claim);
 
-  // Drops the claims of peers that fell silent.
-  void expire(Nanos now);
+  // All that arrived before then has been read.
+  void note_read_up_to(Nanos at) { read_up_to_ = at; }
+  void note_active_peers(std::size_t peers) { active_peers_ = peers; }
 
-  std::size_t credit_bytes() const {
-    return config_.receive_buffer_bytes / std::max<std::size_t>(claims_, 1);
-  }
-  // The recent peak: those that ended one step of a job together will start the next together.
-  std::size_t senders() const { return std::max<std::size_t>(peak_claims_, 1); }
+  // What every ACK says of this endpoint.
+  wire::AckHeader advice(Nanos now);
 
  private:
+  void expire(Nanos now);
+
   const Config& config_;
+  Nanos read_up_to_ = kNever;  // for an owner that reads packets in the order of their arrival
+  std::size_t active_peers_ = 0;
   IntrusiveList<Claim> by_age_;
   std::size_t claims_ = 0;
   std::size_t peak_claims_ = 0;

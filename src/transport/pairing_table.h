@@ -16,14 +16,14 @@ namespace spindrift::transport {
 // A forgotten pairing leaves a tombstone. Once tombstones are being evicted, a first hello must quote how
 // many pairings we had forgotten when it was written, which its sender learns from a challenge. If its own
 // tombstone could have been evicted since, that count is too low.
-class PeerTable {
+class PairingTable {
  public:
   struct Admission {
     Peer* peer = nullptr;
     bool challenge = false;  // else, without a peer, it is a stray
   };
 
-  PeerTable(SenderResources& resources, link::PeerDirectory& directory);
+  PairingTable(SenderResources& resources, link::PeerDirectory& directory);
 
   const Address& own() const { return own_; }
   // The flag for the trailer that packets between us carry.
@@ -59,6 +59,7 @@ class PeerTable {
   SenderResources& resources_;
   link::PeerDirectory& directory_;
   Address own_;
+  HostTable hosts_;
   std::vector<std::unique_ptr<Peer>> peers_;
   RandomIdMap<Peer*> by_pairing_;
   tsl::robin_set<std::uint64_t> tombstones_;

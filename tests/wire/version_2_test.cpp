@@ -12,7 +12,7 @@ namespace spindrift {
 namespace {
 
 std::vector<std::byte> recorded(const std::string& name) {
-  std::ifstream file(std::filesystem::path(__FILE__).parent_path() / "version_1_packets.txt");
+  std::ifstream file(std::filesystem::path(__FILE__).parent_path() / "version_2_packets.txt");
   std::vector<std::byte> bytes;
   std::string current;
   for (std::string line; std::getline(file, line);) {
@@ -60,7 +60,7 @@ class Addressee final : link::Sink {
   transport::Transport transport;
 };
 
-TEST(Version1, AnAddressReadsAndWritesAlike) {
+TEST(Version2, AnAddressReadsAndWritesAlike) {
   const Address address = wire::decode_address(recorded("address")).value();
   EXPECT_EQ(address.incarnation, 0x1112131415161718U);
   EXPECT_EQ(address.host_hash, 0xaabbccddU);
@@ -70,19 +70,19 @@ TEST(Version1, AnAddressReadsAndWritesAlike) {
   EXPECT_TRUE(std::ranges::equal(wire::encode_address(address), recorded("address")));
 }
 
-TEST(Version1, AnotherVersionIsNamedInAnAddressAndDroppedInAPacket) {
+TEST(Version2, AnotherVersionIsNamedInAnAddressAndDroppedInAPacket) {
   std::vector<std::byte> address = recorded("address");
-  address[1] = std::byte{2};
+  address[1] = std::byte{1};
   EXPECT_EQ(wire::decode_address(address).error().message,
-            "the peer speaks wire version 2, and this build speaks 1");
+            "the peer speaks wire version 1, and this build speaks 2");
   std::vector<std::byte> packet = recorded("first");
-  packet[0] = std::byte{2};
+  packet[0] = std::byte{1};
   Addressee addressee;
   addressee.transport.handle_datagram({packet}, kSecond);
   EXPECT_EQ(addressee.transport.counters().malformed_packets, 1U);
 }
 
-TEST(Version1, AConversationIsUnderstood) {
+TEST(Version2, AConversationIsUnderstood) {
   Addressee addressee;
   EXPECT_EQ(addressee.take("first"), "one@0=first;two@5000=second;far@8589934592=third;");
   EXPECT_EQ(addressee.take("first"), "");
@@ -101,7 +101,7 @@ TEST(Version1, AConversationIsUnderstood) {
   EXPECT_EQ(addressee.take("goodbye"), "gone");
 }
 
-TEST(Version1, AnAckHasItsFields) {
+TEST(Version2, AnAckHasItsFields) {
   const std::vector<std::byte> bytes = recorded("ack");
   wire::Packet packet;
   ASSERT_TRUE(wire::parse_packet(bytes, packet));
@@ -118,13 +118,16 @@ TEST(Version1, AnAckHasItsFields) {
                                              receipt.sequence,
                                              receipt.held_ns,
                                              receipt.attempt,
-                                             receipt.marked,
-                                             packet.ack.bitmap_start(),
-                                             packet.ack.bitmap_word(0)};
-  EXPECT_EQ(fields, (std::vector<std::uint64_t>{1, 3, 9, 0x41, 65536, 777, 3, 2, 0x43, 1500, 1, 1, 0x40, 8}));
+                                             receipt.flags,
+                                             packet.ack.run(0).missing,
+                                             packet.ack.run(0).arrived,
+                                             ack.unread_ns,
+                                             ack.direct_kib};
+  EXPECT_EQ(fields,
+            (std::vector<std::uint64_t>{1, 3, 9, 0x41, 65536, 777, 3, 2, 0x43, 1500, 1, 1, 2, 1, 555, 16}));
 }
 
-TEST(Version1, TrailersHold) {
+TEST(Version2, TrailersHold) {
   EXPECT_EQ(Addressee().take("checksummed"), "crc@0=checked;");
   crypto::Secret secret;
   std::iota(secret.begin(), secret.end(), 0);

@@ -1,0 +1,58 @@
+#include "transport/disowned_peers.h"
+
+#include <algorithm>
+
+namespace spindrift::transport {
+namespace {
+
+constexpr std::size_t kMostEntries = 1024;
+// They start at a sixteenth of the timeout and grow by as much each, so they last for some 47 timeouts.
+constexpr int kReminders = 64;
+constexpr Nanos kReminderDivisor = 16;
+
+}  // namespace
+
+void DisownedPeers::add(const Peer& peer, const Address& address, bool dropped_data, Nanos now) {
+  if (entries_.size() == kMostEntries) entries_.pop_front();
+  Entry& entry = entries_.emplace_back(Entry{peer, address, dropped_data});
+  entry.peer.host = nullptr;
+  entry.peer.active = nullptr;
+  if (!dropped_data) return;
+  entry.interval_ns = std::min(config_.peer_timeout_ns, 3600 * kSecond) / kReminderDivisor + 1;
+  entry.due_at = now;
+  due_at_ = std::min(due_at_, now);
+}
+
+void DisownedPeers::answer(const wire::Header& header, std::uint64_t incarnation, const Address& own,
+                           Ring<Notice>& notices) {
+  const auto entry = std::ranges::find_if(entries_, [&](const Entry& candidate) {
+    return candidate.peer.its_pairing == 0 ? candidate.peer.incarnation == incarnation
+                                           : candidate.peer.its_pairing == header.pairing;
+  });
+  if (entry == entries_.end()) return;
+  if (header.has(wire::kReset) || header.has(wire::kClosing)) {
+    entry->due_at = kNever;  // it knows
+  } else if (header.rail < entry->address.locators.size()) {
+    tell(*entry, header.rail, own, notices);
+  }
+}
+
+void DisownedPeers::handle_timeout(Nanos now, const Address& own, Ring<Notice>& notices) {
+  due_at_ = kNever;
+  for (Entry& entry : entries_) {
+    if (entry.due_at <= now) {
+      for (std::size_t rail = 0; rail < entry.address.locators.size(); ++rail) tell(entry, rail, own, notices);
+      entry.due_at = ++entry.reminders < kReminders ? now + entry.interval_ns : kNever;
+      entry.interval_ns += entry.interval_ns / kReminderDivisor;
+    }
+    due_at_ = std::min(due_at_, entry.due_at);
+  }
+}
+
+void DisownedPeers::tell(Entry& entry, std::size_t rail, const Address& own, Ring<Notice>& notices) {
+  notices.push_back({entry.peer, plan_route(config_, own, entry.address, rail),
+                     static_cast<std::uint16_t>(wire::kReset | (entry.dropped_data ? wire::kBacklog : 0))});
+  ++entry.peer.next_nonce;
+}
+
+}  // namespace spindrift::transport
