@@ -101,7 +101,7 @@ constexpr std::array<SettingSpec, 18> kSettingSpecs = {{
                                           settings.paths);
      }},
     {"FI_SPINDRIFT_EAGER_BYTES", "64K", "0 to 1M, in bytes or with K, M or G",
-     "Messages up to this size leave at once; longer ones wait for their receive.",
+     "Messages up to this size never wait for their receive; longer ones may.",
      [](std::string_view value, Settings& settings) {
        return parse_quantity<std::size_t>(value, kByteUnits, 0, kMiB, settings.eager_bytes);
      }},
@@ -156,7 +156,7 @@ constexpr std::array<SettingSpec, 18> kSettingSpecs = {{
      "The UDP ports to receive on and send from. Unset, any are used.",
      [](std::string_view value, Settings& settings) { return parse_ports(value, settings.ports); }},
     {"FI_SPINDRIFT_SOCKET_BUFFER_BYTES", "8M", "64K to 512M, in bytes or with K, M or G",
-     "The receive buffer to ask for. The kernel grants at most net.core.rmem_max.",
+     "The receive buffer to ask for. Up to 16 sockets make up for a low net.core.rmem_max.",
      [](std::string_view value, Settings& settings) {
        return parse_quantity<std::size_t>(value, kByteUnits, 64 * kKiB, 512 * kMiB,
                                           settings.socket_buffer_bytes);

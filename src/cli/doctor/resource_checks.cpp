@@ -240,8 +240,7 @@ Check check_connection_tracking(const info::Host& host, JobSize job) {
 
   // One entry for each pair of a source port and an endpoint, in each direction, when all talk to all.
   const bool has_range = host.in_effect.ports.size() > 0;
-  const std::uint64_t sources = source_ports_of_rank(host) * (has_range ? 1 : job.ranks_per_host);
-  const std::uint64_t needed = 2 * sources * job.ranks_per_host * (job.hosts - 1);
+  const std::uint64_t needed = 2 * source_ports_of_rank(host) * job.ranks_per_host * (job.hosts - 1);
   Check check{.name = "conntrack",
               .summary = fmt::format("{} of {} entries are in use; {} hosts of {} ranks add up to {}",
                                      used[0], capacity[0], job.hosts, job.ranks_per_host, needed)};
