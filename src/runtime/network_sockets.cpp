@@ -34,8 +34,8 @@ Result<io::UdpSender> open_sender(const Settings& settings, const std::vector<io
   std::vector<std::shared_ptr<io::PathSockets>> rails;
   for (const io::Interface& interface : interfaces) {
     const bool shares_subnet = std::ranges::count(interfaces, io::subnet_of(interface), io::subnet_of) > 1;
-    auto sockets =
-        io::PathSockets::share(interface, {.count = count, .ports = ports, .pinned = shares_subnet, .host_wide = true});
+    auto sockets = io::PathSockets::share(
+        interface, {.count = count, .ports = ports, .pinned = shares_subnet, .host_wide = true});
     if (!sockets) return tl::unexpected(sockets.error());
     rails.push_back(*sockets);
   }
@@ -66,12 +66,13 @@ Result<Network::Sockets> Network::open_sockets(const Settings& settings,
   // One socket hears every rail, so that a poll stays one system call.
   Locator local = kernel_locator(interfaces.front().locator);
   if (interfaces.size() > 1 && !fabric_only) local.host = {};
-  auto receiver = io::UdpReceiver::open(local,
-                                        {.ports = io::receiving_part(settings.ports),
-                                         .buffer_bytes = settings.socket_buffer_bytes,
-                                         .offload = settings.offload,
- .queue_offset = settings.xdp ? std::nullopt : std::optional(offsetof(wire::Header, queue))},
-                                        memory);
+  auto receiver = io::UdpReceiver::open(
+      local,
+      {.ports = io::receiving_part(settings.ports),
+       .buffer_bytes = settings.socket_buffer_bytes,
+       .offload = settings.offload,
+       .queue_offset = settings.xdp ? std::nullopt : std::optional(offsetof(wire::Header, queue))},
+      memory);
   if (!receiver) return tl::unexpected(receiver.error());
   Result<io::UdpSender> sender =
       fabric_only ? open_loopback_sender(local, interfaces.size()) : open_sender(settings, interfaces);

@@ -47,7 +47,8 @@ class Router final : public link::Router {
     Inlet(Router& router, Source source) : router_(router), source_(source) {}
 
     bool on_fragment(link::PeerId peer, const link::Fragment& fragment) override {
-      return router_.messages_->on_fragment(peer, fragment);
+      // A neighbour's end shows in shared memory at once, maybe before its first packets arrive.
+      return router_.messages_->on_fragment(peer, fragment) || router_.route_of(peer) == Route::kFailed;
     }
     void on_loan_returned(link::PeerId peer, link::Loan& loan, bool delivered) override {
       router_.messages_->on_loan_returned(peer, loan, delivered);

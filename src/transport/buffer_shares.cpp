@@ -25,11 +25,13 @@ wire::AckHeader BufferShares::advice(Nanos now) {
   expire(now);
   const std::size_t senders = std::max<std::size_t>(peak_claims_, 1);
   const std::size_t direct_kib = config_.direct_buffer_bytes / kKiB / (active_peers_ + 1);
-  return {.credit_bytes = saturated<std::uint32_t>(config_.receive_buffer_bytes / std::max<std::size_t>(claims_, 1)),
+  return {.credit_bytes =
+              saturated<std::uint32_t>(config_.receive_buffer_bytes / std::max<std::size_t>(claims_, 1)),
           .clock_ns = static_cast<std::uint32_t>(now),
           .unread_ns = saturated<std::uint32_t>(now - std::min(read_up_to_, now)),
           .senders = saturated<std::uint16_t>(senders),
-          .direct_kib = config_.direct_buffer_bytes == 0 ? wire::kAllDirect : saturated<std::uint16_t>(direct_kib)};
+          .direct_kib =
+              config_.direct_buffer_bytes == 0 ? wire::kAllDirect : saturated<std::uint16_t>(direct_kib)};
 }
 
 // Drops the claims of peers that fell silent.

@@ -44,7 +44,7 @@ struct Config {
 
   // Receiving.
   std::size_t receive_buffer_bytes = 2 * kMiB;       // shared out as credit
-  std::size_t direct_buffer_bytes = 0;  // the part of it in the socket that is polled; zero: all
+  std::size_t direct_buffer_bytes = 0;               // the part of it in the socket that is polled; zero: all
   Nanos ack_delay_ns = 20 * kMicrosecond;            // how long an ACK waits for a reply to ride on
   Nanos stream_ack_delay_ns = 100 * kMicrosecond;    // the same while the sender says that more is coming
   Nanos in_order_ack_delay_ns = 400 * kMicrosecond;  // and while nothing is missing, too

@@ -41,7 +41,8 @@ void DisownedPeers::handle_timeout(Nanos now, const Address& own, Ring<Notice>& 
   due_at_ = kNever;
   for (Entry& entry : entries_) {
     if (entry.due_at <= now) {
-      for (std::size_t rail = 0; rail < entry.address.locators.size(); ++rail) tell(entry, rail, own, notices);
+      for (std::size_t rail = 0; rail < entry.address.locators.size(); ++rail)
+        tell(entry, rail, own, notices);
       entry.due_at = ++entry.reminders < kReminders ? now + entry.interval_ns : kNever;
       entry.interval_ns += entry.interval_ns / kReminderDivisor;
     }

@@ -24,7 +24,8 @@ class DisownedPeers {
   void add(const Peer& peer, const Address& address, bool dropped_data, Nanos now);
 
   // Queues a reset if the packet is from one of them. `incarnation` is its sender's, or zero if unknown.
-  void answer(const wire::Header& header, std::uint64_t incarnation, const Address& own, Ring<Notice>& notices);
+  void answer(const wire::Header& header, std::uint64_t incarnation, const Address& own,
+              Ring<Notice>& notices);
 
   Nanos deadline() const { return due_at_; }
   void handle_timeout(Nanos now, const Address& own, Ring<Notice>& notices);

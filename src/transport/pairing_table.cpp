@@ -8,7 +8,10 @@ std::uint32_t first_sequence_of(std::uint64_t pairing) { return static_cast<std:
 }  // namespace
 
 PairingTable::PairingTable(SenderResources& resources, link::PeerDirectory& directory)
-    : resources_(resources), directory_(directory), own_(directory.address(link::kSelf)), hosts_(resources.config, own_) {}
+    : resources_(resources),
+      directory_(directory),
+      own_(directory.address(link::kSelf)),
+      hosts_(resources.config, own_) {}
 
 std::uint16_t PairingTable::protection_with(const Address& address) const {
   if (resources_.config.keyring != nullptr) return wire::kSealed;
@@ -38,7 +41,7 @@ Peer& PairingTable::add(link::PeerId id) {
 }
 
 PairingTable::Admission PairingTable::admit(const wire::Header& header, const wire::Hello& hello,
-                                      const Address& address) {
+                                            const Address& address) {
   const std::uint64_t pairing = header.pairing;
   if (pairing == 0 || address.incarnation == own_.incarnation ||
       address.locators.type() != own_.locators.type() || address.key_fingerprint != own_.key_fingerprint ||

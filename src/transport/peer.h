@@ -4,11 +4,11 @@
 #include <memory>
 
 #include "base/timer_heap.h"
+#include "transport/arrival_tracker.h"
 #include "transport/buffer_shares.h"
 #include "transport/liveness.h"
 #include "transport/packet_guard.h"
 #include "transport/reassembler.h"
-#include "transport/arrival_tracker.h"
 #include "transport/send_run.h"
 #include "transport/sender.h"
 #include "transport/size_search.h"
@@ -23,8 +23,8 @@ struct Peer {
   std::uint16_t protection = 0;  // the flag for the trailer that packets carry, both ways
   bool knows_us = false;         // until it does, our packets carry a hello
   bool failed = false;
-  bool disowned = false;  // it failed because we gave up on it
-  std::uint8_t heard_rails = 0;  // a bit for each
+  bool disowned = false;            // it failed because we gave up on it
+  std::uint8_t heard_rails = 0;     // a bit for each
   std::uint32_t its_forgotten = 0;  // from its challenge
   std::uint64_t incarnation = 0;
   std::uint64_t our_pairing = 0;
@@ -72,8 +72,8 @@ struct ActivePeer : ListHook<>, Timer {
   bool held = false;
   bool released = false;  // what was held goes with the next burst
 
-  std::uint8_t ack_rail = 0;         // the one that data last came on
-  std::uint32_t padding_token = 0;   // of the last padded packet that came
+  std::uint8_t ack_rail = 0;        // the one that data last came on
+  std::uint32_t padding_token = 0;  // of the last padded packet that came
   BufferShares::Claim claim;
   RemoteHost::Turn turn;
   SignalQueue signals;

@@ -45,8 +45,7 @@ class RailSet {
 
  private:
   struct Member {
-    Member(SenderResources& resources, const Route& route, HostRail& host)
-        : rail(resources, route, host) {}
+    Member(SenderResources& resources, const Route& route, HostRail& host) : rail(resources, route, host) {}
 
     Rail rail;
     Nanos ping_at = 0;  // while it is down

@@ -43,7 +43,8 @@ Parcel& SendQueue::parcel_with_room(std::size_t wanted_bytes, std::size_t room_b
 
 void SendQueue::append(Parcel& parcel, ByteView header, const link::Payload& part, std::uint64_t offset,
                        bool whole) {
-  ByteWriter writer({parcel.bytes() + parcel.used_bytes, chunk_overhead(header.size(), offset, whole) + part.size()});
+  ByteWriter writer(
+      {parcel.bytes() + parcel.used_bytes, chunk_overhead(header.size(), offset, whole) + part.size()});
   wire::write_chunk_start(writer, header, offset, whole, part.size());
   part.copy_to(writer.reserve(part.size()).data());
   parcel.used_bytes += writer.written().size();

@@ -39,7 +39,10 @@ class SignalQueue {
 
   // Its pong has the rail's number for a token.
   void ping(std::uint8_t rail, std::uint16_t flags = 0) {
-    add({.flags = static_cast<std::uint16_t>(wire::kPing | flags), .token = rail, .rail = rail, .path = any_path()});
+    add({.flags = static_cast<std::uint16_t>(wire::kPing | flags),
+         .token = rail,
+         .rail = rail,
+         .path = any_path()});
   }
 
  private:

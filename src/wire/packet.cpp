@@ -34,8 +34,7 @@ bool chunks_are_whole(ByteView chunks) {
 bool parse_header(ByteView datagram, Header& header) {
   if (datagram.size() < sizeof(Header)) return false;
   std::memcpy(&header, datagram.data(), sizeof(Header));
-  return header.version == kVersion &&
-         header.packet_bytes >= sizeof(Header) + trailer_bytes(header.flags) &&
+  return header.version == kVersion && header.packet_bytes >= sizeof(Header) + trailer_bytes(header.flags) &&
          header.packet_bytes <= std::min(datagram.size(), kMaxPacketBytes);
 }
 

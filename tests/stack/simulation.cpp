@@ -1,5 +1,8 @@
 #include "stack/simulation.h"
 
+#include <sys/resource.h>
+#include <unistd.h>
+
 #include <cinttypes>
 #include <cstdio>
 
@@ -28,6 +31,7 @@ enum class Trouble : std::uint8_t {
   kReplay,
   kRemoval,
   kComputing,  // an application makes no call, while a peer floods it
+  kShortage,   // of descriptors, so that some neighbours are reached by the network, in one direction or both
   kIdle,
   kKinds,
 };
@@ -104,7 +108,10 @@ class Simulation {
     options.transport.peer_timeout_ns = kTimeoutNs;
     options.transport.tombstones = pick<std::size_t>({0, 1, 1024});
     if (random_.chance(0.3)) options.transport.keyring = keyring.get();
-    options.ranks_per_host = pick<std::size_t>({1, 1, 4});
+    options.ranks_per_host = pick<std::size_t>({1, 1, 2, 4});
+    shares_memory_ = options.ranks_per_host > 1 && random_.chance(0.7);
+    // Neighbours find each other by address, and must not find those of another run of this program.
+    options.site = static_cast<std::uint16_t>(getpid());
     options.checksums = random_.chance(0.3);
     corruptible_ = options.checksums || options.transport.keyring != nullptr;
     return options;
@@ -121,9 +128,12 @@ class Simulation {
     const message::Config config{.eager_bytes = pick<std::size_t>({0, 4 * kKiB, 64 * kKiB, 64 * kKiB}),
                                  .unexpected_bytes = pick<std::size_t>({0, 64 * kKiB, 128 * kMiB}),
                                  .held_bytes = pick({16 * kKiB, 32 * kMiB})};
-    auto endpoint = std::make_unique<VirtualEndpoint>(fabric_);
+    auto endpoint = std::make_unique<VirtualEndpoint>(fabric_, shares_memory_ && random_.chance(0.9));
     Life* old = running_[host];
-    if (old != nullptr) check_counters(*old);
+    if (old != nullptr) {
+      check_counters(*old);
+      old->closed |= old->endpoint->shares_memory();  // only the end of a process leaves its rings open
+    }
     VirtualFabric::Host& place =
         old != nullptr ? fabric_.restart_host(host, *endpoint) : fabric_.add_host(*endpoint);
     if (old != nullptr) old->endpoint.reset();
@@ -153,11 +163,23 @@ class Simulation {
            });
   }
 
+  // It takes no time.
+  void poll_shared_memory() {
+    for (bool worked = shares_memory_; std::exchange(worked, false);) {
+      for (Life* life : running_) {
+        if (!life->endpoint->poll_shared_memory()) continue;
+        fabric_.flush(life->host);
+        worked = true;
+      }
+    }
+  }
+
   bool wait_until(const std::function<bool()>& done, Nanos limit_ns) {
     const auto poll = [&] {
       for (Life* life : running_) {
         if (life->endpoint->poll()) fabric_.flush(life->host);
       }
+      poll_shared_memory();
       return !model_.violation().empty() || done();
     };
     // The fabric knows the transports' timers alone. One that is set meanwhile lasts a whole timeout.
@@ -291,6 +313,16 @@ class Simulation {
     tally_["floods that filled a budget"] += life.endpoint->messenger().senders_wait() ? 1 : 0;
   }
 
+  void run_short_of_descriptors() {
+    rlimit usual{};
+    getrlimit(RLIMIT_NOFILE, &usual);
+    const rlimit low{.rlim_cur = 4, .rlim_max = usual.rlim_max};
+    setrlimit(RLIMIT_NOFILE, &low);
+    for (std::size_t steps = below(10); steps > 0; --steps) work();
+    wait(some_time(20));
+    setrlimit(RLIMIT_NOFILE, &usual);
+  }
+
   void replay() {
     for (const auto& packet : recorded_) {
       const Life& to = *running_[model_.find_life(ByteReader(packet).read<wire::Header>().destination)->host];
@@ -331,6 +363,8 @@ class Simulation {
         return close(life);
       case Trouble::kComputing:
         return compute(life, peer);
+      case Trouble::kShortage:
+        return run_short_of_descriptors();
       case Trouble::kReplay:
         return replay();
       case Trouble::kRemoval:
@@ -402,6 +436,8 @@ class Simulation {
     model_.require(corruptible_ || counters.malformed_packets + counters.corrupt_packets == 0,
                    "every packet makes sense");
     tally_["packets sent"] += counters.packets_sent;
+    tally_["records through shared memory"] += life.endpoint->shm_counter("records_received");
+    tally_["neighbours diverted to the network"] += life.endpoint->shm_counter("diverted_peers");
     tally_["repairs"] += counters.repairs;
     tally_["duplicates"] += counters.duplicates;
     tally_["corrupt packets"] += counters.corrupt_packets;
@@ -418,7 +454,8 @@ class Simulation {
   Tally& tally_;
   bool trace_;
   bool corruptible_ = false;  // only a checksum or a seal can catch corruption
-  Model model_;               // its endpoints outlive the transports
+  bool shares_memory_ = false;
+  Model model_;  // its endpoints outlive the transports
   VirtualFabric fabric_;
   std::vector<Life*> running_;  // by host
   std::vector<Trouble> troubles_;

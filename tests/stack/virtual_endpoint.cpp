@@ -3,6 +3,24 @@
 #include "wire/record.h"
 
 namespace spindrift::test {
+namespace {
+
+std::uint64_t counter_of(const auto& layer, std::string_view name) {
+  struct Picker final : CounterSink {
+    void count(std::string_view name, std::uint64_t value) override {
+      if (name == wanted) found = value;
+    }
+    void measure(std::string_view /*name*/, double /*value*/) override {}
+    void series(std::string_view /*name*/, std::span<const std::uint64_t> /*values*/) override {}
+    std::string_view wanted;
+    std::uint64_t found = 0;
+  } picker;
+  picker.wanted = name;
+  layer.report(picker);
+  return picker.found;
+}
+
+}  // namespace
 
 void VirtualEndpoint::open(VirtualFabric::Host& host, const message::Config& config, Observer observer) {
   host_ = &host;
@@ -15,20 +33,18 @@ void VirtualEndpoint::open(VirtualFabric::Host& host, const message::Config& con
     observer_.on_failure(incarnation_of(peer), failure);
   });
   messenger_.emplace(config, *router_, regions_, static_cast<message::CompletionSink&>(*this));
-  router_->connect(*messenger_, host.transport, nullptr);
+  if (shares_memory_) shm_ = shm::Carrier::open({}, host.directory, router_->local_sink()).value();
+  router_->connect(*messenger_, host.transport, shm_.get());
 }
 
-std::uint64_t VirtualEndpoint::peak_bytes() const {
-  struct Peak final : CounterSink {
-    void count(std::string_view name, std::uint64_t value) override {
-      if (name == "unexpected_peak_bytes") bytes = value;
-    }
-    void measure(std::string_view /*name*/, double /*value*/) override {}
-    void series(std::string_view /*name*/, std::span<const std::uint64_t> /*values*/) override {}
-    std::uint64_t bytes = 0;
-  } peak;
-  messenger_->report(peak);
-  return peak.bytes;
+std::uint64_t VirtualEndpoint::shm_counter(std::string_view name) const {
+  return shm_ ? counter_of(*shm_, name) : 0;
+}
+
+bool VirtualEndpoint::poll_shared_memory() {
+  if (!shm_ || host_->paused_until > fabric_.now()) return false;
+  shm_->service();
+  return shm_->poll();
 }
 
 void VirtualEndpoint::compute_until(Nanos end) { computes_until_ = std::max(computes_until_, end); }
@@ -36,9 +52,10 @@ void VirtualEndpoint::compute_until(Nanos end) { computes_until_ = std::max(comp
 // A small budget has no room for the base credit of all senders, nor for one whole message.
 std::uint64_t VirtualEndpoint::excess_bytes() const {
   if (overdrawn_) return 0;
-  const std::uint64_t bound_bytes = budget_bytes_ + wire::credit_cost(64 * kKiB) +
-                                    host_->transport.counters().peers * wire::kBaseCreditBytes;
-  return std::max(peak_bytes(), bound_bytes) - bound_bytes;
+  const std::uint64_t senders = host_->transport.counters().peers + shm_counter("peers");
+  const std::uint64_t bound_bytes =
+      budget_bytes_ + wire::credit_cost(64 * kKiB) + senders * wire::kBaseCreditBytes;
+  return std::max(counter_of(*messenger_, "unexpected_peak_bytes"), bound_bytes) - bound_bytes;
 }
 
 bool VirtualEndpoint::poll() {

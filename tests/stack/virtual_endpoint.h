@@ -10,7 +10,8 @@
 
 namespace spindrift::test {
 
-// What runtime::Endpoint puts together, on a virtual fabric in the place of sockets and a clock.
+// What runtime::Endpoint puts together, on a virtual fabric in the place of sockets and a clock. Shared
+// memory is the real thing, within this process.
 class VirtualEndpoint final : public link::Sink, message::CompletionSink, runtime::Departures::Layers {
  public:
   // Peers are named by their incarnations, since an id is used again.
@@ -20,7 +21,8 @@ class VirtualEndpoint final : public link::Sink, message::CompletionSink, runtim
     std::function<void(std::uint64_t peer)> on_forgotten;
   };
 
-  explicit VirtualEndpoint(VirtualFabric& fabric) : fabric_(fabric) {}
+  VirtualEndpoint(VirtualFabric& fabric, bool shares_memory)
+      : fabric_(fabric), shares_memory_(shares_memory) {}
 
   // `host` must have been made with this endpoint as its sink.
   void open(VirtualFabric::Host& host, const message::Config& config, Observer observer);
@@ -35,19 +37,25 @@ class VirtualEndpoint final : public link::Sink, message::CompletionSink, runtim
   bool computes() const { return fabric_.now() < computes_until_; }
   // True when it gave senders credit, which has to be flushed.
   bool poll();
+  // True when it did something, which may have given work to a neighbour or to the network.
+  bool poll_shared_memory();
   void poll_departures() { departures_.poll(fabric_.now()); }
   Nanos due_at() const;
 
   // How far what it holds for the application has grown past the budget while that computes.
   std::uint64_t excess_bytes() const;
 
-  bool delivered_all() const { return host_->transport.drained() && !messenger_->owes_data(); }
+  bool delivered_all() const {
+    return host_->transport.drained() && (!shm_ || shm_->drained()) && !messenger_->owes_data();
+  }
+  bool shares_memory() const { return shares_memory_; }
+  // Zero without shared memory.
+  std::uint64_t shm_counter(std::string_view name) const;
 
   message::Messenger& messenger() { return *messenger_; }
   message::RegionTable& regions() { return regions_; }
 
  private:
-  std::uint64_t peak_bytes() const;
   std::uint64_t incarnation_of(link::PeerId peer) const;
 
   bool on_fragment(link::PeerId peer, const link::Fragment& fragment) override {
@@ -72,6 +80,7 @@ class VirtualEndpoint final : public link::Sink, message::CompletionSink, runtim
   bool forget(link::PeerId peer) override;
 
   VirtualFabric& fabric_;
+  bool shares_memory_;
   VirtualFabric::Host* host_ = nullptr;
   Observer observer_;
   std::set<std::uint64_t> listed_;
@@ -82,6 +91,7 @@ class VirtualEndpoint final : public link::Sink, message::CompletionSink, runtim
   message::RegionTable regions_;
   std::optional<runtime::Router> router_;
   std::optional<message::Messenger> messenger_;
+  std::unique_ptr<shm::Carrier> shm_;  // after the messenger, whose loans it holds
 };
 
 }  // namespace spindrift::test

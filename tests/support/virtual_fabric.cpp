@@ -40,11 +40,13 @@ VirtualFabric::Host& VirtualFabric::restart_host(std::size_t number, link::Sink&
                   .max_packet_bytes = options_.packet_bytes,
                   .wants_checksums = options_.checksums};
   const std::size_t machine = number / options_.ranks_per_host;
+  const std::size_t ip = (std::size_t{options_.site} << 8) + machine;
+  address.host_hash = static_cast<std::uint32_t>(machine);
   for (std::uint8_t rail = 0; rail < options_.rails; ++rail) {
-    address.locators.add(
-        {.type = Locator::Type::kIpv4,
-         .port = static_cast<std::uint16_t>(number),
-         .host = {10, rail, static_cast<std::uint8_t>(machine >> 8), static_cast<std::uint8_t>(machine)}});
+    address.locators.add({.type = Locator::Type::kIpv4,
+                          .port = static_cast<std::uint16_t>(number),
+                          .host = {static_cast<std::uint8_t>(ip >> 16), rail,
+                                   static_cast<std::uint8_t>(ip >> 8), static_cast<std::uint8_t>(ip)}});
   }
   inboxes_[number].clear();
   hosts_[number] = std::make_unique<Host>(address, options_, sink, random_.next());

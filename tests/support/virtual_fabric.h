@@ -39,6 +39,7 @@ class VirtualFabric {
     std::size_t rails = 1;  // each host's interfaces, with edge links of their own
     std::size_t ranks_per_host =
         1;  // so many numbers in a row share their IP addresses, though not their links
+    std::uint16_t site = 10 << 8;  // the first and third bytes of every address
     bool checksums = false;
     Nanos start_at = kSecond;
   };

@@ -53,8 +53,8 @@ class PathSockets {
  public:
   struct Options {
     std::size_t count = 0;
-    PortRange ports;      // at least as many
-    bool pinned = false;  // to the interface, where the routing table would pick another on its subnet
+    PortRange ports;         // at least as many
+    bool pinned = false;     // to the interface, where the routing table would pick another on its subnet
     bool host_wide = false;  // without `ports`: the same ports as every other process of this host
   };
 

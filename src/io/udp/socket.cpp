@@ -50,7 +50,8 @@ std::optional<std::size_t> route_mtu(Locator from, const Locator& to) {
   int mtu = 0;
   socklen_t length = sizeof(mtu);
   if (!socket || connect(socket->get(), address.get(), address.size()) != 0 ||
-      getsockopt(socket->get(), ipv4 ? IPPROTO_IP : IPPROTO_IPV6, ipv4 ? IP_MTU : IPV6_MTU, &mtu, &length) != 0) {
+      getsockopt(socket->get(), ipv4 ? IPPROTO_IP : IPPROTO_IPV6, ipv4 ? IP_MTU : IPV6_MTU, &mtu, &length) !=
+          0) {
     return std::nullopt;
   }
   return mtu;

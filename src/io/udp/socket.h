@@ -52,7 +52,8 @@ enum class Sharing : std::uint8_t {
 };
 
 // Non-blocking, closed on exec, and bound; to any free port when the locator's is zero.
-Result<FileDescriptor> open_udp_socket(const Locator& local, unsigned scope, Sharing sharing = Sharing::kNone);
+Result<FileDescriptor> open_udp_socket(const Locator& local, unsigned scope,
+                                       Sharing sharing = Sharing::kNone);
 
 // The MTU of the route between two hosts, or nothing when the kernel does not say.
 std::optional<std::size_t> route_mtu(Locator from, const Locator& to);
