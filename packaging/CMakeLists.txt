@@ -28,7 +28,7 @@ set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
 set(CPACK_DEBIAN_PACKAGE_SECTION net)
 set(CPACK_DEBIAN_PACKAGE_DEPENDS "libc6 (>= ${CPACK_SPINDRIFT_GLIBC}), libgcc-s1 | libgcc1")
 set(CPACK_DEBIAN_PACKAGE_RECOMMENDS "libfabric1 (>= 1.17), libssl3 | libssl1.1")
-set(CPACK_DEBIAN_PACKAGE_SUGGESTS "iproute2, nftables, ethtool")
+set(CPACK_DEBIAN_PACKAGE_SUGGESTS "iproute2, nftables, iptables, ethtool")
 
 set(CPACK_RPM_FILE_NAME RPM-DEFAULT)
 set(CPACK_RPM_PACKAGE_LICENSE Apache-2.0)

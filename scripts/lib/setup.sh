@@ -4,7 +4,7 @@
 BUILD_PACKAGES=(g++ cmake make pkg-config libfabric-dev libfabric-bin libfmt-dev libexpected-dev robin-map-dev
   libssl-dev libcli11-dev nlohmann-json3-dev libtomlplusplus-dev libgtest-dev)
 MPI_PACKAGES=(openmpi-bin libopenmpi-dev openssh-client)
-LAB_PACKAGES=(iproute2 nftables ethtool)
+LAB_PACKAGES=(iproute2 nftables iptables ethtool)
 # shellcheck disable=SC2034  # for the scripts that source this
 TEST_PACKAGES=("${MPI_PACKAGES[@]}" "${LAB_PACKAGES[@]}" python3-pytest python3-mpi4py hpcc lammps lammps-examples
   tshark mandoc bash-completion)

@@ -6,7 +6,7 @@ import pytest
 
 from support.command import spindrift
 
-LAB_COMMANDS = ["up", "loss", "rate", "cut", "heal", "exec", "status", "list", "down"]
+LAB_COMMANDS = ["up", "loss", "rate", "delay", "coalesce", "cut", "heal", "exec", "status", "list", "down"]
 
 
 def test_version() -> None:

@@ -43,6 +43,8 @@ def test_what_does_not_exist_is_named(lab: Lab) -> None:
                                ("cut s9", "no such spine 's9': this lab has s1 to s4"),
                                ("cut eth1", "no such rail 'eth1': this lab has eth0"),
                                ("rate 1gbit --queue 100", "must hold one frame"),
+                               ("delay 1ms,2ms,3ms,4ms,5ms", "5 delays are too many"),
+                               ("delay 250", "bad delay '250'"),
                                ("up", "is already up")]:
         ended = lab.attempt(*arguments.split())
         assert ended.status == 1 and message in ended.err

@@ -1,4 +1,4 @@
-"""The lab spreads, loses, limits and cuts plain UDP. Bounds on random counts are five deviations wide."""
+"""The lab spreads, loses, limits, delays and cuts plain UDP. Bounds on random counts are five deviations wide."""
 import sys
 import time
 from pathlib import Path
@@ -72,6 +72,42 @@ def test_a_rate_limit_holds_until_it_is_lifted(lab: Lab, where: list[str], links
     assert 10_000 * links < arrived_bytes < (125_000 * (time.monotonic() - started) + 4000) * links
     lab.do("rate", "off", *where)
     assert delivered(lab, 1000, 5) == 5000
+
+
+def test_a_limit_on_a_hosts_own_nic_makes_its_senders_wait(lab: Lab) -> None:
+    lab.do("rate", "8mbit", "--nic")
+    started = time.monotonic()
+    assert delivered(lab, 1, 500, to=3) == 500
+    assert time.monotonic() - started > 500 * DATAGRAM_BYTES / 1e6
+    assert lab.rails("nic_rate_bps") == [8_000_000] and lab.rails("rate_bps") == [0]
+
+
+@pytest.mark.parametrize("family", [IPV4, IPV6])
+def test_a_delay_holds_packets_in_each_direction_and_loses_none(lab: Lab, family: int) -> None:
+    knock = [*lab.on("h1"), *TRAFFIC, "knock", lab.status()["hosts"][1]["addresses"][family]]
+    lab.do("delay", "20ms,30ms")
+    assert lab.spines("delay_us") == [20_000, 30_000, 30_000, 30_000]
+    assert float(run(knock).ok().out) > 0.039
+    assert delivered(lab, 100, 5, segments=20, family=family) == 10_000
+    lab.do("delay", "off")
+    assert not any(lab.spines("delay_us")) and delivered(lab, 1000, 1, family=family) == 1000
+
+
+def test_with_coalescing_bursts_cross_as_single_packets(lab: Lab) -> None:
+    assert delivered(lab, 10, 1, segments=20) == 200 and sum(lab.spines("packets")) < 200
+    before = sum(lab.spines("packets"))
+    lab.do("coalesce", "20us")
+    assert delivered(lab, 10, 1, segments=20) == 200 and sum(lab.spines("packets")) >= before + 200
+    assert lab.do("exec", "h2", "cat", "/sys/class/net/eth0/gro_flush_timeout") == "20000\n"
+    lab.do("coalesce", "off")
+    assert lab.do("exec", "h2", "cat", "/sys/class/net/eth0/gro_flush_timeout") == "0\n"
+
+
+def test_stock_hosts_cap_socket_buffers_over_ssh_too() -> None:
+    ask = ("import socket as s; u = s.socket(type=s.SOCK_DGRAM); u.setsockopt(s.SOL_SOCKET, s.SO_RCVBUF, 1 << 24);"
+           "print(u.getsockopt(s.SOL_SOCKET, s.SO_RCVBUF))")
+    with new_lab("--hosts", "2", "--stock") as lab:
+        assert int(lab.do("exec", "h1", "ssh", "h2", f"{sys.executable} -c '{ask}'")) <= 2 * 208 * 1024
 
 
 def test_each_rail_has_its_own_links_limit_and_cut() -> None:

@@ -2,10 +2,12 @@
 
 traffic.py receive                               prints `ready`, and on SIGTERM the count of datagrams
 traffic.py send ADDRESS FLOWS BURSTS [SEGMENTS]  each flow has its own port; a burst is one offloaded send
+traffic.py knock ADDRESS                         prints the seconds of the shortest of five round trips
 """
 import signal
 import socket
 import sys
+import time
 
 PORT = 7000
 DATAGRAM_BYTES = 1200
@@ -40,8 +42,18 @@ def send(address: str, flows: int, bursts: int, segments: int = 1) -> None:
                 sender.sendto(bytes(DATAGRAM_BYTES * segments), (address, PORT))
 
 
+def knock(address: str) -> float:
+    """Until the refusal of a connection, so that nothing has to listen."""
+    with socket.socket(socket.AF_INET6 if ":" in address else socket.AF_INET) as caller:
+        started = time.monotonic()
+        caller.connect_ex((address, PORT))
+        return time.monotonic() - started
+
+
 if __name__ == "__main__":
     if sys.argv[1] == "receive":
         receive()
+    elif sys.argv[1] == "knock":
+        print(min(knock(sys.argv[2]) for _ in range(5)))
     else:
         send(sys.argv[2], *map(int, sys.argv[3:]))

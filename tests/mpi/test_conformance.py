@@ -3,18 +3,27 @@ from pathlib import Path
 
 import pytest
 
-from support.lab import Lab
+from support.lab import Lab, ordinary_lab
 from support.mpi import EVERY_MPI, OPEN_MPI_4, Mpi, build, on_lab
 
 SOURCES = sorted(Path(__file__).with_name("conformance").glob("*.cpp"))
 CASES = 26
 
 
-@pytest.mark.parametrize("mpi", EVERY_MPI, ids=str)
-def test_conformance(mpi: Mpi, fabric: Lab, tmp_path: Path) -> None:
+def check_conformance(mpi: Mpi, fabric: Lab, tmp_path: Path) -> None:
     # Open MPI 4.1.4's osc/rdma takes a dynamic window's lock twice and waits for itself, over any network.
     left_out = ["-window.dynamic"] if mpi == OPEN_MPI_4 else []
     ended, counters = on_lab(fabric, [*mpi.launcher(["h1", "h2"], 2), build(mpi, *SOURCES), *left_out], tmp_path)
     assert f"passed {CASES - len(left_out)} cases" in ended.ok().out
     counters.prove_route(fabric, ranks=4, least_bytes=15_000_000)
     assert counters.total("bytes_sent", "shm") > 0 or not mpi.is_open_mpi  # MPICH has its own
+
+
+@pytest.mark.parametrize("mpi", EVERY_MPI, ids=str)
+def test_conformance(mpi: Mpi, fabric: Lab, tmp_path: Path) -> None:
+    check_conformance(mpi, fabric, tmp_path)
+
+
+def test_with_delay_reordering_loss_and_stock_buffers(tmp_path: Path) -> None:
+    with ordinary_lab("--hosts", "2") as lab:
+        check_conformance(OPEN_MPI_4, lab, tmp_path)

@@ -3,7 +3,7 @@ import re
 from pathlib import Path
 
 from support.command import require, require_program, run
-from support.lab import Lab, new_lab
+from support.lab import Lab, new_lab, ordinary_lab
 from support.mpi import OPEN_MPI_4, OVER_TCP, on_lab
 
 MELT = Path("/usr/share/lammps/examples/melt/in.melt")
@@ -14,7 +14,7 @@ def thermodynamics(output: str) -> list[str]:
     return re.findall(r"^ *\d+(?: +-?[\d.]+){5} *$", output, re.MULTILINE)
 
 
-def test_melt_on_four_hosts_with_loss(lab: Lab, tmp_path: Path) -> None:
+def check_melt_on_four_hosts(lab: Lab, tmp_path: Path) -> None:
     require(MELT.exists(), "needs the package lammps-examples")
     launcher = OPEN_MPI_4.launcher(["h1", "h2", "h3", "h4"])
     melt = [require_program("lmp", "lammps"), "-in", str(MELT), "-log", "none"]
@@ -22,7 +22,16 @@ def test_melt_on_four_hosts_with_loss(lab: Lab, tmp_path: Path) -> None:
         expected = thermodynamics(run([*clean.on("h1"), *launcher, *OVER_TCP, *melt], cwd=tmp_path).ok().out)
     assert len(expected) == 6
 
-    lab.do("loss", "1%")
     ended, counters = on_lab(lab, [*launcher, *melt], tmp_path)
     assert thermodynamics(ended.ok().out) == expected
     counters.prove_route(lab, ranks=4, least_bytes=10_000_000)
+
+
+def test_with_loss(lab: Lab, tmp_path: Path) -> None:
+    lab.do("loss", "1%")
+    check_melt_on_four_hosts(lab, tmp_path)
+
+
+def test_with_delay_reordering_loss_and_stock_buffers(tmp_path: Path) -> None:
+    with ordinary_lab() as lab:
+        check_melt_on_four_hosts(lab, tmp_path)

@@ -53,3 +53,13 @@ def new_lab(*options: str) -> Iterator[Lab]:
         yield lab
     finally:
         lab.attempt("down")
+
+
+@contextmanager
+def ordinary_lab(*options: str) -> Iterator[Lab]:
+    """Untuned hosts, on a network that loses packets, and reorders them by spines of different delays."""
+    with new_lab("--stock", *options) as lab:
+        lab.do("delay", "50us,100us,150us,250us")
+        lab.do("coalesce", "20us")
+        lab.do("loss", "0.5%")
+        yield lab

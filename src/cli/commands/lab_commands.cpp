@@ -22,8 +22,9 @@ struct LabOptions {
   std::string family = "both";
   std::string amount;
   std::string place;  // a spine or a rail
-  std::string queue = "512k";
+  std::string queue;
   bool edge = false;
+  bool nic = false;
   bool json = false;
   std::string host;
   Words command;
@@ -71,18 +72,36 @@ Result<> lab_loss(const LabOptions& options) {
 Result<> lab_rate(const LabOptions& options) {
   const auto rate_bps = parse_rate_bps(options.amount);
   if (!rate_bps) return fail(rate_bps.error().message);
-  const auto queue_bytes = parse_queue_bytes(options.queue);
+  // A host's queue is deep, and its senders wait for their socket buffers before it drops.
+  const char* const usual_queue = options.nic ? "16m" : "512k";
+  const auto queue_bytes = parse_queue_bytes(options.queue.empty() ? usual_queue : options.queue);
   if (!queue_bytes) return fail(queue_bytes.error().message);
   const bool on_rail = names_a_rail(options.place);
   if (options.edge && !options.place.empty() && !on_rail)
     return fail("--edge limits the links to hosts, and takes no spine");
+  if (options.nic && !options.place.empty() && !on_rail)
+    return fail("--nic limits what hosts send, and takes no spine");
   const RateLimit limit{*rate_bps, *queue_bytes};
-  if (options.edge || on_rail) {
+  if (options.edge || options.nic || on_rail) {
+    const auto limit_rails = options.nic ? limit_nics : limit_edges;
     return change_places(options, find_rails,
-                         [&](Lab& lab, const auto& rails) { return limit_edges(lab, rails, limit); });
+                         [&](Lab& lab, const auto& rails) { return limit_rails(lab, rails, limit); });
   }
   return change_spines(options,
                        [&](Lab& lab, const auto& spines) { return limit_spines(lab, spines, limit); });
+}
+
+Result<> lab_delay(const LabOptions& options) {
+  const auto delays_us = parse_delays_us(options.amount);
+  if (!delays_us) return fail(delays_us.error().message);
+  return change_spines(options,
+                       [&](Lab& lab, const auto& spines) { return set_delays(lab, spines, *delays_us); });
+}
+
+Result<> lab_coalesce(const LabOptions& options) {
+  const auto interval_us = parse_coalescing_us(options.amount);
+  if (!interval_us) return fail(interval_us.error().message);
+  return Lab::open(options.name).and_then([&](Lab lab) { return set_coalescing(lab, *interval_us); });
 }
 
 Result<> lab_cut(const LabOptions& options) {
@@ -163,16 +182,28 @@ void add_lab_commands(CLI::App& app, Action& action) {
   up.add_option("--queues", options->topology.queues, "Of each interface of a host")->capture_default_str();
   up.add_flag("--fabric-only", options->topology.fabric_only,
               "Also give each host fab0, with no IP address, on one bridge");
+  up.add_flag("--stock", options->topology.stock, "Give hosts a distribution's socket buffers and TCP");
 
   CLI::App& loss = add("loss", lab_loss, "Drop packets at random in the spines", "0.5% s2");
   loss.add_option("percent", options->amount, "From 0 to 100")->required();
   loss.add_option("spine", options->place, "Such as s2; without one, every spine");
 
-  CLI::App& rate = add("rate", lab_rate, "Limit the rate through each spine, or to each host", "500mbit");
+  CLI::App& rate = add("rate", lab_rate, "Limit the rate through each spine, or at each host", "500mbit");
   rate.add_option("rate", options->amount, "With kbit, mbit or gbit; or off")->required();
   add_place(rate, "; without one, every spine");
-  rate.add_flag("--edge", options->edge, "Limit the links from leaves to hosts instead");
-  rate.add_option("--queue", options->queue, "Bytes queued at each link, with k or m")->capture_default_str();
+  CLI::Option* const edge =
+      rate.add_flag("--edge", options->edge, "Limit the links from leaves to hosts instead");
+  rate.add_flag("--nic", options->nic, "Limit what each host sends instead")->excludes(edge);
+  rate.add_option("--queue", options->queue, "Bytes queued at each link: by default 512k, or 16m with --nic");
+
+  CLI::App& delay = add("delay", lab_delay, "Delay packets in the spines, in each direction", "100us,250us");
+  delay.add_option("time", options->amount, "With us, ms or s; or off; or a list, for the spines in turn")
+      ->required();
+  delay.add_option("spine", options->place, "Such as s2; without one, every spine");
+
+  add("coalesce", lab_coalesce, "Carry single packets, to hosts that coalesce their interrupts", "20us")
+      .add_option("time", options->amount, "Between a host's interrupts, with us or ms; or off")
+      ->required();
 
   add_place(add("cut", lab_cut, "Make a spine or a rail drop everything, while its routes stay", "s2"), "")
       ->required();

@@ -7,6 +7,7 @@
 #include <string_view>
 
 #include "cli/lab/namespaces.h"
+#include "cli/lab/stock_host.h"
 #include "cli/system/environment.h"
 #include "cli/system/process.h"
 
@@ -14,19 +15,11 @@ namespace spindrift::cli {
 namespace {
 
 Result<> take_host_identity(const Lab& lab, const std::string& name) {
-  // A slave of the machine's mounts: ours stay private, and a namespace that is deleted there goes here too.
-  if (unshare(CLONE_NEWNS | CLONE_NEWUTS) != 0 || mount("", "/", nullptr, MS_SLAVE | MS_REC, nullptr) != 0) {
-    return fail_with_errno("cannot make a mount namespace for " + name);
-  }
-  if (sethostname(name.data(), name.size()) != 0) return fail_with_errno("cannot set the host name");
+  if (auto mounted = mount_own_sysfs(); !mounted) return mounted;
+  if (unshare(CLONE_NEWUTS) != 0 || sethostname(name.data(), name.size()) != 0)
+    return fail_with_errno("cannot set the host name");
   if (mount(lab.hosts_path().c_str(), "/etc/hosts", nullptr, MS_BIND, nullptr) != 0) {
     return fail_with_errno("cannot mount the lab's /etc/hosts");
-  }
-  // /sys/class/net shows the devices of whoever mounted it.
-  umount2("/sys", MNT_DETACH);
-  if (mount("sysfs", "/sys", "sysfs", 0, nullptr) != 0 &&
-      mount("sysfs", "/sys", "sysfs", MS_RDONLY, nullptr) != 0) {
-    return fail_with_errno("cannot mount /sys");
   }
   return {};
 }
@@ -49,6 +42,9 @@ Result<> execute_on_host(const Lab& lab, const std::string& host, const Words& c
   environment["PATH"] = ssh_folder + ":" + join(search_path, ":");
   environment["HOSTNAME"] = name;
   environment[kLabVariable] = lab.name();
+  if (lab.topology().stock) {
+    if (auto applied = apply_stock_limits(lab, environment); !applied) return applied;
+  }
   replace_environment(environment);
   execute(command);
 }

@@ -13,16 +13,17 @@
 #include <utility>
 
 #include "cli/lab/namespaces.h"
+#include "cli/lab/stock_host.h"
 #include "cli/system/process.h"
 
 namespace spindrift::cli {
 
 // A lab that an earlier version brought up lacks the later fields.
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(Topology, hosts, spines, leaves, rails, mtu_bytes, ipv4, ipv6,
-                                                queues, fabric_only)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(SpineFaults, loss_ppm, rate_bps, cut)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(RailFaults, rate_bps, cut)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Faults, spines, rails)
+                                                queues, fabric_only, stock)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(SpineFaults, loss_ppm, rate_bps, delay_us, cut)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(RailFaults, rate_bps, nic_rate_bps, cut)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(Faults, spines, rails, coalesce_us)
 
 namespace {
 
@@ -186,7 +187,7 @@ Result<> Lab::build() {
       if (!done) return fail(done.error().message);
     }
   }
-  return {};
+  return topology_.stock ? prepare_stock_hosts(*this) : Result<>();
 }
 
 Words Lab::namespaces() const {

@@ -15,17 +15,20 @@ namespace spindrift::cli {
 struct SpineFaults {
   std::uint64_t loss_ppm = 0;
   std::uint64_t rate_bps = 0;  // zero: unlimited
+  std::uint64_t delay_us = 0;  // each way
   bool cut = false;
 };
 
 struct RailFaults {
-  std::uint64_t rate_bps = 0;  // towards each host; zero: unlimited
+  std::uint64_t rate_bps = 0;      // towards each host; zero: unlimited
+  std::uint64_t nic_rate_bps = 0;  // out of each host; zero: unlimited
   bool cut = false;
 };
 
 struct Faults {
   std::vector<SpineFaults> spines;  // s1 first
   std::vector<RailFaults> rails;
+  std::uint64_t coalesce_us = 0;  // zero: bursts cross whole, and each interrupts its host at once
 };
 
 // One named fabric: its namespaces, and a folder that describes them.
@@ -46,6 +49,7 @@ class Lab {
   Result<> record_faults(const Faults& faults);
 
   std::string namespace_of(const std::string& node) const;
+  const Path& folder() const { return folder_; }
   Path hosts_path() const;
   // A link to this command, which acts as ssh under that name.
   Path ssh_path() const;

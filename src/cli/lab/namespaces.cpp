@@ -4,6 +4,7 @@
 #include <fmt/format.h>
 #include <poll.h>
 #include <sched.h>
+#include <sys/mount.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -85,13 +86,22 @@ Result<> change_namespaces(std::string_view verb, const Words& names) {
 
 Result<std::string> capture_in(const std::string& name, const std::function<Result<>()>& body,
                                std::string_view input = {}) {
-  return capture(
-      [&] {
-        const Result<> done = join_namespace(name).and_then(body);
-        if (!done) std::puts(done.error().message.c_str());
-        return done ? 0 : 1;
-      },
-      input);
+  return capture_step([&] { return join_namespace(name).and_then(body); }, input);
+}
+
+// Each setting is PATH=VALUE, with the path under `folder`.
+Result<> write_settings_in(const std::string& name, const Path& folder, const Words& settings) {
+  const auto done = capture_in(name, [&]() -> Result<> {
+    if (folder.string().starts_with("/sys/")) {
+      if (auto mounted = mount_own_sysfs(); !mounted) return mounted;
+    }
+    for (const auto& [path, value] : parse_environment(settings)) {
+      if (auto written = write_file(folder / path, value); !written) return written;
+    }
+    return {};
+  });
+  if (!done) return fail(fmt::format("cannot configure {}: {}", name, done.error().message));
+  return {};
 }
 
 }  // namespace
@@ -100,7 +110,10 @@ Result<Path> find_tool(const std::string& tool) {
   // Even root's search path lacks the sbin folders after a plain `su`.
   if (auto path = find_program(tool, value_of(current_environment(), "PATH") + ":/usr/sbin:/sbin"))
     return *path;
-  const char* package = tool == "nft" ? "nftables" : tool == "ethtool" ? "ethtool" : "iproute2";
+  const std::string package = tool == "nft"                  ? "nftables"
+                              : tool.ends_with("tables")     ? "iptables"
+                              : tool == "ip" || tool == "tc" ? "iproute2"
+                                                             : tool;
   return fail(fmt::format("the lab needs '{}', which is missing: install the package {}", tool, package));
 }
 
@@ -126,6 +139,28 @@ Result<> join_namespace(const std::string& name) {
   return {};
 }
 
+Result<> mount_own_sysfs() {
+  // A slave of the machine's mounts: ours stay private, and a namespace that is deleted there goes here too.
+  if (unshare(CLONE_NEWNS) != 0 || mount("", "/", nullptr, MS_SLAVE | MS_REC, nullptr) != 0)
+    return fail_with_errno("cannot make a mount namespace");
+  umount2("/sys", MNT_DETACH);
+  if (mount("sysfs", "/sys", "sysfs", 0, nullptr) != 0 &&
+      mount("sysfs", "/sys", "sysfs", MS_RDONLY, nullptr) != 0) {
+    return fail_with_errno("cannot mount /sys");
+  }
+  return {};
+}
+
+Result<std::string> capture_step(const std::function<Result<>()>& step, std::string_view input) {
+  return capture(
+      [&] {
+        const Result<> done = step();
+        if (!done) std::puts(done.error().message.c_str());
+        return done ? 0 : 1;
+      },
+      input);
+}
+
 Result<std::string> run_tool_in(const std::string& name, Words command, std::string_view input) {
   const std::string tool = command.front();
   const auto path = find_tool(tool);
@@ -138,14 +173,11 @@ Result<std::string> run_tool_in(const std::string& name, Words command, std::str
 }
 
 Result<> set_sysctls_in(const std::string& name, const Words& settings) {
-  const auto done = capture_in(name, [&]() -> Result<> {
-    for (const auto& [path, value] : parse_environment(settings)) {
-      if (auto written = write_file(Path("/proc/sys/net") / path, value); !written) return written;
-    }
-    return {};
-  });
-  if (!done) return fail(fmt::format("cannot configure {}: {}", name, done.error().message));
-  return {};
+  return write_settings_in(name, "/proc/sys/net", settings);
+}
+
+Result<> set_device_attributes_in(const std::string& name, const Words& settings) {
+  return write_settings_in(name, "/sys/class/net", settings);
 }
 
 }  // namespace spindrift::cli

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <string>
 #include <string_view>
 
@@ -20,9 +21,15 @@ Words namespaces_starting_with(const std::string& prefix);
 
 // Moves this process.
 Result<> join_namespace(const std::string& name);
+// Gives this process mounts of its own, where /sys/class/net shows the devices of its network namespace.
+Result<> mount_own_sysfs();
 
+// Takes a step in a child process, which may change its namespaces, and yields what that printed.
+Result<std::string> capture_step(const std::function<Result<>()>& step, std::string_view input = {});
 Result<std::string> run_tool_in(const std::string& name, Words command, std::string_view input = {});
 // Each setting is PATH=VALUE, with the path under /proc/sys/net.
 Result<> set_sysctls_in(const std::string& name, const Words& settings);
+// The same under /sys/class/net.
+Result<> set_device_attributes_in(const std::string& name, const Words& settings);
 
 }  // namespace spindrift::cli

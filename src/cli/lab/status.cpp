@@ -89,6 +89,8 @@ std::string lab_as_json(const Lab& lab, const std::vector<SpineStatus>& spines,
                         {"mtu_bytes", topology.mtu_bytes},
                         {"queues", topology.queues},
                         {"fabric_only", topology.fabric_only},
+                        {"stock", topology.stock},
+                        {"coalesce_us", lab.faults().coalesce_us},
                         {"ssh", lab.ssh_path().string()}};
   for (int host = 1; host <= topology.hosts; ++host) {
     status["hosts"].push_back({{"name", host_name(host)},
@@ -99,6 +101,7 @@ std::string lab_as_json(const Lab& lab, const std::vector<SpineStatus>& spines,
     status["rails"].push_back({{"name", rail.name},
                                {"cut", rail.faults.cut},
                                {"rate_bps", rail.faults.rate_bps},
+                               {"nic_rate_bps", rail.faults.nic_rate_bps},
                                {"bytes", rail.bytes}});
   }
   for (const SpineStatus& spine : spines) {
@@ -106,6 +109,7 @@ std::string lab_as_json(const Lab& lab, const std::vector<SpineStatus>& spines,
                                 {"cut", spine.faults.cut},
                                 {"loss_percent", spine.loss_percent()},
                                 {"rate_bps", spine.faults.rate_bps},
+                                {"delay_us", spine.faults.delay_us},
                                 {"bytes", spine.bytes},
                                 {"packets", spine.packets},
                                 {"dropped_packets", spine.dropped_packets}});
@@ -116,23 +120,25 @@ std::string lab_as_json(const Lab& lab, const std::vector<SpineStatus>& spines,
 std::string lab_as_tables(const Lab& lab, const std::vector<SpineStatus>& spines,
                           const std::vector<RailStatus>& rails) {
   const Topology& topology = lab.topology();
-  std::string text =
-      fmt::format("lab {}: MTU {}\n\nhost   leaf  addresses\n", lab.name(), topology.mtu_bytes);
+  std::string text = fmt::format("lab {}: MTU {}, coalescing {}{}\n\nhost   leaf  addresses\n", lab.name(),
+                                 topology.mtu_bytes, format_delay(lab.faults().coalesce_us),
+                                 topology.stock ? ", stock hosts" : "");
   for (int host = 1; host <= topology.hosts; ++host) {
     text += fmt::format("{:<6} l{:<4} {}\n", host_name(host), leaf_of(topology, host),
                         join(all_addresses(topology, host), "  "));
   }
-  text += "\nrail   state  edge rate  delivered\n";
+  text += "\nrail   state  edge rate   NIC rate  delivered\n";
   for (const RailStatus& rail : rails) {
-    text += fmt::format("{:<6} {:<5} {:>10} {:>10}\n", rail.name, rail.faults.cut ? "cut" : "up",
-                        format_rate(rail.faults.rate_bps), format_bytes(static_cast<double>(rail.bytes)));
+    text += fmt::format("{:<6} {:<5} {:>10} {:>10} {:>10}\n", rail.name, rail.faults.cut ? "cut" : "up",
+                        format_rate(rail.faults.rate_bps), format_rate(rail.faults.nic_rate_bps),
+                        format_bytes(static_cast<double>(rail.bytes)));
   }
-  text += "\nspine  state     loss      rate  forwarded     packets   dropped\n";
+  text += "\nspine  state     loss      rate    delay  forwarded     packets   dropped\n";
   for (const SpineStatus& spine : spines) {
-    text +=
-        fmt::format("{:<6} {:<5} {:>7g}% {:>9} {:>10} {:>11} {:>9}\n", spine.name,
-                    spine.faults.cut ? "cut" : "up", spine.loss_percent(), format_rate(spine.faults.rate_bps),
-                    format_bytes(static_cast<double>(spine.bytes)), spine.packets, spine.dropped_packets);
+    text += fmt::format("{:<6} {:<5} {:>7g}% {:>9} {:>8} {:>10} {:>11} {:>9}\n", spine.name,
+                        spine.faults.cut ? "cut" : "up", spine.loss_percent(),
+                        format_rate(spine.faults.rate_bps), format_delay(spine.faults.delay_us),
+                        format_bytes(static_cast<double>(spine.bytes)), spine.packets, spine.dropped_packets);
   }
   return text;
 }

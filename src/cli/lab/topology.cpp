@@ -84,7 +84,9 @@ class Planner {
     add_cable(downlink(topology_, host, rail), {host_name(host), rail_name(rail)}, subnet, topology_.queues);
     for (const Family& family : families_) {
       const std::string reach = rail == 0 ? "default" : family.all_hosts(rail);
-      add_route(host_name(host), reach + " via " + family.address(subnet, kUpperEnd));
+      // On the route, since a namespace may choose only among the defaults that the machine allows.
+      const char* const tcp = topology_.stock ? " congctl cubic" : "";
+      add_route(host_name(host), reach + " via " + family.address(subnet, kUpperEnd) + tcp);
       for (int spine = 1; spine <= topology_.spines; ++spine) {
         add_route(spine_name(spine),
                   fmt::format("{}/{} via {}", family.address(subnet, 0), family.prefix_bits(),

@@ -20,6 +20,7 @@ struct Topology {
   bool ipv6 = true;
   int queues = 1;            // of each interface of a host
   bool fabric_only = false;  // each host also has fab0, with no IP address, on the bridge b1
+  bool stock = false;        // hosts have a distribution's socket buffers and TCP
 };
 
 struct Port {
