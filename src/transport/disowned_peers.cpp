@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "wire/address_format.h"
+
 namespace spindrift::transport {
 namespace {
 
@@ -23,13 +25,21 @@ void DisownedPeers::add(const Peer& peer, const Address& address, bool dropped_d
   due_at_ = std::min(due_at_, now);
 }
 
-void DisownedPeers::answer(const wire::Header& header, std::uint64_t incarnation, const Address& own,
-                           Ring<Notice>& notices) {
+void DisownedPeers::answer(const wire::Packet& packet, const Address& own, Ring<Notice>& notices) {
+  const wire::Header& header = packet.header;
+  const auto hello = ByteReader(packet.hello).read<wire::Hello>();
+  const std::uint64_t incarnation =
+      header.has(wire::kHasHello) ? wire::decode_address(hello.address).value_or(Address{}).incarnation : 0;
   const auto entry = std::ranges::find_if(entries_, [&](const Entry& candidate) {
     return candidate.peer.its_pairing == 0 ? candidate.peer.incarnation == incarnation
                                            : candidate.peer.its_pairing == header.pairing;
   });
   if (entry == entries_.end()) return;
+  if (header.has(wire::kChallenge)) {
+    // A reset that did not meet the challenge would draw another, without end.
+    if (hello.your_pairing != entry->peer.our_pairing || hello.forgotten <= entry->peer.its_forgotten) return;
+    entry->peer.its_forgotten = hello.forgotten;
+  }
   if (header.has(wire::kReset) || header.has(wire::kClosing)) {
     entry->due_at = kNever;  // it knows
   } else if (header.rail < entry->address.locators.size()) {

@@ -23,9 +23,8 @@ class DisownedPeers {
   // From now on nothing else may be sent to it, since its nonces are used here.
   void add(const Peer& peer, const Address& address, bool dropped_data, Nanos now);
 
-  // Queues a reset if the packet is from one of them. `incarnation` is its sender's, or zero if unknown.
-  void answer(const wire::Header& header, std::uint64_t incarnation, const Address& own,
-              Ring<Notice>& notices);
+  // Queues a reset if the packet is from one of them.
+  void answer(const wire::Packet& packet, const Address& own, Ring<Notice>& notices);
 
   Nanos deadline() const { return due_at_; }
   void handle_timeout(Nanos now, const Address& own, Ring<Notice>& notices);

@@ -113,10 +113,7 @@ void Transport::answer_outsider(Peer* peer, const wire::Packet& packet) {
   if (peer != nullptr && !is_parting(header)) ++resources_.counters.stray_packets;
   if (notices_.size() >= kMaxWaitingNotices) return;
   if (peer != nullptr && !peer->disowned) return acknowledge_parting(*peer, header);
-  const Result<Address> address =
-      header.has(wire::kHasHello) ? wire::decode_address(ByteReader(packet.hello).read<wire::Hello>().address)
-                                  : fail("");
-  disowned_.answer(header, address ? address->incarnation : 0, peers_.own(), notices_);
+  disowned_.answer(packet, peers_.own(), notices_);
 }
 
 // A goodbye or a reset is repeated until it is answered.

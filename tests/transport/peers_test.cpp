@@ -342,6 +342,23 @@ TEST(Forgetting, OneThatSaidGoodbyeAnswersNoChallengeWhileItLingers) {
   EXPECT_FALSE(cluster.transport(1).has_met(id));
 }
 
+TEST(Forgetting, AResetMeetsItsChallengeOnceAndBothFallSilent) {
+  RecordCluster cluster(3, {.transport = {.peer_timeout_ns = 2 * kSecond, .tombstones = 0}});
+  cluster.transfer(2, 1, 100);
+  cluster.transport(2).say_goodbye(cluster.fabric.now());
+  cluster.fabric.run_for(kMillisecond);
+  cluster.transport(1).forget(cluster.fabric.peer(1, 2));
+  cluster.failures.clear();
+
+  cluster.fabric.set_loss(1);
+  cluster.send(0, 1, 100);
+  cluster.fabric.run_for(3 * kSecond);
+  cluster.fabric.set_loss(0);
+  cluster.fabric.run_for(kSecond);
+  EXPECT_EQ(cluster.counters(1).challenges, 1U);
+  EXPECT_EQ(cluster.failures, (std::vector{link::PeerFailure::kTimedOut, link::PeerFailure::kGaveUp}));
+}
+
 TEST(Forgetting, OneThatNeverHeardFromUsCannotDeliverTwice) {
   RecordCluster cluster(2, {.transport = {.tombstones = 0}});
   cluster.fabric.faults().drops = [](std::size_t from, ByteView) { return from == 1; };
