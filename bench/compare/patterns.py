@@ -18,13 +18,15 @@ class Case:
     figure: str
     faults: tuple[str, ...] = ()
     mtu: int = 9000
+    stock: bool = False
     hosts: tuple[int, ...] = (1, 2)
     peers: tuple[Transport, ...] = (*COMMON_PEERS, jobs.EIGHT_TCP_LINKS)
     with_bare_udp: bool = False
     cut_s: float = 0
 
     def measure(self, transport: Transport, program: str = jobs.MESSAGES) -> float:
-        with fabric(f"--hosts {max(2, *self.hosts)} --mtu {self.mtu}", *self.faults):
+        shape = f"--hosts {max(2, *self.hosts)} --mtu {self.mtu} {'--stock' if self.stock else ''}"
+        with fabric(shape, *self.faults):
             if transport.tcp_options:
                 set_tcp_options(transport.tcp_options)
             job = Job(transport, self.hosts, [program, str(1 + self.cut_s), *self.pattern.split()])
@@ -53,6 +55,11 @@ CASES = {
     "incast": Case("gather 262144", "round_ms", ("rate 1gbit --edge --queue 128k",), hosts=EIGHT_HOSTS,
                    peers=COMMON_PEERS),
     "loss-allreduce": Case("sum 4096", "round_ms", ("loss 0.5",), hosts=EIGHT_HOSTS),
+    "stock-bandwidth": Case(LARGE_MESSAGES, "gbps", stock=True),
+    "far": Case(LARGE_MESSAGES, "gbps", ("delay 250us",)),
+    "far-stock": Case(LARGE_MESSAGES, "gbps", ("delay 250us",), stock=True),
+    "wire": Case(LARGE_MESSAGES, "gbps", ("coalesce 20us",), mtu=1500),
+    "coalesced": Case(LARGE_MESSAGES, "gbps", ("coalesce 128us",)),
     "same-host-latency": Case("echo", "median_us", hosts=(1, 1), peers=(jobs.SHARED_MEMORY,)),
     "same-host-bandwidth": Case(LARGE_MESSAGES, "gbps", hosts=(1, 1), peers=(jobs.SHARED_MEMORY,)),
 }

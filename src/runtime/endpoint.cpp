@@ -121,7 +121,7 @@ void Endpoint::remove_peer(const Address& peer) {
   if (id == link::kAnyPeer || id == link::kSelf) return;
   departures_.note_removal(id);
   departures_.poll(io::now());  // before the address can be inserted again
-  if (network_->transport().has_met(id)) network_->transport().watch(id);
+  router_.watch_for_end(id);
   note_work();
 }
 

@@ -33,6 +33,12 @@ bool Router::may_be_alive(link::PeerId peer) {
   return route_of(peer) != Route::kFailed && (route_of(peer) != Route::kUndecided || network_->has_met(peer));
 }
 
+void Router::watch_for_end(link::PeerId peer) {
+  // A post that was turned away has chosen the network, though it sent nothing.
+  const bool is_local = shm_ != nullptr && shm_->is_in_contact(peer);
+  if (network_->has_met(peer) || (route_of(peer) == Route::kChosen && !is_local)) network_->watch(peer);
+}
+
 void Router::forget(link::PeerId peer) {
   network_->abandon(peer);
   network_->forget(peer);

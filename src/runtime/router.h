@@ -30,6 +30,8 @@ class Router final : public link::Router {
 
   // True once it has been in contact, until it fails.
   bool may_be_alive(link::PeerId peer);
+  // Makes sure that the end of a peer that may be alive is noticed.
+  void watch_for_end(link::PeerId peer);
   // Has the carriers forget a peer that is not alive. The messenger must have done so.
   void forget(link::PeerId peer);
 

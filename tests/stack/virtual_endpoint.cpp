@@ -82,7 +82,7 @@ void VirtualEndpoint::remove(const Address& peer) {
   if (id == link::kAnyPeer) return;
   departures_.note_removal(id);
   poll_departures();
-  if (host_->transport.has_met(id)) host_->transport.watch(id);
+  router_->watch_for_end(id);
 }
 
 std::uint64_t VirtualEndpoint::incarnation_of(link::PeerId peer) const {
