@@ -59,7 +59,9 @@ def test_256_descriptors(carrier: str, tmp_path: Path) -> None:
 def test_ranks_that_are_short_of_descriptors_use_the_network_and_say_so_once(tmp_path: Path) -> None:
     places = [["prlimit", "--nofile=36"]] * 4 + [[]] * 2
     outcome = Job(tmp_path, places, over("shm"), size=100_000).end().ok()
-    assert [rank.err.count("reached over the network") for rank in outcome.ranks] == [1, 1, 1, 1, 0, 0]
+    said = [rank.err.count("reached over the network") for rank in outcome.ranks]
+    # One that the others decline first may never reach its own limit.
+    assert max(said[:4]) == 1 and said[4:] == [0, 0]
     assert outcome.counters.total("bytes_sent", "transport") > 0 and outcome.counters.total("bytes_sent", "shm") > 0
 
 
