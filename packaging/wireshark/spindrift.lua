@@ -58,6 +58,11 @@ integer("nonce", 8, "Nonce")
 define("seal", "bytes", "Authentication tag")
 integer("checksum", 4, "CRC32C (not verified)", base.HEX)
 
+integer("datagram.source", 8, "Sender's incarnation", base.HEX)
+integer("datagram.data", 8, "Completion data", base.HEX)
+integer("datagram.has_data", 4, "Has completion data")
+define("datagram.payload", "bytes", "Datagram")
+
 define("hello", "none", "Hello")
 integer("hello.version", 1, "Address version")
 integer("hello.max_packet", 2, "Largest packet")
@@ -148,7 +153,8 @@ integer("record.first_kib", 2, "First part, KiB")
 integer("record.receive", 8, "Receive", base.HEX)
 integer("record.bytes", 8, "Granted bytes")
 integer("record.limit", 4, "Credit limit")
-integer("record.verdict", 1, "Verdict", base.DEC, numbered(0, {"Done", "No such key", "Out of range", "No access"}))
+integer("record.verdict", 1, "Verdict", base.DEC,
+        numbered(0, {"Done", "No such key", "Out of range", "No access", "Device failed", "No device atomics"}))
 integer("record.offset", 8, "Offset in what was fetched")
 integer("record.element", 1, "Element", base.DEC, numbered(0, {
   "int8", "uint8", "int16", "uint16", "int32", "uint32", "int64", "uint64", "float", "double", "complex float",
@@ -316,7 +322,11 @@ end
 local function dissect_sections(reader, tree, flags, piece, summary)
   if has(flags, FLAG.hello) then dissect_hello(reader:part(HELLO_BYTES), tree) end
   if has(flags, FLAG.ack) then dissect_ack(reader, tree, summary) end
-  if not has(flags, FLAG.data) then
+  if flags % FLAG.checksummed == 0 and not has(flags, FLAG.reset) then
+    reader:integers(tree, "datagram.", "source data has_data")
+    summary[#summary + 1] = string.format("Datagram of %d bytes", reader:left())
+    reader:mark(tree, "datagram.payload")
+  elseif not has(flags, FLAG.data) then
     if reader:left() > 0 and not has(flags, FLAG.padded) then stop("bytes are left over") end
     reader:mark(tree, "padding")
   elseif piece ~= 0 then

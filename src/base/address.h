@@ -61,6 +61,7 @@ struct Address {
   std::uint16_t max_packet_bytes = 0;  // the largest UDP payload that its interfaces take
   Locators locators;
   bool wants_checksums = false;
+  bool takes_datagrams = false;  // and nothing else
 
   bool operator==(const Address&) const = default;
 };

@@ -30,6 +30,7 @@ class Bypass {
     std::size_t queues = 0;  // of each interface, for this process; zero: its share
     std::size_t buffer_bytes = 0;
     PortRange ports;
+    std::uint8_t dscp = 0;
     void (*warn)(std::string_view message) = nullptr;
     void (*inform)(std::string_view message) = nullptr;
   };

@@ -33,6 +33,14 @@ struct Loan : ListHook<> {
   bool bulk = false;  // other records may overtake it in the queue
   Payload payload;
 
+  // A record may also be lent in pieces, each with its header. The peer cannot tell.
+  bool is_piece = false;
+  std::uint64_t offset = 0;  // of `payload`, within the record's
+
+  bool is_whole(std::uint64_t fragment_bytes) const {
+    return fragment_bytes == payload.size() && offset == 0;
+  }
+
   // The carrier's own, with the list hook.
   std::uint64_t cut_bytes = 0;       // how much of the payload has been put into fragments
   std::uint32_t open_fragments = 0;  // sent and not yet acknowledged
@@ -41,7 +49,7 @@ struct Loan : ListHook<> {
 // Bytes that only the carrier can fetch, or fetch well, such as those still in the lender's process.
 class RemoteBytes {
  public:
-  virtual bool read_into(const Payload& destination) = 0;
+  virtual bool read_into(const Payload& destination, std::uint64_t skipped_bytes) = 0;
 
  protected:
   ~RemoteBytes() = default;
@@ -55,13 +63,13 @@ struct Fragment {
   const std::byte* data = nullptr;
   RemoteBytes* remote = nullptr;  // instead of `data`; only in a lent record of more than kMaxUncutBytes
 
-  // Fills `destination` from the fragment's start. Sinks read the bytes in no other way.
+  // Fills `destination` from the fragment, after its first `skipped_bytes`. Sinks read it in no other way.
   // False when remote bytes were lost meanwhile, and `destination` may hold anything. The sink then counts
   // none of the fragment as arrived: all of it comes again, perhaps cut differently, unless the peer fails.
-  bool copy_to(const Payload& destination) const {
-    assert(destination.size() <= bytes);
-    if (remote != nullptr) return remote->read_into(destination);
-    destination.copy_from(data);
+  bool copy_to(const Payload& destination, std::uint64_t skipped_bytes = 0) const {
+    assert(skipped_bytes + destination.size() <= bytes);
+    if (remote != nullptr) return remote->read_into(destination, skipped_bytes);
+    destination.copy_from(data + skipped_bytes);
     return true;
   }
 };
@@ -71,6 +79,7 @@ enum class PeerFailure : std::uint8_t {
   kClosed,    // it closed its endpoint, after delivering all that it had sent by copy
   kDied,      // its process ended
   kGaveUp,    // it took us for dead, and dropped what it still had for us
+  kAborted,   // we gave it up, since bytes that it was promised could not be read
 };
 
 class Sink {

@@ -20,6 +20,11 @@ class Payload {
     for (const iovec& iov : iovs) bytes_ += iov.iov_len;
   }
 
+  Payload(const iovec* iovs, std::uint64_t start, std::uint64_t bytes)
+      : iovs_(iovs), skip_(start), bytes_(bytes) {}
+
+  const iovec* iovs() const { return iovs_; }
+  std::uint64_t start() const { return skip_; }  // within the iovecs
   std::uint64_t size() const { return bytes_; }
   bool empty() const { return bytes_ == 0; }
 

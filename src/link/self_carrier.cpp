@@ -41,9 +41,9 @@ void SelfCarrier::deliver(Loan& loan) {
   if (loan.payload.size() <= kMaxUncutBytes) {
     std::array<std::byte, kMaxUncutBytes> gathered;
     loan.payload.copy_to(gathered.data());
-    deliver(header, 0, ByteView(gathered).first(loan.payload.size()));
+    deliver(header, loan.offset, ByteView(gathered).first(loan.payload.size()));
   } else {
-    std::uint64_t offset = 0;
+    std::uint64_t offset = loan.offset;
     loan.payload.for_each_piece([&](ByteView piece) {
       deliver(header, offset, piece);
       offset += piece.size();

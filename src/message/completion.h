@@ -32,6 +32,8 @@ enum class Status : std::uint8_t {
   kOutOfRange,
   kNoAccess,
   kMessagesLost,  // a peer gave us up while it had messages for us
+  kDeviceFailed,  // a copy to or from device memory has failed, here or at the peer
+  kNoDeviceAtomics,
 };
 
 struct Completion {

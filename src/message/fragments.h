@@ -7,6 +7,7 @@
 
 #include "base/prefetch.h"
 #include "link/carrier.h"
+#include "staging/stage.h"
 
 namespace spindrift::message {
 
@@ -29,6 +30,18 @@ inline std::uint64_t place(const link::Fragment& fragment, const link::Payload& 
     });
   }
   return fragment.copy_to(destination.slice(fragment.offset, fitting_bytes)) ? fragment.bytes : 0;
+}
+
+// The same, for a destination that is device memory if it has a stage. Landings says when the bytes are
+// there.
+inline std::uint64_t place(const link::Fragment& fragment, const link::Payload& destination,
+                           staging::Stage* stage) {
+  if (stage == nullptr || fragment.offset >= destination.size()) [[likely]] {
+    return place(fragment, destination);
+  }
+  const std::uint64_t fitting_bytes = std::min(fragment.bytes, destination.size() - fragment.offset);
+  return stage->uploader().write(fragment, destination.slice(fragment.offset, fitting_bytes)) ? fragment.bytes
+                                                                                              : 0;
 }
 
 inline void set_record(link::Loan& loan, ByteView header, const link::Payload& payload) {

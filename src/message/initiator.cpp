@@ -25,6 +25,10 @@ std::optional<Status> status_of(wire::Verdict verdict) {
       return Status::kOutOfRange;
     case wire::Verdict::kNoAccess:
       return Status::kNoAccess;
+    case wire::Verdict::kDeviceFailed:
+      return Status::kDeviceFailed;
+    case wire::Verdict::kNoDeviceAtomics:
+      return Status::kNoDeviceAtomics;
   }
   return std::nullopt;
 }
@@ -40,11 +44,13 @@ Initiator::Initiator(Commons& commons)
       loans_(commons.config.memory) {}
 
 std::optional<PostResult> Initiator::turn_away(const Outgoing& request, Operation operation) {
-  if (const Peer& peer = commons_.peers[request.peer]; peer.failed()) {
+  const bool device_failed = request.stage != nullptr && request.stage->failed();
+  if (const Status failure = device_failed ? Status::kDeviceFailed : commons_.peers[request.peer].failure;
+      failure != Status::kOk) {
     if (request.inject && request.ticket.context == nullptr)
-      return peer.failure == Status::kPeerTimedOut ? PostResult::kPeerTimedOut : PostResult::kPeerGone;
+      return failure == Status::kPeerTimedOut ? PostResult::kPeerTimedOut : PostResult::kPeerGone;
     commons_.completions.on_completion(
-        {.ticket = request.ticket, .operation = operation, .status = peer.failure, .peer = request.peer});
+        {.ticket = request.ticket, .operation = operation, .status = failure, .peer = request.peer});
     return PostResult::kPosted;
   }
   if (ids_.full() || !commons_.peers.carrier(request.peer).has_room(request.peer))
@@ -62,6 +68,7 @@ Outbound& Initiator::create(const Outgoing& request, Operation operation) {
   outbound.ticket = request.ticket;
   outbound.local.assign(request.iovs);
   outbound.bytes = outbound.local.size();
+  outbound.stage = outbound.bytes > 0 ? request.stage : nullptr;
   all_.push_back(outbound);
   return outbound;
 }
@@ -161,10 +168,11 @@ void Initiator::lend(Outbound& outbound, ByteView header, const link::Payload& p
   OutboundLoan& loan = loans_.create();
   set_record(loan, header, payload);
   loan.bulk = bulk;
+  loan.stage = outbound.stage;
   loan.owner = &outbound;
   ++outbound.open_loans;
-  outbound.first_part_lent |= !bulk;
-  commons_.peers.carrier(outbound.peer).lend(outbound.peer, loan);
+  if (!bulk) ++outbound.numbered_loans;
+  commons_.lender.lend(outbound.peer, loan);
 }
 
 bool Initiator::on_answer(link::PeerId id, const wire::Answer& answer) {
@@ -187,7 +195,7 @@ bool Initiator::on_answer(link::PeerId id, const wire::Answer& answer) {
 void Initiator::on_loan_returned(link::Loan& loan, bool delivered) {
   auto& returned = static_cast<OutboundLoan&>(loan);
   Outbound& outbound = *returned.owner;
-  if (!returned.bulk) outbound.first_part_lent = false;
+  if (!returned.bulk) --outbound.numbered_loans;
   loans_.destroy(returned);
   --outbound.open_loans;
   if (!delivered) outbound.lost_loan = commons_.peers[outbound.peer].lost_loan = true;
@@ -200,7 +208,7 @@ void Initiator::on_peer_failed(link::PeerId id) {
   if (peer.started_operations == 0 && !peer.deferring) return;
   for (Outbound* next = all_.front(); next != nullptr;) {
     Outbound& outbound = *std::exchange(next, all_.next(*next));
-    if (outbound.peer != id) continue;
+    if (outbound.peer != id || outbound.awaits_landing) continue;
     if (!outbound.started) undefer(outbound, peer);
     if (!outbound.answered) outbound.status = peer.failure;
     end(outbound);
@@ -208,12 +216,11 @@ void Initiator::on_peer_failed(link::PeerId id) {
   peer.deferring = false;
 }
 
-// The peer handles records in turn, so a first part that is on loan holds back all that was sent after it.
+// The peer handles records in turn, so a numbered one that is on loan holds back all that was sent after it.
 bool Initiator::owes_data() {
   if (held_bytes_ > 0) return true;
   for (Outbound* outbound = all_.front(); outbound != nullptr; outbound = all_.next(*outbound)) {
-    if (outbound->first_part_lent &&
-        outbound->envelope.number + 1 != commons_.peers[outbound->peer].next_number)
+    if (outbound->numbered_loans > 0 && outbound->number() + 1 != commons_.peers[outbound->peer].next_number)
       return true;
   }
   return false;
@@ -231,7 +238,8 @@ void Initiator::report(Outbound& outbound) {
 
 // One that lost a loan waits for on_peer_failed(), which knows the cause.
 void Initiator::end_if_done(Outbound& outbound) {
-  if (outbound.awaits_grant || outbound.awaits_answer || outbound.open_loans > 0 || outbound.lost_loan)
+  if (outbound.awaits_grant || outbound.awaits_answer || outbound.awaits_landing || outbound.open_loans > 0 ||
+      outbound.lost_loan)
     return;
   end(outbound);
 }

@@ -47,6 +47,7 @@ class Initiator {
   Outbound& create_access(const RmaRequest& request, Operation operation, wire::RecordType type);
   void start_access(Outbound& outbound, Peer& peer);
   void send_write(Outbound& outbound);
+  void await_landing(Outbound& outbound);
 
   // Empty when the operation can be taken on.
   std::optional<PostResult> turn_away(const Outgoing& request, Operation operation);

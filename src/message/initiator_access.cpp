@@ -47,6 +47,7 @@ PostResult Initiator::read(const RmaRequest& request) {
   assert(outbound.bytes == outbound.local.size());
   outbound.result.assign(request.iovs);
   outbound.local.assign({});
+  if (outbound.stage != nullptr) commons_.landings.use(*outbound.stage);
   ++commons_.statistics.reads;
   commons_.statistics.read_bytes += outbound.bytes;
   launch(outbound, must_defer(request, cost_of(request)));
@@ -121,10 +122,10 @@ void Initiator::send_write(Outbound& outbound) {
       wire::AccessBuffer buffer;
       const ByteView header = wire::encode(access, buffer);
       const link::Payload payload = outbound.source().slice(offset, bytes);
-      if (access.numbered()) {
+      if (access.numbered() && outbound.stage == nullptr) {
         commons_.peers.carrier(outbound.peer).send(outbound.peer, header, payload);
       } else {
-        lend(outbound, header, payload, true);
+        lend(outbound, header, payload, !access.numbered());
       }
     }
     offset += bytes;
@@ -137,12 +138,22 @@ bool Initiator::on_reply(link::PeerId id, const wire::Reply& reply, const link::
   const std::uint64_t rest_bytes = outbound->bytes - reply.offset;
   if (!is_part_of(fragment, rest_bytes) || fragment.bytes > outbound->reply_missing_bytes) return false;
   outbound->reply_missing_bytes -=
-      place(fragment, outbound->result.payload().slice(reply.offset, rest_bytes));
+      place(fragment, outbound->result.payload().slice(reply.offset, rest_bytes), outbound->stage);
   if (outbound->reply_missing_bytes == 0) {
     outbound->awaits_answer = false;
+    if (outbound->stage != nullptr) await_landing(*outbound);
     on_progress(*outbound);
   }
   return true;
+}
+
+void Initiator::await_landing(Outbound& outbound) {
+  outbound.awaits_landing = true;
+  commons_.landings.await(*outbound.stage, outbound.result.payload(), [this, &outbound](bool intact) {
+    outbound.awaits_landing = false;
+    if (!intact) outbound.status = Status::kDeviceFailed;
+    on_progress(outbound);
+  });
 }
 
 }  // namespace spindrift::message

@@ -43,8 +43,8 @@ PostResult Initiator::send(const SendRequest& request) {
   Peer& peer = commons_.peers[request.peer];
   const link::Payload payload(request.iovs);
   if (request.level != CompletionLevel::kBufferReusable || request.fence || peer.deferring || peer.failed() ||
-      payload.size() > copy_limit_bytes_ || wire::credit_cost(payload.size()) > peer.credit_bytes())
-      [[unlikely]] {
+      request.stage != nullptr || payload.size() > copy_limit_bytes_ ||
+      wire::credit_cost(payload.size()) > peer.credit_bytes()) [[unlikely]] {
     return send_slowly(request, payload.size());
   }
   link::Carrier& carrier = commons_.peers.carrier(request.peer);
@@ -71,9 +71,9 @@ PostResult Initiator::send_slowly(const SendRequest& request, std::uint64_t byte
   // Programs count on small sends completing at once. Behind a fence, a read may yet fill the buffer.
   const bool reusable = request.level == CompletionLevel::kBufferReusable;
   const bool fenced = request.fence || commons_.peers[request.peer].deferred_fences > 0;
-  const bool copies = request.inject
-                          ? lingers || request.level == CompletionLevel::kTransmitted
-                          : defer && reusable && !fenced && bytes <= copy_limit_bytes_ && can_hold(bytes);
+  const bool copies = request.inject ? lingers || request.level == CompletionLevel::kTransmitted
+                                     : defer && reusable && !fenced && outbound.stage == nullptr &&
+                                           bytes <= copy_limit_bytes_ && can_hold(bytes);
   if (copies) hold_source(outbound);
   if (copies && reusable && !fenced) report(outbound);
   launch(outbound, defer);
@@ -88,9 +88,12 @@ std::uint32_t Initiator::least_send_cost(std::uint64_t bytes) const {
 // The first part of a long message keeps the carrier busy until the grant can be here.
 std::uint64_t Initiator::wanted_first_bytes(const link::Carrier& carrier, const Outbound& outbound) const {
   if (outbound.bytes <= whole_limit_bytes_) return outbound.bytes;
-  const std::uint64_t bytes = std::clamp<std::uint64_t>(carrier.round_trip_room_bytes(outbound.peer),
-                                                        std::min(whole_limit_bytes_, kRendezvousFirstBytes),
-                                                        wire::kMaxFirstPartBytes);
+  // From a device, the rest has to be downloaded as well.
+  const std::uint64_t download_bytes =
+      outbound.stage == nullptr ? 0 : outbound.stage->downloader().buffer_bytes();
+  const std::uint64_t bytes = std::clamp<std::uint64_t>(
+      carrier.round_trip_room_bytes(outbound.peer) + download_bytes,
+      std::min(whole_limit_bytes_, kRendezvousFirstBytes), wire::kMaxFirstPartBytes);
   return outbound.bytes <= bytes ? outbound.bytes : bytes / kKiB * kKiB;
 }
 
@@ -119,7 +122,7 @@ void Initiator::start_send(Outbound& outbound, Peer& peer) {
   const bool copies =
       first_bytes <= copy_limit_bytes_ ||
       (envelope.whole() && first_bytes <= link::kMaxCopiedBytes && carrier.prefers_copy(outbound.peer));
-  if (!copies || outbound.level == CompletionLevel::kTransmitted) {
+  if (!copies || outbound.stage != nullptr || outbound.level == CompletionLevel::kTransmitted) {
     lend(outbound, header, first_part, false);
   } else {
     carrier.send(outbound.peer, header, first_part);

@@ -15,13 +15,15 @@ namespace spindrift::message {
 // The layer's parts, and the way of each record to the part that handles it: in turn, if it has a number.
 class Messenger::Parts {
  public:
-  Parts(const Config& config, link::Router& router, RegionTable& regions, CompletionSink& completions)
-      : commons(config, router, completions),
+  Parts(const Config& config, link::Router& router, link::Sink& whole, RegionTable& regions,
+        CompletionSink& completions)
+      : commons(config, router, whole, completions),
         credit(commons),
         order(commons),
         initiator(commons),
         receiver(commons, credit),
         target(commons, credit, order, regions) {}
+  ~Parts() { commons.landings.settle(); }
 
   bool dispatch(link::PeerId id, Peer& peer, const link::Fragment& fragment) {
     const wire::RecordType type = wire::record_type(fragment.header);
@@ -121,7 +123,7 @@ class Messenger::Parts {
 
 Messenger::Messenger(const Config& config, link::Router& router, RegionTable& regions,
                      CompletionSink& completions)
-    : parts_(std::make_unique<Parts>(config, router, regions, completions)) {}
+    : parts_(std::make_unique<Parts>(config, router, *this, regions, completions)) {}
 
 Messenger::~Messenger() = default;
 
@@ -135,6 +137,15 @@ bool Messenger::owes_data() const { return parts_->initiator.owes_data(); }
 void Messenger::begin_closing() { parts_->receiver.begin_closing(); }
 bool Messenger::senders_wait() const { return parts_->credit.senders_wait(); }
 void Messenger::on_application_poll(Nanos now) { parts_->credit.on_application_poll(now); }
+bool Messenger::awaits_copies() const {
+  return parts_->commons.lender.downloads() || !parts_->commons.landings.empty();
+}
+
+std::optional<link::PeerId> Messenger::poll_copies() {
+  parts_->commons.landings.poll();
+  return parts_->commons.lender.poll();
+}
+
 void Messenger::report(CounterSink& sink) const { parts_->commons.statistics.report(sink); }
 
 bool Messenger::on_fragment(link::PeerId peer, const link::Fragment& fragment) {
@@ -145,7 +156,9 @@ bool Messenger::on_fragment(link::PeerId peer, const link::Fragment& fragment) {
 }
 
 void Messenger::on_loan_returned(link::PeerId /*peer*/, link::Loan& loan, bool delivered) {
-  if (wire::record_type(loan.header) == wire::RecordType::kReply) {
+  if (loan.is_piece) {
+    parts_->commons.lender.on_piece_returned(loan, delivered);
+  } else if (wire::record_type(loan.header) == wire::RecordType::kReply) {
     parts_->target.on_loan_returned(loan, delivered);
   } else {
     parts_->initiator.on_loan_returned(loan, delivered);
@@ -161,7 +174,9 @@ bool Messenger::waits_for(link::PeerId peer) {
   return state.watched;
 }
 
-bool Messenger::holds_for(link::PeerId peer) { return parts_->commons.peers[peer].deferring; }
+bool Messenger::holds_for(link::PeerId peer) {
+  return parts_->commons.peers[peer].deferring || parts_->commons.lender.holds_for(peer);
+}
 
 void Messenger::end_receives_from(link::PeerId peer) {
   Peer& state = parts_->commons.peers[peer];
@@ -179,8 +194,12 @@ bool Messenger::forget(link::PeerId peer) {
 void Messenger::on_peer_failed(link::PeerId peer, link::PeerFailure failure) {
   Peer& state = parts_->commons.peers[peer];
   if (state.failed()) return;
-  state.failure = failure == link::PeerFailure::kTimedOut ? Status::kPeerTimedOut : Status::kPeerGone;
+  state.failure = failure == link::PeerFailure::kTimedOut  ? Status::kPeerTimedOut
+                  : failure == link::PeerFailure::kAborted ? Status::kDeviceFailed
+                                                           : Status::kPeerGone;
   state.closed = failure == link::PeerFailure::kClosed;
+  parts_->commons.landings.settle();  // nothing may land after its operation has failed
+  parts_->commons.lender.on_peer_failed(peer);
   parts_->credit.on_peer_failed(peer, state);
   parts_->order.on_peer_failed(peer);
   parts_->initiator.on_peer_failed(peer);

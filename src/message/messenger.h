@@ -1,6 +1,7 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 
 #include "base/counters.h"
 #include "base/nanos.h"
@@ -36,6 +37,11 @@ class Messenger final : public link::Sink {
   // there are some.
   bool senders_wait() const;
   void on_application_poll(Nanos now);
+
+  // While copies to or from device memory are under way, the owner polls them. A peer that comes back from
+  // that has to be given up, with PeerFailure::kAborted.
+  bool awaits_copies() const;
+  std::optional<link::PeerId> poll_copies();
 
   // A peer that closed in good order now counts as any other that has failed.
   void end_receives_from(link::PeerId peer);

@@ -43,7 +43,7 @@ struct Peer {
   bool peeked = false;   // in vain, since the carrier last asked
   std::uint32_t directed_receives = 0;
   std::uint32_t partial_arrivals = 0;  // messages, writes and atomics that lack bytes
-  std::uint32_t kept_messages = 0;     // that are waiting, claimed or arriving
+  std::uint32_t kept_messages = 0;     // that are waiting, claimed or arriving; and writes that are landing
 
   // The Initiator's.
   bool deferring = false;           // operations wait for credit or behind a fence
@@ -59,7 +59,7 @@ struct Peer {
   std::uint32_t credit_limit = wire::kCreditOrigin + wire::kBaseCreditBytes;
 
   // The Receiver's.
-  std::uint32_t arriving_messages = 0;  // whose first part is not complete
+  std::uint32_t arriving_messages = 0;  // whose first part is not complete, or that are landing
   std::uint32_t flush_id = 0;
   bool flush_waits = false;
 

@@ -25,6 +25,10 @@ Receive& ReceiveBuffers::create(const ReceiveRequest& request) {
   receive.multi = request.mode == ReceiveRequest::Mode::kMultiReceive;
   receive.min_free_bytes = request.min_free_bytes;
   receive.buffer.assign(request.iovs);
+  receive.stage = request.stage;
+  if (request.stage != nullptr) [[unlikely]] {
+    commons_.landings.use(*request.stage);
+  }
   if (request.peer != link::kAnyPeer) ++commons_.peers[request.peer].directed_receives;
   return receive;
 }

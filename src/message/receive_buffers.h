@@ -23,6 +23,7 @@ struct Receive : PostedEntry {
   std::uint64_t used_bytes = 0;
   std::uint64_t min_free_bytes = 0;
   IovCopy buffer;
+  staging::Stage* stage = nullptr;
 };
 
 // The part of a receive's buffer that one message fills. A discarded message has no receive.
@@ -34,6 +35,7 @@ struct Placement {
   link::Payload destination() const {
     return receive == nullptr ? link::Payload() : receive->buffer.payload().slice(offset, bytes);
   }
+  staging::Stage* stage() const { return receive == nullptr ? nullptr : receive->stage; }
 };
 
 Selector selector_of(const ReceiveRequest& request);

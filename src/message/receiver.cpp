@@ -92,8 +92,9 @@ PostResult Receiver::take_claimed(const ReceiveRequest& request) {
   const std::uint32_t cost_bytes = wire::credit_cost(envelope.first_bytes);
   if (!credit_.charge(peer, cost_bytes)) return false;
   const Placement placement = receives_.match(id, envelope);
-  if (placement.receive != nullptr && fragment.bytes == envelope.message_bytes &&
-      fragment.remote == nullptr && !envelope.has(wire::Envelope::kAnswerFlags)) [[likely]] {
+  if (placement.receive != nullptr && placement.stage() == nullptr &&
+      fragment.bytes == envelope.message_bytes && fragment.remote == nullptr &&
+      !envelope.has(wire::Envelope::kAnswerFlags)) [[likely]] {
     place(fragment, placement.destination());
     receives_.complete(placement, id, envelope, Status::kOk);
   } else {
@@ -156,7 +157,7 @@ bool Receiver::on_bulk(link::PeerId id, const wire::Bulk& bulk, const link::Frag
   const link::Payload rest =
       inbound->placement.destination().slice(first_bytes, inbound->placement.bytes - first_bytes);
   if (!is_part_of(fragment, rest.size()) || fragment.bytes > inbound->granted_missing_bytes) return false;
-  inbound->granted_missing_bytes -= place(fragment, rest);
+  inbound->granted_missing_bytes -= place(fragment, rest, inbound->placement.stage());
   if (inbound->granted_missing_bytes == 0) {
     granted_.remove(inbound->receive_id);
     advance(*inbound);
@@ -200,7 +201,8 @@ void Receiver::gather(Inbound& inbound, const link::Fragment& fragment) {
   const auto end = static_cast<std::uint32_t>(fragment.offset + fragment.bytes);
   const bool stores = !inbound.matched || fragment.offset < inbound.stored_end;
   const std::uint64_t bytes =
-      place(fragment, stores ? inbound.stored.payload() : inbound.placement.destination());
+      stores ? place(fragment, inbound.stored.payload())
+             : place(fragment, inbound.placement.destination(), inbound.placement.stage());
   inbound.first_missing_bytes -= static_cast<std::uint32_t>(bytes);
   if (stores && bytes > 0) inbound.stored_end = std::max(inbound.stored_end, end);
 }
@@ -238,11 +240,12 @@ void Receiver::advance(Inbound& inbound) {
   wire::Envelope& envelope = inbound.envelope;
   if (inbound.matched) {
     if (!inbound.stored.empty()) {
-      const std::uint64_t bytes = std::min<std::uint64_t>(inbound.stored_end, inbound.placement.bytes);
-      inbound.placement.destination().slice(0, bytes).copy_from(inbound.stored.data());
+      place({.bytes = inbound.stored_end, .data = inbound.stored.data()}, inbound.placement.destination(),
+            inbound.placement.stage());
       drop_stored(inbound);
     }
-    if (inbound.granted_missing_bytes == 0) finish(inbound);
+    if (inbound.granted_missing_bytes > 0) return;
+    inbound.placement.stage() == nullptr ? finish(inbound) : await_landing(inbound);
   } else if (envelope.whole()) {
     expect_no_more(inbound);
     if (envelope.has(wire::Envelope::kAnswerWhenProcessed)) {
@@ -250,6 +253,21 @@ void Receiver::advance(Inbound& inbound) {
       envelope.flags &= static_cast<std::uint8_t>(~wire::Envelope::kAnswerFlags);
     }
   }
+}
+
+// It needs no more of its sender, but a fence still waits for it.
+void Receiver::await_landing(Inbound& inbound) {
+  expect_no_more(inbound);
+  ++commons_.peers[inbound.peer].arriving_messages;
+  commons_.landings.await(*inbound.placement.stage(), inbound.placement.destination(),
+                          [this, &inbound](bool intact) {
+                            const link::PeerId id = inbound.peer;
+                            if (!intact) inbound.failure = Status::kDeviceFailed;
+                            finish(inbound);
+                            Peer& peer = commons_.peers[id];
+                            --peer.arriving_messages;
+                            answer_flush(id, peer);
+                          });
 }
 
 void Receiver::finish(Inbound& inbound) {

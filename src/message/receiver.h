@@ -64,6 +64,7 @@ class Receiver {
   void grant_rest(Inbound& inbound);
   void advance(Inbound& inbound);
   void finish(Inbound& inbound);
+  void await_landing(Inbound& inbound);
   void expect_no_more(Inbound& inbound);
   void drop_stored(Inbound& inbound);
   void answer_flush(link::PeerId id, Peer& peer);

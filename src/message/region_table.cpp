@@ -19,7 +19,8 @@ void revoke_leases(Region& region) {
     for (; last != leases.end() && (*last)->still_reads.offset <= end; ++last)
       end = std::max(end, (*last)->still_reads.offset + (*last)->still_reads.bytes);
     const Lease::Remains copy = std::make_unique_for_overwrite<std::byte[]>(end - start);
-    region.memory.payload().slice(start, end - start).copy_to(copy.get());
+    const link::Payload source = region.memory.payload().slice(start, end - start);
+    region.stage == nullptr ? source.copy_to(copy.get()) : region.stage->read(source, copy.get());
     for (; first != last; ++first)
       (*first)->revoke({copy, copy.get() + ((*first)->still_reads.offset - start)});
   }
@@ -34,6 +35,7 @@ bool RegionTable::add(const RegionSpec& region) {
   added->remote_read = region.remote_read;
   added->remote_write = region.remote_write;
   added->memory.assign(region.iovs);
+  added->stage = region.stage;
   regions_.emplace(region.key, std::move(added));
   return true;
 }
@@ -41,6 +43,8 @@ bool RegionTable::add(const RegionSpec& region) {
 void RegionTable::remove(std::uint64_t key) {
   Region* region = find(key);
   if (region == nullptr) return;
+  if (staging::Stage* stage = region->stage)
+    stage->uploader().wait_for(stage->uploader().flush(region->memory.payload()));
   revoke_leases(*region);
   regions_.erase(key);
 }

@@ -10,6 +10,7 @@
 #include "base/intrusive_list.h"
 #include "message/iov_copy.h"
 #include "message/keyed_queues.h"
+#include "staging/stage.h"
 
 namespace spindrift::message {
 
@@ -19,6 +20,7 @@ struct RegionSpec {
   std::uint64_t base_address = 0;  // what peers call its first byte
   bool remote_read = false;
   bool remote_write = false;
+  staging::Stage* stage = nullptr;  // for device memory
 };
 
 // A transfer's hold on a region's memory. It ends when it is destroyed.
@@ -45,6 +47,7 @@ struct Region {
   bool remote_read = false;
   bool remote_write = false;
   IovCopy memory;
+  staging::Stage* stage = nullptr;
   IntrusiveList<Lease, Lease> leases;
 };
 

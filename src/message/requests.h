@@ -11,6 +11,10 @@
 
 #include "link/peer_directory.h"
 
+namespace spindrift::staging {
+class Stage;
+}
+
 namespace spindrift::message {
 
 inline constexpr std::size_t kMaxInjectBytes = 8192;
@@ -36,7 +40,8 @@ enum class CompletionLevel : std::uint8_t {
 // What every outgoing operation has.
 struct Outgoing {
   link::PeerId peer = link::kSelf;
-  std::span<const iovec> iovs;  // at most link::kMaxIovs
+  std::span<const iovec> iovs;      // at most link::kMaxIovs
+  staging::Stage* stage = nullptr;  // if any of them is device memory; never for an inject or an atomic
   Ticket ticket;
   std::optional<std::uint64_t> remote_data;  // for the peer's completion
   CompletionLevel level = CompletionLevel::kBufferReusable;
@@ -62,6 +67,7 @@ struct ReceiveRequest {
 
   link::PeerId peer = link::kAnyPeer;
   std::span<const iovec> iovs;
+  staging::Stage* stage = nullptr;  // if any of them is device memory
   Ticket ticket;
   Mode mode = Mode::kReceive;
   bool tagged = false;

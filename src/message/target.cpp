@@ -96,7 +96,7 @@ bool Target::makes_sense(const wire::Access& access, const link::Fragment& fragm
   return is_part_of(fragment, payload_bytes_of(access));
 }
 
-Target::Resolved Target::resolve(const wire::Access& access) const {
+Target::Resolved Target::resolve(const wire::Access& access) {
   const bool only_reads = is_read(access) || (is_atomic(access) && op_of(access) == AtomicOp::kRead);
   const bool reads = only_reads || access.fetches;
   Resolved resolved;
@@ -111,6 +111,11 @@ Target::Resolved Target::resolve(const wire::Access& access) const {
     if (range.address < region->base_address || offset > region->memory.size() ||
         range.bytes > region->memory.size() - offset) {
       return {wire::Verdict::kOutOfRange};
+    }
+    if (region->stage != nullptr) [[unlikely]] {
+      if (is_atomic(access)) return {wire::Verdict::kNoDeviceAtomics};
+      if (region->stage->failed()) return {wire::Verdict::kDeviceFailed};
+      commons_.landings.use(*region->stage);
     }
     resolved.regions[index] = region;
     resolved.memory[index] = region->memory.payload().slice(offset, range.bytes);
@@ -142,8 +147,8 @@ Target::Progress Target::on_access(link::PeerId id, const wire::Access& access,
     commons_.buffers.release(arguments);
   } else {
     const Resolved resolved = resolve(access);
-    place(fragment, resolved.memory[access.part]);
-    answer(id, access, resolved.verdict);
+    place(fragment, resolved.memory[access.part], resolved.stage(access.part));
+    end_write(id, access, resolved);
   }
   return Progress::kCarriedOut;
 }
@@ -180,15 +185,14 @@ Target::Progress Target::gather(Arriving& arriving, const wire::Access& access,
   if (is_atomic(first)) {
     arriving.missing_bytes -= place(fragment, arriving.arguments.payload());
   } else {
-    const bool allowed = arriving.resolved.verdict == wire::Verdict::kDone;
-    arriving.missing_bytes -=
-        place(fragment, allowed ? arriving.resolved.memory[access.part] : link::Payload());
+    const Resolved& resolved = arriving.resolved;
+    arriving.missing_bytes -= place(fragment, resolved.memory[access.part], resolved.stage(access.part));
   }
   if (arriving.missing_bytes > 0) return Progress::kLacksBytes;
   if (is_atomic(first)) {
     serve_atomic(arriving.peer, first, arriving.arguments.data());
   } else {
-    answer(arriving.peer, first, arriving.resolved.verdict);
+    end_write(arriving.peer, first, arriving.resolved);
   }
   destroy(arriving);
   return Progress::kCarriedOut;
@@ -201,39 +205,74 @@ void Target::destroy(Arriving& arriving) {
   arriving_pool_.destroy(arriving);
 }
 
-// A short read is copied, so that no later write shows in it.
+// Few writes have several ranges in device memory, so all but one are waited for here.
+void Target::end_write(link::PeerId id, const wire::Access& access, const Resolved& resolved) {
+  std::optional<std::size_t> awaited;
+  bool others_intact = true;
+  for (std::size_t index = 0; index < access.range_count; ++index) {
+    staging::Stage* stage = resolved.stage(index);
+    if (stage == nullptr) continue;
+    if (!awaited) {
+      awaited = index;
+      continue;
+    }
+    stage->uploader().wait_for(stage->uploader().flush(resolved.memory[index]));
+    others_intact = others_intact && !stage->failed();
+  }
+  if (!awaited) return answer(id, access, resolved.verdict);
+  ++commons_.peers[id].kept_messages;
+  commons_.landings.await(
+      *resolved.stage(*awaited), resolved.memory[*awaited], [this, id, access, others_intact](bool intact) {
+        --commons_.peers[id].kept_messages;
+        if (commons_.peers[id].failed()) return;
+        answer(id, access, intact && others_intact ? wire::Verdict::kDone : wire::Verdict::kDeviceFailed);
+      });
+}
+
+// It is copied, so that no later write shows in it.
+void Target::serve_short_read(link::PeerId id, const wire::Access& access, const Resolved& resolved) {
+  std::array<std::byte, wire::kMaxOrderedBytes> downloaded;
+  const iovec room{downloaded.data(), downloaded.size()};
+  std::array<link::Payload, wire::kMaxRanges> sources = resolved.memory;
+  for (std::size_t index = 0, offset = 0; index < access.range_count; offset += sources[index++].size()) {
+    staging::Stage* stage = resolved.stage(index);
+    if (stage == nullptr) continue;
+    stage->read(sources[index], downloaded.data() + offset);
+    if (stage->failed()) return answer(id, access, wire::Verdict::kDeviceFailed);
+    sources[index] = link::Payload(&room, offset, sources[index].size());
+  }
+  wire::Reply reply{.operation_id = access.operation_id};
+  for (const link::Payload& source : sources) {
+    if (!source.empty()) commons_.peers.carrier(id).send(id, wire::bytes_of(reply), source);
+    reply.offset += source.size();
+  }
+  report(completion_of(id, access));
+}
+
 void Target::serve_read(link::PeerId id, const wire::Access& access) {
   const Resolved resolved = resolve(access);
   if (resolved.verdict != wire::Verdict::kDone || access.bytes == 0)
     return answer(id, access, resolved.verdict);
-  link::Carrier& carrier = commons_.peers.carrier(id);
-  LongRead* read = nullptr;
-  if (access.bytes > wire::kMaxOrderedBytes) {
-    read = &read_pool_.create();
-    read->peer = id;
-    read->carrier = &carrier;
-    read->access = access;
-    reads_.push_back(*read);
-  }
+  if (access.bytes <= wire::kMaxOrderedBytes) return serve_short_read(id, access, resolved);
+  LongRead& read = read_pool_.create();
+  read.peer = id;
+  read.lender = &commons_.lender;
+  read.access = access;
+  reads_.push_back(read);
   wire::Reply reply{.operation_id = access.operation_id};
   for (std::size_t index = 0; index < access.range_count; ++index) {
     const link::Payload& memory = resolved.memory[index];
     if (memory.empty()) continue;
-    if (read == nullptr) {
-      carrier.send(id, wire::bytes_of(reply), memory);
-    } else {
-      LongRead::Part& part = read->parts[read->open_loans++];
-      set_record(part, wire::bytes_of(reply), memory);
-      part.bulk = true;
-      part.read = read;
-      part.still_reads = {access.ranges()[index].address - resolved.regions[index]->base_address,
-                          memory.size()};
-      resolved.regions[index]->leases.push_back(part);
-      carrier.lend(id, part);
-    }
+    LongRead::Part& part = read.parts[read.open_loans++];
+    set_record(part, wire::bytes_of(reply), memory);
+    part.bulk = true;
+    part.stage = resolved.stage(index);
+    part.read = &read;
+    part.still_reads = {memory.start(), memory.size()};
+    resolved.regions[index]->leases.push_back(part);
+    commons_.lender.lend(id, part);
     reply.offset += memory.size();
   }
-  if (read == nullptr) report(completion_of(id, access));
 }
 
 // The read was allowed when it came and part of it may have arrived, so it goes on from a copy.
@@ -241,7 +280,7 @@ void Target::LongRead::Part::revoke(const Remains& remains) {
   snapshot = remains;
   snapshot_iov = {snapshot.get(), payload.size()};
   payload = link::Payload({&snapshot_iov, 1});
-  read->carrier->moved(read->peer, *this);
+  read->lender->moved(read->peer, *this);
 }
 
 void Target::on_loan_returned(link::Loan& loan, bool delivered) {

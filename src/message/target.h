@@ -41,12 +41,16 @@ class Target {
     wire::Verdict verdict = wire::Verdict::kDone;
     std::array<Region*, wire::kMaxRanges> regions;  // as many as there are ranges
     std::array<link::Payload, wire::kMaxRanges> memory;
+
+    staging::Stage* stage(std::size_t range) const {
+      return memory[range].empty() ? nullptr : regions[range]->stage;
+    }
   };
 
   // A write or an atomic that comes, or may have to come again, in several fragments.
   struct Arriving : ListHook<> {
     struct WriteLease final : Lease {
-      void revoke(const Remains& /*remains*/) override { resolved->verdict = wire::Verdict::kBadKey; }
+      void revoke(const Remains& /*remains*/) override { *resolved = {wire::Verdict::kBadKey}; }
       Resolved* resolved = nullptr;
     };
 
@@ -60,7 +64,7 @@ class Target {
 
   // A read that is answered straight from the regions, with a loan for each range.
   struct LongRead : ListHook<> {
-    struct Part final : link::Loan, Lease {
+    struct Part final : StagedLoan, Lease {
       void revoke(const Remains& remains) override;
       LongRead* read = nullptr;
       Remains snapshot;  // of a region that was removed meanwhile
@@ -68,18 +72,20 @@ class Target {
     };
 
     link::PeerId peer = link::kSelf;
-    link::Carrier* carrier = nullptr;
+    DeviceLender* lender = nullptr;
     wire::Access access;
     std::size_t open_loans = 0;
     bool delivered = true;
     std::array<Part, wire::kMaxRanges> parts;
   };
 
-  Resolved resolve(const wire::Access& access) const;
+  Resolved resolve(const wire::Access& access);
   Arriving& begin_arriving(link::PeerId id, const wire::Access& access);
   Progress gather(Arriving& arriving, const wire::Access& access, const link::Fragment& fragment);
   void destroy(Arriving& arriving);
 
+  void end_write(link::PeerId id, const wire::Access& access, const Resolved& resolved);
+  void serve_short_read(link::PeerId id, const wire::Access& access, const Resolved& resolved);
   void serve_read(link::PeerId id, const wire::Access& access);
   void serve_atomic(link::PeerId id, const wire::Access& access, const std::byte* arguments);
   void answer(link::PeerId id, const wire::Access& access, wire::Verdict verdict);

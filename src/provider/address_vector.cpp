@@ -15,7 +15,7 @@ Result<Address> decode_peer(const void* bytes, Domain& domain) {
   if (!address) return address;
   if (address->incarnation == 0) {
     // An application may reach itself through its fi_info's src_addr.
-    for (const runtime::Endpoint* port : domain.ports()) {
+    for (const runtime::Port* port : domain.ports()) {
       if (port->address().locators[0] == address->locators[0]) return port->address();
     }
     return fail(fmt::format("{} is only a host and port; pass the address that the peer's fi_getname gives",

@@ -11,6 +11,7 @@
 #include "base/per_peer.h"
 #include "link/peer_directory.h"
 #include "provider/domain.h"
+#include "runtime/endpoint.h"
 
 namespace spindrift::provider {
 

@@ -13,7 +13,15 @@ namespace {
 
 using message::AtomicOp;
 using message::AtomicType;
-using Elements = std::span<const fi_ioc>;
+
+// Local buffers, with their descriptors if the application gave any.
+struct Elements : std::span<const fi_ioc> {
+  Elements() = default;
+  Elements(const fi_ioc* pieces, std::size_t count, void* const* given)
+      : span(pieces, count), descriptors(given) {}
+
+  void* const* descriptors = nullptr;
+};
 
 // Both enumerations have libfabric's numbers.
 static_assert(int{FI_LONG_DOUBLE_COMPLEX} == static_cast<int>(AtomicType::kLongDoubleComplex) &&
@@ -74,6 +82,10 @@ ssize_t post_atomic(Endpoint& endpoint, AtomicCall call, std::span<const fi_rma_
       targets.size() > message::kMaxRemoteIovs) {
     return -FI_EINVAL;
   }
+  for (const Elements& local : {call.operands, call.compares, call.results}) {
+    if (endpoint.names_device_memory(local.descriptors, local.size()))
+      return refuse(-FI_EOPNOTSUPP, "atomics take no device memory");
+  }
   const std::size_t count = count_elements(call);
   if (count * size > message::kMaxAtomicBytes) return -FI_EMSGSIZE;
   if (count == 0 || count_elements(targets) != count ||
@@ -106,27 +118,37 @@ ssize_t post_atomic_at(Endpoint& endpoint, const AtomicCall& call, std::uint64_t
 
 ssize_t post_atomic_message(Endpoint& endpoint, std::uint64_t family, const fi_msg_atomic& call,
                             Elements compares, Elements results, std::uint64_t flags) {
-  return post_atomic(endpoint,
-                     {family, call.datatype, call.op, {call.msg_iov, call.iov_count}, compares, results},
-                     {call.rma_iov, call.rma_iov_count},
-                     {call.addr, call.context, endpoint.transmit_flags(flags), call.data});
+  return post_atomic(
+      endpoint,
+      {family, call.datatype, call.op, {call.msg_iov, call.iov_count, call.desc}, compares, results},
+      {call.rma_iov, call.rma_iov_count},
+      {call.addr, call.context, endpoint.transmit_flags(flags), call.data});
 }
 
-std::array<fi_ioc, 1> one_array(const void* buffer, std::size_t count) {
-  return {{{const_cast<void*>(buffer), count}}};
-}
+// It lasts for the call that it is made in.
+class OneArray {
+ public:
+  OneArray(const void* buffer, std::size_t count, void* descriptor)
+      : piece_{const_cast<void*>(buffer), count}, descriptor_(descriptor) {}
 
-ssize_t plain_atomic(Endpoint& endpoint, const void* buffer, std::size_t count, void* /*descriptor*/,
+  Elements elements() const { return {&piece_, 1, &descriptor_}; }
+
+ private:
+  fi_ioc piece_;
+  void* descriptor_;
+};
+
+ssize_t plain_atomic(Endpoint& endpoint, const void* buffer, std::size_t count, void* descriptor,
                      fi_addr_t peer, std::uint64_t address, std::uint64_t key, fi_datatype type, fi_op op,
                      void* context) {
-  return post_atomic_at(endpoint, {kPlainAtomic, type, op, one_array(buffer, count)}, address, key,
-                        {peer, context, endpoint.transmit_flags()});
+  return post_atomic_at(endpoint, {kPlainAtomic, type, op, OneArray(buffer, count, descriptor).elements()},
+                        address, key, {peer, context, endpoint.transmit_flags()});
 }
 
-ssize_t plain_atomicv(Endpoint& endpoint, const fi_ioc* operands, void** /*descriptors*/, std::size_t count,
+ssize_t plain_atomicv(Endpoint& endpoint, const fi_ioc* operands, void** descriptors, std::size_t count,
                       fi_addr_t peer, std::uint64_t address, std::uint64_t key, fi_datatype type, fi_op op,
                       void* context) {
-  return post_atomic_at(endpoint, {kPlainAtomic, type, op, {operands, count}}, address, key,
+  return post_atomic_at(endpoint, {kPlainAtomic, type, op, {operands, count, descriptors}}, address, key,
                         {peer, context, endpoint.transmit_flags()});
 }
 
@@ -136,57 +158,73 @@ ssize_t plain_atomicmsg(Endpoint& endpoint, const fi_msg_atomic* call, std::uint
 
 ssize_t inject_atomic(Endpoint& endpoint, const void* buffer, std::size_t count, fi_addr_t peer,
                       std::uint64_t address, std::uint64_t key, fi_datatype type, fi_op op) {
-  return post_atomic_at(endpoint, {kPlainAtomic, type, op, one_array(buffer, count)}, address, key,
-                        {peer, nullptr, endpoint.inject_flags()});
+  return post_atomic_at(endpoint, {kPlainAtomic, type, op, OneArray(buffer, count, nullptr).elements()},
+                        address, key, {peer, nullptr, endpoint.inject_flags()});
 }
 
-ssize_t fetch_atomic(Endpoint& endpoint, const void* buffer, std::size_t count, void* /*descriptor*/,
-                     void* result, void* /*result_descriptor*/, fi_addr_t peer, std::uint64_t address,
+ssize_t fetch_atomic(Endpoint& endpoint, const void* buffer, std::size_t count, void* descriptor,
+                     void* result, void* result_descriptor, fi_addr_t peer, std::uint64_t address,
                      std::uint64_t key, fi_datatype type, fi_op op, void* context) {
   return post_atomic_at(endpoint,
-                        {FI_FETCH_ATOMIC, type, op, one_array(buffer, count), {}, one_array(result, count)},
+                        {FI_FETCH_ATOMIC,
+                         type,
+                         op,
+                         OneArray(buffer, count, descriptor).elements(),
+                         {},
+                         OneArray(result, count, result_descriptor).elements()},
                         address, key, {peer, context, endpoint.transmit_flags()});
 }
 
-ssize_t fetch_atomicv(Endpoint& endpoint, const fi_ioc* operands, void** /*descriptors*/, std::size_t count,
-                      fi_ioc* results, void** /*result_descriptors*/, std::size_t result_count,
-                      fi_addr_t peer, std::uint64_t address, std::uint64_t key, fi_datatype type, fi_op op,
-                      void* context) {
-  return post_atomic_at(endpoint, {FI_FETCH_ATOMIC, type, op, {operands, count}, {}, {results, result_count}},
+ssize_t fetch_atomicv(Endpoint& endpoint, const fi_ioc* operands, void** descriptors, std::size_t count,
+                      fi_ioc* results, void** result_descriptors, std::size_t result_count, fi_addr_t peer,
+                      std::uint64_t address, std::uint64_t key, fi_datatype type, fi_op op, void* context) {
+  return post_atomic_at(endpoint,
+                        {FI_FETCH_ATOMIC,
+                         type,
+                         op,
+                         {operands, count, descriptors},
+                         {},
+                         {results, result_count, result_descriptors}},
                         address, key, {peer, context, endpoint.transmit_flags()});
 }
 
 ssize_t fetch_atomicmsg(Endpoint& endpoint, const fi_msg_atomic* call, fi_ioc* results,
-                        void** /*result_descriptors*/, std::size_t result_count, std::uint64_t flags) {
-  return post_atomic_message(endpoint, FI_FETCH_ATOMIC, *call, {}, {results, result_count}, flags);
+                        void** result_descriptors, std::size_t result_count, std::uint64_t flags) {
+  return post_atomic_message(endpoint, FI_FETCH_ATOMIC, *call, {},
+                             {results, result_count, result_descriptors}, flags);
 }
 
-ssize_t compare_atomic(Endpoint& endpoint, const void* buffer, std::size_t count, void* /*descriptor*/,
-                       const void* compare, void* /*compare_descriptor*/, void* result,
-                       void* /*result_descriptor*/, fi_addr_t peer, std::uint64_t address, std::uint64_t key,
-                       fi_datatype type, fi_op op, void* context) {
+ssize_t compare_atomic(Endpoint& endpoint, const void* buffer, std::size_t count, void* descriptor,
+                       const void* compare, void* compare_descriptor, void* result, void* result_descriptor,
+                       fi_addr_t peer, std::uint64_t address, std::uint64_t key, fi_datatype type, fi_op op,
+                       void* context) {
   return post_atomic_at(endpoint,
-                        {FI_COMPARE_ATOMIC, type, op, one_array(buffer, count), one_array(compare, count),
-                         one_array(result, count)},
+                        {FI_COMPARE_ATOMIC, type, op, OneArray(buffer, count, descriptor).elements(),
+                         OneArray(compare, count, compare_descriptor).elements(),
+                         OneArray(result, count, result_descriptor).elements()},
                         address, key, {peer, context, endpoint.transmit_flags()});
 }
 
-ssize_t compare_atomicv(Endpoint& endpoint, const fi_ioc* operands, void** /*descriptors*/, std::size_t count,
-                        const fi_ioc* compares, void** /*compare_descriptors*/, std::size_t compare_count,
-                        fi_ioc* results, void** /*result_descriptors*/, std::size_t result_count,
-                        fi_addr_t peer, std::uint64_t address, std::uint64_t key, fi_datatype type, fi_op op,
-                        void* context) {
-  return post_atomic_at(
-      endpoint,
-      {FI_COMPARE_ATOMIC, type, op, {operands, count}, {compares, compare_count}, {results, result_count}},
-      address, key, {peer, context, endpoint.transmit_flags()});
+ssize_t compare_atomicv(Endpoint& endpoint, const fi_ioc* operands, void** descriptors, std::size_t count,
+                        const fi_ioc* compares, void** compare_descriptors, std::size_t compare_count,
+                        fi_ioc* results, void** result_descriptors, std::size_t result_count, fi_addr_t peer,
+                        std::uint64_t address, std::uint64_t key, fi_datatype type, fi_op op, void* context) {
+  return post_atomic_at(endpoint,
+                        {FI_COMPARE_ATOMIC,
+                         type,
+                         op,
+                         {operands, count, descriptors},
+                         {compares, compare_count, compare_descriptors},
+                         {results, result_count, result_descriptors}},
+                        address, key, {peer, context, endpoint.transmit_flags()});
 }
 
 ssize_t compare_atomicmsg(Endpoint& endpoint, const fi_msg_atomic* call, const fi_ioc* compares,
-                          void** /*compare_descriptors*/, std::size_t compare_count, fi_ioc* results,
-                          void** /*result_descriptors*/, std::size_t result_count, std::uint64_t flags) {
-  return post_atomic_message(endpoint, FI_COMPARE_ATOMIC, *call, {compares, compare_count},
-                             {results, result_count}, flags);
+                          void** compare_descriptors, std::size_t compare_count, fi_ioc* results,
+                          void** result_descriptors, std::size_t result_count, std::uint64_t flags) {
+  return post_atomic_message(endpoint, FI_COMPARE_ATOMIC, *call,
+                             {compares, compare_count, compare_descriptors},
+                             {results, result_count, result_descriptors}, flags);
 }
 
 template <std::uint64_t kFamily>
@@ -201,7 +239,7 @@ int check_atomic(fid_ep* /*endpoint*/, fi_datatype type, fi_op op, std::size_t* 
 
 int query_atomic(fid_domain* /*domain*/, fi_datatype type, fi_op op, fi_atomic_attr* attributes,
                  std::uint64_t flags) {
-  if ((flags & FI_TAGGED) != 0) return -FI_EOPNOTSUPP;
+  if ((flags & (FI_TAGGED | FI_HMEM)) != 0) return -FI_EOPNOTSUPP;
   if (flags != kPlainAtomic && flags != FI_FETCH_ATOMIC && flags != FI_COMPARE_ATOMIC) return -FI_EBADFLAGS;
   const std::size_t size = element_bytes(flags, type, op);
   if (size == 0) return -FI_EOPNOTSUPP;

@@ -22,10 +22,17 @@ inline constexpr std::uint64_t kReceiveCaps = kMessageCaps | kMemoryCaps | FI_RE
                                               FI_RMA_EVENT;
 inline constexpr std::uint64_t kAllCaps = kDomainCaps | kTransmitCaps | kReceiveCaps;
 
+// Granted only on request, and never with FI_ATOMIC: the MPIs then do their atomics on device memory another
+// way.
+inline constexpr std::uint64_t kDeviceCaps = FI_HMEM;
+inline constexpr std::uint64_t kDatagramCaps = kDomainCaps | FI_MSG | kMessageDirections | FI_SOURCE;
+
 inline constexpr std::uint64_t kCompletionLevels =
     FI_INJECT_COMPLETE | FI_TRANSMIT_COMPLETE | FI_DELIVERY_COMPLETE | FI_MATCH_COMPLETE;
 inline constexpr std::uint64_t kTransmitOpFlags = FI_COMPLETION | FI_INJECT | kCompletionLevels;
 inline constexpr std::uint64_t kReceiveOpFlags = FI_COMPLETION | FI_MULTI_RECV;
+inline constexpr std::uint64_t kDatagramTransmitOpFlags =
+    FI_COMPLETION | FI_INJECT | FI_INJECT_COMPLETE | FI_TRANSMIT_COMPLETE;
 
 inline constexpr std::uint64_t kMessageOrder =
     FI_ORDER_SAS | FI_ORDER_RAR | FI_ORDER_RAW | FI_ORDER_WAR | FI_ORDER_WAW | FI_ORDER_RMA_RAR |
@@ -42,10 +49,13 @@ inline constexpr std::size_t kMaxErrorBytes = 256;
 // a version that it does not state.
 constexpr bool is_before_api_1_5(std::uint32_t version) { return version != 0 && version < FI_VERSION(1, 5); }
 
+constexpr bool knows_device_memory(std::uint32_t version) { return version >= FI_VERSION(1, 9); }
+
 // An application that names no class of operation, or no direction, gets them all.
 constexpr std::uint64_t with_implied_caps(std::uint64_t caps) {
   if (caps == 0) return kAllCaps;
-  if ((caps & (kMessageCaps | kMemoryCaps)) == 0) caps |= kMessageCaps | kMemoryCaps;
+  if ((caps & (kMessageCaps | kMemoryCaps)) == 0)
+    caps |= kMessageCaps | ((caps & kDeviceCaps) != 0 ? FI_RMA : kMemoryCaps);
   if ((caps & kMessageCaps) != 0 && (caps & kMessageDirections) == 0) caps |= kMessageDirections;
   if ((caps & kMemoryCaps) != 0 && (caps & kMemoryDirections) == 0) caps |= kMemoryDirections;
   return caps;

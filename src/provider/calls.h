@@ -12,7 +12,8 @@
 
 namespace spindrift::provider {
 
-extern fi_ops_msg untagged_calls;
+template <typename AnyEndpoint>
+fi_ops_msg* untagged_calls();
 extern fi_ops_tagged tagged_calls;
 extern fi_ops_rma rma_calls;
 extern fi_ops_atomic atomic_calls;

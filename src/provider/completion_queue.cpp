@@ -86,7 +86,7 @@ template <typename Format>
 
 void CompletionQueue::consider_yielding(Lock& lock) {
   Nanos rtt_ns = 0;
-  for (const runtime::Endpoint* port : bound_ports_) rtt_ns = std::max(rtt_ns, port->latest_base_rtt_ns());
+  for (const runtime::Port* port : bound_ports_) rtt_ns = std::max(rtt_ns, port->latest_base_rtt_ns());
   if (!yielding_.should_yield(io::now(), rtt_ns)) return;
   lock.unlock();
   sched_yield();

@@ -1,17 +1,21 @@
 // fi_getopt, fi_setopt, and an endpoint's default flags.
 
+#include <rdma/fi_ext.h>
+
 #include <cstring>
 #include <optional>
 #include <utility>
+#include <variant>
 
-#include "provider/endpoint.h"
+#include "provider/basic_endpoint.h"
 
 namespace spindrift::provider {
 namespace {
 
 // Options that came after the headers that we build with.
 enum LaterOption : int {
-  kSharedMemoryPermitted = 11,
+  kCudaApiPermitted = 10,
+  kSharedMemoryPermitted,
   kMaxUntaggedSize,
   kMaxTaggedSize,
   kMaxRmaSize,
@@ -20,29 +24,59 @@ enum LaterOption : int {
   kInjectTaggedSize,
   kInjectRmaSize,
   kInjectAtomicSize,
+
+  kEfaEmulatedRead = FI_OPT_EFA_RNR_RETRY + 1,
+  kEfaEmulatedWrite,
+  kEfaEmulatedAtomics,
+  kEfaUseDeviceRdma,
+  kEfaMessagesInAlignedOrder,
+  kEfaWritesInAlignedOrder,
+  kEfaHomogeneousPeers,
+  kEfaUnsolicitedWrites,
 };
 
-std::optional<std::size_t> size_limit(int option) {
+using OptionValue = std::variant<bool, int, std::size_t>;
+
+// Of the options that say how we work, which no setting changes.
+std::optional<OptionValue> fixed_value(int option) {
+  constexpr std::size_t kRetriesForEver = 7;
   switch (option) {
-    case kMaxUntaggedSize:
-    case kMaxTaggedSize:
-    case kMaxRmaSize:
-      return kMaxMessageBytes;
-    case kInjectUntaggedSize:
-    case kInjectTaggedSize:
-    case kInjectRmaSize:
-      return message::kMaxInjectBytes;
-    case kMaxAtomicSize:
-    case kInjectAtomicSize:
-      return message::kMaxAtomicBytes;
+    case kCudaApiPermitted:  // device memory is copied through it
+    case kEfaEmulatedRead:   // the target's processor does the work
+    case kEfaEmulatedWrite:
+    case kEfaEmulatedAtomics:
+    case kEfaUnsolicitedWrites:  // remote CQ data uses up no receive
+      return true;
+    case kEfaUseDeviceRdma:
+    case kEfaMessagesInAlignedOrder:
+    case kEfaWritesInAlignedOrder:
+    case kEfaHomogeneousPeers:
+      return false;
+    case FI_OPT_EFA_RNR_RETRY:
+      return kRetriesForEver;
+    case FI_OPT_FI_HMEM_P2P:
+      return int{FI_HMEM_P2P_DISABLED};
     default:
       return std::nullopt;
   }
 }
 
+ByteView bytes_of(const OptionValue& value) {
+  return std::visit([](const auto& held) -> ByteView { return std::as_bytes(std::span(&held, 1)); }, value);
+}
+
+int set_fixed_option(int option, const OptionValue& fixed, ByteView given) {
+  if (given.size() != bytes_of(fixed).size()) return -FI_EINVAL;
+  // These two promise or permit something, and demand nothing.
+  if (option == kEfaHomogeneousPeers) return 0;
+  if (option == FI_OPT_FI_HMEM_P2P)
+    return ByteReader(given).read<int>() == FI_HMEM_P2P_REQUIRED ? -FI_EOPNOTSUPP : 0;
+  return std::ranges::equal(given, bytes_of(fixed)) ? 0 : -FI_EOPNOTSUPP;
+}
+
 }  // namespace
 
-int Endpoint::control_op_flags(int command, std::uint64_t& flags) {
+int BasicEndpoint::control_op_flags(int command, std::uint64_t& flags) {
   const std::uint64_t direction = flags & (FI_TRANSMIT | FI_RECV);
   if (direction != FI_TRANSMIT && direction != FI_RECV) return -FI_EINVAL;
   std::uint64_t& defaults = direction == FI_TRANSMIT ? transmit_defaults_ : receive_defaults_;
@@ -56,16 +90,42 @@ int Endpoint::control_op_flags(int command, std::uint64_t& flags) {
   return 0;
 }
 
-int Endpoint::get_option(int level, int name, void* value, std::size_t* size) {
-  const auto answer = name == FI_OPT_MIN_MULTI_RECV ? min_multi_receive_bytes_ : size_limit(name);
+std::optional<std::size_t> BasicEndpoint::size_limit(int option) const {
+  const Limits most = limits();
+  switch (option) {
+    case kMaxUntaggedSize:
+      return most.untagged_bytes;
+    case kMaxTaggedSize:
+    case kMaxRmaSize:
+      return most.other_bytes;
+    case kInjectUntaggedSize:
+      return most.inject_bytes;
+    case kInjectTaggedSize:
+    case kInjectRmaSize:
+      return std::min(most.inject_bytes, most.other_bytes);
+    case kMaxAtomicSize:
+    case kInjectAtomicSize:
+      return most.atomic_bytes;
+    default:
+      return std::nullopt;
+  }
+}
+
+int BasicEndpoint::get_option(int level, int name, void* value, std::size_t* size) {
+  std::optional<OptionValue> answer = fixed_value(name);
+  if (const auto bytes = name == FI_OPT_MIN_MULTI_RECV ? min_multi_receive_bytes_ : size_limit(name))
+    answer = *bytes;
   if (level != FI_OPT_ENDPOINT || !answer) return -FI_ENOPROTOOPT;
-  if (std::exchange(*size, sizeof *answer) < sizeof *answer) return -FI_ETOOSMALL;
-  std::memcpy(value, &*answer, sizeof *answer);
+  const ByteView bytes = bytes_of(*answer);
+  if (std::exchange(*size, bytes.size()) < bytes.size()) return -FI_ETOOSMALL;
+  std::memcpy(value, bytes.data(), bytes.size());
   return 0;
 }
 
-int Endpoint::set_option(int level, int name, const void* value, std::size_t size) {
+int BasicEndpoint::set_option(int level, int name, const void* value, std::size_t size) {
   if (level != FI_OPT_ENDPOINT) return -FI_ENOPROTOOPT;
+  if (const std::optional<OptionValue> fixed = fixed_value(name))
+    return set_fixed_option(name, *fixed, {static_cast<const std::byte*>(value), size});
   if (name == kSharedMemoryPermitted) {
     if (size != sizeof(bool)) return -FI_EINVAL;
     if (port_) return -FI_EOPBADSTATE;

@@ -6,7 +6,7 @@
 
 #include <string>
 
-#include "provider/endpoint.h"
+#include "provider/basic_endpoint.h"
 #include "provider/fabric.h"
 #include "provider/info.h"
 #include "provider/object.h"
@@ -28,7 +28,7 @@ int provider_fabric(fi_fabric_attr* /*attributes*/, fid_fabric** opened, void* c
 
 void provider_cleanup() {
   guarded<int>([] {
-    Endpoint::shut_down_all();
+    BasicEndpoint::shut_down_all();
     return 0;
   });
   runtime::set_inform_handler(nullptr);  // libfabric's log goes next
@@ -70,5 +70,8 @@ fi_provider* initialise() {
 }  // namespace spindrift::provider
 
 extern "C" __attribute__((visibility("default"))) fi_provider* fi_prov_ini() {
-  return spindrift::provider::guarded<fi_provider*>(spindrift::provider::initialise);
+  // The library that answers to the name "efa" calls this too.
+  static fi_provider* const provider =
+      spindrift::provider::guarded<fi_provider*>(spindrift::provider::initialise);
+  return provider;
 }

@@ -45,6 +45,10 @@ constexpr StatusMeaning meaning_of(message::Status status) {
       return {FI_EACCES, "the peer's memory region does not allow this access"};
     case kMessagesLost:
       return {FI_ECONNABORTED, "a peer could not reach us for its timeout, and dropped its messages"};
+    case kDeviceFailed:
+      return {FI_EIO, "a copy to or from device memory has failed"};
+    case kNoDeviceAtomics:
+      return {FI_EOPNOTSUPP, "the peer's memory region is device memory, which takes no atomics"};
   }
   return {FI_EOTHER, "unknown error"};
 }

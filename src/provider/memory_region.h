@@ -7,7 +7,7 @@
 
 namespace spindrift::provider {
 
-// Registering pins nothing: it only lets peers name the memory.
+// Registering pins nothing: it lets peers name the memory, and tells us where device memory is.
 class MemoryRegion : public fid_mr, public Resource {
  public:
   using Handle = fid_mr;
@@ -25,11 +25,19 @@ class MemoryRegion : public fid_mr, public Resource {
   int bind(struct fid& other, std::uint64_t flags);
   int control(int command, void* argument);
 
+  // Null for host memory.
+  staging::Stage* stage() const { return stage_; }
+  // For device memory, where a stray pointer would fail the whole device.
+  bool holds(const iovec& buffer) const;
+
  private:
+  int prepare_device_memory(const fi_mr_attr& attributes);
   bool publish(const fi_mr_attr& attributes);
 
   Use<Domain> domain_;
   Use<Counter> counter_;
+  staging::Stage* stage_ = nullptr;
+  std::vector<iovec> device_iovs_;
 };
 
 }  // namespace spindrift::provider

@@ -1,9 +1,10 @@
-// fi_msg(3) and fi_tagged(3). No call uses its descriptors: local memory needs no registration.
+// fi_msg(3) and fi_tagged(3). The untagged calls serve both types of endpoint.
 
 #include <optional>
 #include <span>
 
 #include "provider/calls.h"
+#include "provider/datagram_endpoint.h"
 #include "provider/endpoint.h"
 
 namespace spindrift::provider {
@@ -11,26 +12,32 @@ namespace {
 
 using ReceiveMode = message::ReceiveRequest::Mode;
 
-// `kind` is FI_MSG or FI_TAGGED.
-ssize_t post_send(Endpoint& endpoint, std::uint64_t kind, std::span<const iovec> iovs, std::uint64_t tag,
-                  const Transfer& transfer) {
+template <typename AnyEndpoint>
+ssize_t post_untagged_send(AnyEndpoint& endpoint, std::span<const iovec> iovs, const Transfer& transfer) {
   message::SendRequest request;
   request.iovs = iovs;
-  request.tagged = kind == FI_TAGGED;
-  request.tag = tag;
-  return endpoint.transmit<&message::Messenger::send>(request, kind | FI_SEND, transfer);
+  return endpoint.send(request, transfer);
 }
 
-ssize_t post_untagged_receive(Endpoint& endpoint, std::span<const iovec> iovs, fi_addr_t source,
-                              void* context, std::uint64_t flags) {
-  if ((flags & (FI_PEEK | FI_CLAIM | FI_DISCARD)) != 0) return -FI_EBADFLAGS;
+ssize_t post_tagged_send(Endpoint& endpoint, std::span<const iovec> iovs, std::uint64_t tag,
+                         const Transfer& transfer) {
+  message::SendRequest request;
+  request.iovs = iovs;
+  request.tagged = true;
+  request.tag = tag;
+  return endpoint.send(request, transfer);
+}
+
+template <typename AnyEndpoint>
+ssize_t post_untagged_receive(AnyEndpoint& endpoint, std::span<const iovec> iovs, const Transfer& transfer) {
+  if ((transfer.flags & (FI_PEEK | FI_CLAIM | FI_DISCARD)) != 0) return -FI_EBADFLAGS;
   message::ReceiveRequest request{.iovs = iovs};
-  if ((flags & FI_MULTI_RECV) != 0) {
+  if ((transfer.flags & FI_MULTI_RECV) != 0) {
     if (iovs.size() != 1) return -FI_EINVAL;
     request.mode = ReceiveMode::kMultiReceive;
     request.min_free_bytes = endpoint.min_multi_receive_bytes();
   }
-  return endpoint.receive(request, source, context, flags);
+  return endpoint.receive(request, transfer);
 }
 
 std::optional<ReceiveMode> tagged_receive_mode(std::uint64_t flags) {
@@ -58,112 +65,135 @@ ssize_t tagged_recvmsg(Endpoint& endpoint, const fi_msg_tagged* call, std::uint6
   if ((flags & FI_CLAIM) != 0 && call->context == nullptr) return -FI_EINVAL;
   message::ReceiveRequest request{.mode = *mode, .tagged = true, .tag = call->tag, .ignore = call->ignore};
   if ((flags & (FI_PEEK | FI_DISCARD)) == 0) request.iovs = {call->msg_iov, call->iov_count};
-  return endpoint.receive(request, call->addr, call->context, flags);
+  return endpoint.receive(request, {call->addr, call->context, flags, 0, call->desc});
 }
 
-ssize_t tagged_recvv(Endpoint& endpoint, const iovec* iovs, void** /*descriptors*/, std::size_t count,
+ssize_t tagged_recvv(Endpoint& endpoint, const iovec* iovs, void** descriptors, std::size_t count,
                      fi_addr_t source, std::uint64_t tag, std::uint64_t ignore, void* context) {
   message::ReceiveRequest request{.iovs = {iovs, count}, .tagged = true, .tag = tag, .ignore = ignore};
-  return endpoint.receive(request, source, context, endpoint.receive_defaults());
+  return endpoint.receive(request, {source, context, endpoint.receive_defaults(), 0, descriptors});
 }
 
-ssize_t tagged_recv(Endpoint& endpoint, void* buffer, std::size_t size, void* /*descriptor*/,
-                    fi_addr_t source, std::uint64_t tag, std::uint64_t ignore, void* context) {
-  return tagged_recvv(endpoint, one_buffer(buffer, size).data(), nullptr, 1, source, tag, ignore, context);
+ssize_t tagged_recv(Endpoint& endpoint, void* buffer, std::size_t size, void* descriptor, fi_addr_t source,
+                    std::uint64_t tag, std::uint64_t ignore, void* context) {
+  return tagged_recvv(endpoint, one_buffer(buffer, size).data(), &descriptor, 1, source, tag, ignore,
+                      context);
 }
 
-ssize_t tagged_send(Endpoint& endpoint, const void* buffer, std::size_t size, void* /*descriptor*/,
+ssize_t tagged_send(Endpoint& endpoint, const void* buffer, std::size_t size, void* descriptor,
                     fi_addr_t peer, std::uint64_t tag, void* context) {
-  return post_send(endpoint, FI_TAGGED, one_buffer(buffer, size), tag,
-                   {peer, context, endpoint.transmit_flags()});
+  return post_tagged_send(endpoint, one_buffer(buffer, size), tag,
+                          {peer, context, endpoint.transmit_flags(), 0, &descriptor});
 }
 
-ssize_t tagged_sendv(Endpoint& endpoint, const iovec* iovs, void** /*descriptors*/, std::size_t count,
+ssize_t tagged_sendv(Endpoint& endpoint, const iovec* iovs, void** descriptors, std::size_t count,
                      fi_addr_t peer, std::uint64_t tag, void* context) {
-  return post_send(endpoint, FI_TAGGED, {iovs, count}, tag, {peer, context, endpoint.transmit_flags()});
+  return post_tagged_send(endpoint, {iovs, count}, tag,
+                          {peer, context, endpoint.transmit_flags(), 0, descriptors});
 }
 
 ssize_t tagged_sendmsg(Endpoint& endpoint, const fi_msg_tagged* call, std::uint64_t flags) {
-  return post_send(endpoint, FI_TAGGED, {call->msg_iov, call->iov_count}, call->tag,
-                   {call->addr, call->context, endpoint.transmit_flags(flags), call->data});
+  return post_tagged_send(
+      endpoint, {call->msg_iov, call->iov_count}, call->tag,
+      {call->addr, call->context, endpoint.transmit_flags(flags), call->data, call->desc});
 }
 
 ssize_t tagged_inject(Endpoint& endpoint, const void* buffer, std::size_t size, fi_addr_t peer,
                       std::uint64_t tag) {
-  return post_send(endpoint, FI_TAGGED, one_buffer(buffer, size), tag,
-                   {peer, nullptr, endpoint.inject_flags()});
+  return post_tagged_send(endpoint, one_buffer(buffer, size), tag, {peer, nullptr, endpoint.inject_flags()});
 }
 
-ssize_t tagged_senddata(Endpoint& endpoint, const void* buffer, std::size_t size, void* /*descriptor*/,
+ssize_t tagged_senddata(Endpoint& endpoint, const void* buffer, std::size_t size, void* descriptor,
                         std::uint64_t data, fi_addr_t peer, std::uint64_t tag, void* context) {
-  return post_send(endpoint, FI_TAGGED, one_buffer(buffer, size), tag,
-                   {peer, context, endpoint.transmit_flags() | FI_REMOTE_CQ_DATA, data});
+  return post_tagged_send(endpoint, one_buffer(buffer, size), tag,
+                          {peer, context, endpoint.transmit_flags() | FI_REMOTE_CQ_DATA, data, &descriptor});
 }
 
 ssize_t tagged_injectdata(Endpoint& endpoint, const void* buffer, std::size_t size, std::uint64_t data,
                           fi_addr_t peer, std::uint64_t tag) {
-  return post_send(endpoint, FI_TAGGED, one_buffer(buffer, size), tag,
-                   {peer, nullptr, endpoint.inject_flags() | FI_REMOTE_CQ_DATA, data});
+  return post_tagged_send(endpoint, one_buffer(buffer, size), tag,
+                          {peer, nullptr, endpoint.inject_flags() | FI_REMOTE_CQ_DATA, data});
 }
 
-ssize_t untagged_recv(Endpoint& endpoint, void* buffer, std::size_t size, void* /*descriptor*/,
+template <typename AnyEndpoint>
+ssize_t untagged_recv(AnyEndpoint& endpoint, void* buffer, std::size_t size, void* descriptor,
                       fi_addr_t source, void* context) {
-  return post_untagged_receive(endpoint, one_buffer(buffer, size), source, context,
-                               endpoint.receive_defaults());
+  return post_untagged_receive(endpoint, one_buffer(buffer, size),
+                               {source, context, endpoint.receive_defaults(), 0, &descriptor});
 }
 
-ssize_t untagged_recvv(Endpoint& endpoint, const iovec* iovs, void** /*descriptors*/, std::size_t count,
+template <typename AnyEndpoint>
+ssize_t untagged_recvv(AnyEndpoint& endpoint, const iovec* iovs, void** descriptors, std::size_t count,
                        fi_addr_t source, void* context) {
-  return post_untagged_receive(endpoint, {iovs, count}, source, context, endpoint.receive_defaults());
+  return post_untagged_receive(endpoint, {iovs, count},
+                               {source, context, endpoint.receive_defaults(), 0, descriptors});
 }
 
-ssize_t untagged_recvmsg(Endpoint& endpoint, const fi_msg* call, std::uint64_t flags) {
-  return post_untagged_receive(endpoint, {call->msg_iov, call->iov_count}, call->addr, call->context, flags);
+template <typename AnyEndpoint>
+ssize_t untagged_recvmsg(AnyEndpoint& endpoint, const fi_msg* call, std::uint64_t flags) {
+  return post_untagged_receive(endpoint, {call->msg_iov, call->iov_count},
+                               {call->addr, call->context, flags, 0, call->desc});
 }
 
-ssize_t untagged_send(Endpoint& endpoint, const void* buffer, std::size_t size, void* /*descriptor*/,
+template <typename AnyEndpoint>
+ssize_t untagged_send(AnyEndpoint& endpoint, const void* buffer, std::size_t size, void* descriptor,
                       fi_addr_t peer, void* context) {
-  return post_send(endpoint, FI_MSG, one_buffer(buffer, size), 0, {peer, context, endpoint.transmit_flags()});
+  return post_untagged_send(endpoint, one_buffer(buffer, size),
+                            {peer, context, endpoint.transmit_flags(), 0, &descriptor});
 }
 
-ssize_t untagged_sendv(Endpoint& endpoint, const iovec* iovs, void** /*descriptors*/, std::size_t count,
+template <typename AnyEndpoint>
+ssize_t untagged_sendv(AnyEndpoint& endpoint, const iovec* iovs, void** descriptors, std::size_t count,
                        fi_addr_t peer, void* context) {
-  return post_send(endpoint, FI_MSG, {iovs, count}, 0, {peer, context, endpoint.transmit_flags()});
+  return post_untagged_send(endpoint, {iovs, count},
+                            {peer, context, endpoint.transmit_flags(), 0, descriptors});
 }
 
-ssize_t untagged_sendmsg(Endpoint& endpoint, const fi_msg* call, std::uint64_t flags) {
-  return post_send(endpoint, FI_MSG, {call->msg_iov, call->iov_count}, 0,
-                   {call->addr, call->context, endpoint.transmit_flags(flags), call->data});
+template <typename AnyEndpoint>
+ssize_t untagged_sendmsg(AnyEndpoint& endpoint, const fi_msg* call, std::uint64_t flags) {
+  return post_untagged_send(
+      endpoint, {call->msg_iov, call->iov_count},
+      {call->addr, call->context, endpoint.transmit_flags(flags), call->data, call->desc});
 }
 
-ssize_t untagged_inject(Endpoint& endpoint, const void* buffer, std::size_t size, fi_addr_t peer) {
-  return post_send(endpoint, FI_MSG, one_buffer(buffer, size), 0, {peer, nullptr, endpoint.inject_flags()});
+template <typename AnyEndpoint>
+ssize_t untagged_inject(AnyEndpoint& endpoint, const void* buffer, std::size_t size, fi_addr_t peer) {
+  return post_untagged_send(endpoint, one_buffer(buffer, size), {peer, nullptr, endpoint.inject_flags()});
 }
 
-ssize_t untagged_senddata(Endpoint& endpoint, const void* buffer, std::size_t size, void* /*descriptor*/,
+template <typename AnyEndpoint>
+ssize_t untagged_senddata(AnyEndpoint& endpoint, const void* buffer, std::size_t size, void* descriptor,
                           std::uint64_t data, fi_addr_t peer, void* context) {
-  return post_send(endpoint, FI_MSG, one_buffer(buffer, size), 0,
-                   {peer, context, endpoint.transmit_flags() | FI_REMOTE_CQ_DATA, data});
+  return post_untagged_send(
+      endpoint, one_buffer(buffer, size),
+      {peer, context, endpoint.transmit_flags() | FI_REMOTE_CQ_DATA, data, &descriptor});
 }
 
-ssize_t untagged_injectdata(Endpoint& endpoint, const void* buffer, std::size_t size, std::uint64_t data,
+template <typename AnyEndpoint>
+ssize_t untagged_injectdata(AnyEndpoint& endpoint, const void* buffer, std::size_t size, std::uint64_t data,
                             fi_addr_t peer) {
-  return post_send(endpoint, FI_MSG, one_buffer(buffer, size), 0,
-                   {peer, nullptr, endpoint.inject_flags() | FI_REMOTE_CQ_DATA, data});
+  return post_untagged_send(endpoint, one_buffer(buffer, size),
+                            {peer, nullptr, endpoint.inject_flags() | FI_REMOTE_CQ_DATA, data});
 }
 
 }  // namespace
 
-fi_ops_msg untagged_calls = {.size = sizeof(fi_ops_msg),
-                             .recv = entry<&untagged_recv>,
-                             .recvv = entry<&untagged_recvv>,
-                             .recvmsg = entry<&untagged_recvmsg>,
-                             .send = entry<&untagged_send>,
-                             .sendv = entry<&untagged_sendv>,
-                             .sendmsg = entry<&untagged_sendmsg>,
-                             .inject = entry<&untagged_inject>,
-                             .senddata = entry<&untagged_senddata>,
-                             .injectdata = entry<&untagged_injectdata>};
+template <typename AnyEndpoint>
+fi_ops_msg* untagged_calls() {
+  static fi_ops_msg calls = {.size = sizeof(fi_ops_msg),
+                             .recv = entry<&untagged_recv<AnyEndpoint>>,
+                             .recvv = entry<&untagged_recvv<AnyEndpoint>>,
+                             .recvmsg = entry<&untagged_recvmsg<AnyEndpoint>>,
+                             .send = entry<&untagged_send<AnyEndpoint>>,
+                             .sendv = entry<&untagged_sendv<AnyEndpoint>>,
+                             .sendmsg = entry<&untagged_sendmsg<AnyEndpoint>>,
+                             .inject = entry<&untagged_inject<AnyEndpoint>>,
+                             .senddata = entry<&untagged_senddata<AnyEndpoint>>,
+                             .injectdata = entry<&untagged_injectdata<AnyEndpoint>>};
+  return &calls;
+}
+template fi_ops_msg* untagged_calls<Endpoint>();
+template fi_ops_msg* untagged_calls<DatagramEndpoint>();
 
 fi_ops_tagged tagged_calls = {.size = sizeof(fi_ops_tagged),
                               .recv = entry<&tagged_recv>,

@@ -13,6 +13,7 @@
 #include <memory>
 #include <new>
 #include <type_traits>
+#include <utility>
 
 #include "runtime/log.h"
 
@@ -59,6 +60,25 @@ Return entry(AnyHandle* handle, Args... args) {
 template <typename Return, typename... Args>
 Return unsupported(Args... /*args*/) {
   return -FI_ENOSYS;
+}
+
+struct AnyUnsupported {
+  template <typename Return, typename... Args>
+  using Call = Return (*)(Args...);
+
+  template <typename Return, typename... Args>
+  operator Call<Return, Args...>() const {  // NOLINT(google-explicit-constructor)
+    return unsupported;
+  }
+};
+
+// A table of calls that are all unsupported.
+template <typename Table>
+Table* no_calls() {
+  static Table table = []<std::size_t... kCall>(std::index_sequence<kCall...>) {
+    return Table{sizeof(Table), (void(kCall), AnyUnsupported())...};
+  }(std::make_index_sequence<sizeof(Table) / sizeof(void (*)()) - 1>());
+  return &table;
 }
 
 // What decides whether an object can be closed.

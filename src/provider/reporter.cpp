@@ -52,7 +52,7 @@ int Reporter::bind(Counter& counter, std::uint64_t flags) {
   return 0;
 }
 
-void Reporter::start(runtime::Endpoint& port, const AddressVector* sources) {
+void Reporter::start(runtime::Port& port, const AddressVector* sources) {
   port_ = &port;
   sources_ = sources;
   domain_.ports().push_back(port_);

@@ -36,7 +36,7 @@ class Reporter final : public message::CompletionSink {
   int bind(Counter& counter, std::uint64_t flags);
 
   // From now on the queues drive the port. `sources` is null unless entries should name their sender.
-  void start(runtime::Endpoint& port, const AddressVector* sources);
+  void start(runtime::Port& port, const AddressVector* sources);
   void stop();
 
   const Side& transmit() const { return transmit_; }
@@ -56,7 +56,7 @@ class Reporter final : public message::CompletionSink {
                                                                   FI_WRITE, FI_REMOTE_READ, FI_REMOTE_WRITE};
 
   Domain& domain_;
-  runtime::Endpoint* port_ = nullptr;
+  runtime::Port* port_ = nullptr;
   const AddressVector* sources_ = nullptr;
   Side transmit_;
   Side receive_;

@@ -32,17 +32,17 @@ ssize_t post_rma_at(Endpoint& endpoint, std::span<const iovec> iovs, std::uint64
 }
 
 template <std::uint64_t kDirection>
-ssize_t rma_buffer(Endpoint& endpoint, const void* buffer, std::size_t size, void* /*descriptor*/,
-                   fi_addr_t peer, std::uint64_t address, std::uint64_t key, void* context) {
+ssize_t rma_buffer(Endpoint& endpoint, const void* buffer, std::size_t size, void* descriptor, fi_addr_t peer,
+                   std::uint64_t address, std::uint64_t key, void* context) {
   return post_rma_at<kDirection>(endpoint, one_buffer(buffer, size), address, key,
-                                 {peer, context, endpoint.transmit_flags()});
+                                 {peer, context, endpoint.transmit_flags(), 0, &descriptor});
 }
 
 template <std::uint64_t kDirection>
-ssize_t rma_vector(Endpoint& endpoint, const iovec* iovs, void** /*descriptors*/, std::size_t count,
+ssize_t rma_vector(Endpoint& endpoint, const iovec* iovs, void** descriptors, std::size_t count,
                    fi_addr_t peer, std::uint64_t address, std::uint64_t key, void* context) {
   return post_rma_at<kDirection>(endpoint, {iovs, count}, address, key,
-                                 {peer, context, endpoint.transmit_flags()});
+                                 {peer, context, endpoint.transmit_flags(), 0, descriptors});
 }
 
 template <std::uint64_t kDirection>
@@ -58,8 +58,9 @@ ssize_t rma_message(Endpoint& endpoint, const fi_msg_rma* call, std::uint64_t fl
     uncovered -= ranges[index].bytes;
   }
   if (uncovered > 0) return -FI_EINVAL;
-  return post_rma<kDirection>(endpoint, iovs, {ranges.data(), call->rma_iov_count},
-                              {call->addr, call->context, endpoint.transmit_flags(flags), call->data});
+  return post_rma<kDirection>(
+      endpoint, iovs, {ranges.data(), call->rma_iov_count},
+      {call->addr, call->context, endpoint.transmit_flags(flags), call->data, call->desc});
 }
 
 ssize_t rma_inject(Endpoint& endpoint, const void* buffer, std::size_t size, fi_addr_t peer,
@@ -68,11 +69,12 @@ ssize_t rma_inject(Endpoint& endpoint, const void* buffer, std::size_t size, fi_
                                {peer, nullptr, endpoint.inject_flags()});
 }
 
-ssize_t rma_writedata(Endpoint& endpoint, const void* buffer, std::size_t size, void* /*descriptor*/,
+ssize_t rma_writedata(Endpoint& endpoint, const void* buffer, std::size_t size, void* descriptor,
                       std::uint64_t data, fi_addr_t peer, std::uint64_t address, std::uint64_t key,
                       void* context) {
-  return post_rma_at<FI_WRITE>(endpoint, one_buffer(buffer, size), address, key,
-                               {peer, context, endpoint.transmit_flags() | FI_REMOTE_CQ_DATA, data});
+  return post_rma_at<FI_WRITE>(
+      endpoint, one_buffer(buffer, size), address, key,
+      {peer, context, endpoint.transmit_flags() | FI_REMOTE_CQ_DATA, data, &descriptor});
 }
 
 ssize_t rma_injectdata(Endpoint& endpoint, const void* buffer, std::size_t size, std::uint64_t data,

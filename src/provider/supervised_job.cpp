@@ -22,7 +22,7 @@ void warn_if_hidden_from_job() {
   if (job_folder() == nullptr || filter == nullptr || *filter == '\0') return;
   const bool named = strcasestr(filter, "spindrift") != nullptr;
   const bool excluding = *filter == '^';
-  if (named != excluding) return;
+  if (named != excluding || (!excluding && strcasestr(filter, "efa") != nullptr)) return;
   runtime::warn(
       fmt::format("FI_PROVIDER={} hides Spindrift from this process: something that the job runs sets it "
                   "after spindrift run did; remove that line or set it to spindrift",

@@ -24,7 +24,7 @@ class Waitable : public Resource {
   WakeSignal& wake_signal() { return signal_; }
 
   void drive(bool caller_has_work) {
-    for (runtime::Endpoint* port : ports_) port->poll(caller_has_work);
+    for (runtime::Port* port : ports_) port->poll(caller_has_work);
   }
 
   // Returns when done() holds, at the timeout, or when a signal handler has run.

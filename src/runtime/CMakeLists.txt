@@ -1,6 +1,7 @@
 spindrift_layer(runtime
   SOURCES
     client.cpp
+    datagram_port.cpp
     departures.cpp
     endpoint.cpp
     endpoint_counters.cpp

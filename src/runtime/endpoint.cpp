@@ -33,20 +33,13 @@ Result<std::unique_ptr<Endpoint>> Endpoint::open(Engine& engine, const Settings&
   std::pmr::memory_resource* memory = huge_pages ? huge_pages.get() : std::pmr::new_delete_resource();
   auto sockets = Network::open_sockets(settings, interfaces, memory);
   if (!sockets) return tl::unexpected(sockets.error());
-  const Result<std::uint64_t> incarnation = random_word();
+  const Result<Address> own = sockets->new_address(settings);
   const Result<std::uint64_t> seed = random_word();
-  if (!incarnation || !seed) return tl::unexpected((incarnation ? seed : incarnation).error());
-
-  const Address own{.incarnation = *incarnation,
-                    .host_hash = host_hash(),
-                    .key_fingerprint = settings.key_fingerprint(),
-                    .max_packet_bytes = sockets->max_packet_bytes,
-                    .locators = sockets->locators,
-                    .wants_checksums = settings.checksums};
-  inform(fmt::format("listening on {} ({}): {}", to_string(own.locators[0]), io::names_of(interfaces),
+  if (!own || !seed) return tl::unexpected(own ? seed.error() : own.error());
+  inform(fmt::format("listening on {} ({}): {}", to_string(own->locators[0]), io::names_of(interfaces),
                      sockets->describe()));
 
-  std::unique_ptr<Endpoint> opened(new Endpoint(engine, settings, own, completions));
+  std::unique_ptr<Endpoint> opened(new Endpoint(engine, settings, *own, completions));
   Endpoint& self = *opened;
   const std::lock_guard lock(engine);
   self.expect_polls(sockets->receiver->fd());
@@ -105,15 +98,7 @@ void Endpoint::release_layers() {
 }
 
 Result<link::PeerId> Endpoint::add_peer(const Address& peer) {
-  const Locator own = address().locators[0];
-
-  if (peer.locators.type() != own.type) {
-    return fail(
-        fmt::format("cannot reach {} from {}: the address families differ (set FI_SPINDRIFT_IFACE alike on "
-                    "all hosts)",
-                    to_string(peer.locators[0]), to_string(own)));
-  }
-  return directory_.intern(peer);
+  return check_reach(address(), peer).map([&] { return directory_.intern(peer); });
 }
 
 void Endpoint::remove_peer(const Address& peer) {
@@ -134,6 +119,7 @@ bool Endpoint::forget(link::PeerId peer) {
 
 void Endpoint::flush() {
   kernel_polls_.on_work();
+  poll_copies();
   router_.poll_self();
   if (network_->transport().wants_to_transmit()) {
     note_send();
@@ -154,6 +140,7 @@ void Endpoint::poll(bool caller_has_work) {
   if (messenger_->senders_wait()) [[unlikely]] {
     messenger_->on_application_poll(io::now());
   }
+  poll_copies();
   if (caller_has_work && kernel_polls_.skip()) {
     network_->transmit();
     return;
@@ -175,6 +162,14 @@ void Endpoint::poll(bool caller_has_work) {
   kernel_polls_.on_polled();
   poll_kernel();
   note_poll(network_->polled_at());
+}
+
+void Endpoint::poll_copies() {
+  if (!messenger_->awaits_copies()) [[likely]] {
+    return;
+  }
+  router_.poll_copies(*messenger_);
+  router_.poll_self();
 }
 
 bool Endpoint::network_can_wait() {
@@ -220,6 +215,7 @@ Nanos Endpoint::serve(std::vector<pollfd>& waits) {
   if (relieves_senders()) messenger_->on_application_poll(io::now());
   const std::uint64_t awaited_sends = transport.awaited_sends();
   shm_worked_ = false;
+  poll_copies();
   poll_everything();
   if (shm_worked_ || transport.awaited_sends() != awaited_sends) note_needed();
   network_->add_waits(waits);
@@ -230,6 +226,7 @@ Nanos Endpoint::serve(std::vector<pollfd>& waits) {
   }
   if (transport.holds_messages() || router_.self().has_work()) return 0;
   return std::min({network_->next_due_at(), departures_.deadline(), heap_.deadline(),
+                   messenger_->awaits_copies() ? io::now() + poll_policy::kBusyDeviceIntervalNs : kNever,
                    relieves_senders() ? io::now() + poll_policy::kWaitingSendersIntervalNs : kNever});
 }
 
@@ -269,6 +266,8 @@ void Endpoint::announce_failure(link::PeerId peer, link::PeerFailure failure) {
   const std::string name = to_string(peer_address(peer).locators[0]);
   if (failure == link::PeerFailure::kGaveUp) {
     warn(fmt::format("the peer at {} could not reach us and has given up: messages from it are lost", name));
+  } else if (failure == link::PeerFailure::kAborted) {
+    warn(fmt::format("giving up on the peer at {}: device memory that it waits for cannot be read", name));
   } else if (failure == link::PeerFailure::kTimedOut) {
     (departures_.awaits_death_of(peer) ? inform : warn)(
         fmt::format("giving up on the peer at {}: no answer for {} s (FI_SPINDRIFT_PEER_TIMEOUT)", name,

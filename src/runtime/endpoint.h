@@ -12,6 +12,7 @@
 #include "runtime/network.h"
 #include "runtime/peer_survey.h"
 #include "runtime/pool_memory.h"
+#include "runtime/port.h"
 #include "runtime/router.h"
 #include "runtime/settings.h"
 #include "shm/carrier.h"
@@ -20,7 +21,7 @@ namespace spindrift::runtime {
 
 // One receiving port with its carriers and its message layer.
 // open() and the destructor take the engine's lock; every other call needs it held.
-class Endpoint final : Client, message::CompletionSink, Departures::Layers {
+class Endpoint final : public Port, Client, message::CompletionSink, Departures::Layers {
  public:
   // On the interfaces' addresses, and on the first one's port unless that is zero.
   static Result<std::unique_ptr<Endpoint>> open(Engine& engine, const Settings& settings,
@@ -29,10 +30,10 @@ class Endpoint final : Client, message::CompletionSink, Departures::Layers {
                                                 message::CompletionSink& completions);
 
   // Lingers to deliver what was reported complete, then writes the counters. It reports no more completions.
-  ~Endpoint();
+  ~Endpoint() override;
 
-  const Address& address() const { return directory_.address(link::kSelf); }
-  const Address& peer_address(link::PeerId peer) const { return directory_.address(peer); }
+  const Address& address() const override { return directory_.address(link::kSelf); }
+  const Address& peer_address(link::PeerId peer) const override { return directory_.address(peer); }
 
   // Fails for an address that this endpoint cannot reach.
   Result<link::PeerId> add_peer(const Address& address);
@@ -44,17 +45,14 @@ class Endpoint final : Client, message::CompletionSink, Departures::Layers {
 
   message::Messenger& messenger() { return *messenger_; }
 
-  Nanos latest_base_rtt_ns() const { return network_->transport().latest_base_rtt_ns(); }
+  Nanos latest_base_rtt_ns() const override { return network_->transport().latest_base_rtt_ns(); }
 
-  // Closing will then not wait for anything to be delivered.
-  void give_up() { gave_up_ = true; }
+  void give_up() override { gave_up_ = true; }
 
   // After posting to the messenger: sends what should leave now.
   void flush();
 
-  // Receives, fires timers and sends. `caller_has_work`: completions already wait for the caller, or it was
-  // just given some, so do only what cannot wait.
-  void poll(bool caller_has_work);
+  void poll(bool caller_has_work) override;
 
  private:
   Endpoint(Engine& engine, Settings settings, const Address& own, message::CompletionSink& completions);
@@ -65,6 +63,7 @@ class Endpoint final : Client, message::CompletionSink, Departures::Layers {
   bool network_can_wait();
   bool poll_local();
   void poll_kernel();
+  void poll_copies();
   void linger();
   bool serve_until(Nanos deadline, bool (Endpoint::*finished)() const);
   bool delivered_all() const;

@@ -1,5 +1,6 @@
 #include "runtime/identity.h"
 
+#include <fmt/format.h>
 #include <sys/random.h>
 #include <sys/stat.h>
 
@@ -32,6 +33,17 @@ std::uint32_t host_hash() {
   std::uint64_t hash = network.st_ino;
   for (const char letter : boot_id) hash = Random(hash + static_cast<unsigned char>(letter)).next();
   return static_cast<std::uint32_t>(hash);
+}
+
+Result<> check_reach(const Address& own, const Address& peer) {
+  const char* reason = peer.locators.type() != own.locators.type()
+                           ? "the address families differ (set FI_SPINDRIFT_IFACE alike on all hosts)"
+                       : peer.takes_datagrams != own.takes_datagrams
+                           ? "one endpoint is FI_EP_DGRAM and the other FI_EP_RDM"
+                           : nullptr;
+  if (reason == nullptr) return {};
+  return fail(fmt::format("cannot reach {} from {}: {}", to_string(peer.locators[0]),
+                          to_string(own.locators[0]), reason));
 }
 
 }  // namespace spindrift::runtime

@@ -30,6 +30,8 @@ class Network final : transport::LocalHost {
     std::unique_ptr<io::Bypass> bypass;  // null with the udp backend
 
     bool bypasses() const { return bypass && bypass->traits().queues > 0; }
+    // With an incarnation of its own.
+    Result<Address> new_address(const Settings& settings) const;
     // For the log.
     std::string describe() const;
   };

@@ -18,6 +18,7 @@ Result<> Network::add_bypass(Sockets& sockets, const Settings& settings,
                          .queues = settings.xdp_queues,
                          .buffer_bytes = settings.socket_buffer_bytes,
                          .ports = settings.ports,
+                         .dscp = settings.dscp.value_or(0),
                          .warn = warn,
                          .inform = inform});
   });

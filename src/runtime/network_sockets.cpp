@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include "runtime/identity.h"
 #include "runtime/log.h"
 #include "runtime/network.h"
 
@@ -34,8 +35,11 @@ Result<io::UdpSender> open_sender(const Settings& settings, const std::vector<io
   std::vector<std::shared_ptr<io::PathSockets>> rails;
   for (const io::Interface& interface : interfaces) {
     const bool shares_subnet = std::ranges::count(interfaces, io::subnet_of(interface), io::subnet_of) > 1;
-    auto sockets = io::PathSockets::share(
-        interface, {.count = count, .ports = ports, .pinned = shares_subnet, .host_wide = true});
+    auto sockets = io::PathSockets::share(interface, {.count = count,
+                                                      .ports = ports,
+                                                      .pinned = shares_subnet,
+                                                      .host_wide = true,
+                                                      .dscp = settings.dscp.value_or(0)});
     if (!sockets) return tl::unexpected(sockets.error());
     rails.push_back(*sockets);
   }
@@ -66,13 +70,15 @@ Result<Network::Sockets> Network::open_sockets(const Settings& settings,
   // One socket hears every rail, so that a poll stays one system call.
   Locator local = kernel_locator(interfaces.front().locator);
   if (interfaces.size() > 1 && !fabric_only) local.host = {};
-  auto receiver = io::UdpReceiver::open(
-      local,
-      {.ports = io::receiving_part(settings.ports),
-       .buffer_bytes = settings.socket_buffer_bytes,
-       .offload = settings.offload,
-       .queue_offset = settings.xdp ? std::nullopt : std::optional(offsetof(wire::Header, queue))},
-      memory);
+  auto receiver = io::UdpReceiver::open(local,
+                                        {.ports = io::receiving_part(settings.ports),
+                                         .buffer_bytes = settings.socket_buffer_bytes,
+                                         .offload = settings.offload,
+                                         .dscp = settings.dscp.value_or(0),
+                                         .queue_offset = settings.xdp || !settings.spill_sockets
+                                                             ? std::nullopt
+                                                             : std::optional(offsetof(wire::Header, queue))},
+                                        memory);
   if (!receiver) return tl::unexpected(receiver.error());
   Result<io::UdpSender> sender =
       fabric_only ? open_loopback_sender(local, interfaces.size()) : open_sender(settings, interfaces);
@@ -89,6 +95,17 @@ Result<Network::Sockets> Network::open_sockets(const Settings& settings,
   }
   if (!settings.xdp) return sockets;
   return add_bypass(sockets, settings, interfaces).map([&] { return std::move(sockets); });
+}
+
+Result<Address> Network::Sockets::new_address(const Settings& settings) const {
+  return random_word().map([&](std::uint64_t incarnation) {
+    return Address{.incarnation = incarnation,
+                   .host_hash = host_hash(),
+                   .key_fingerprint = settings.key_fingerprint(),
+                   .max_packet_bytes = max_packet_bytes,
+                   .locators = locators,
+                   .wants_checksums = settings.checksums};
+  });
 }
 
 std::string Network::Sockets::describe() const {

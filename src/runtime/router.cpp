@@ -39,6 +39,18 @@ void Router::watch_for_end(link::PeerId peer) {
   if (network_->has_met(peer) || (route_of(peer) == Route::kChosen && !is_local)) network_->watch(peer);
 }
 
+void Router::poll_copies(message::Messenger& messenger) {
+  while (const std::optional<link::PeerId> peer = messenger.poll_copies()) {
+    if (*peer == link::kSelf) {
+      self_.poll();  // which returns its loans
+      messenger.on_peer_failed(*peer, link::PeerFailure::kAborted);
+    } else {
+      network_->disown(*peer);
+      handle_failure(*peer, link::PeerFailure::kAborted, Source::kNetwork);
+    }
+  }
+}
+
 void Router::forget(link::PeerId peer) {
   network_->abandon(peer);
   network_->forget(peer);

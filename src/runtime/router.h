@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "link/self_carrier.h"
+#include "message/messenger.h"
 #include "runtime/departures.h"
 #include "shm/carrier.h"
 #include "transport/transport.h"
@@ -32,6 +33,8 @@ class Router final : public link::Router {
   bool may_be_alive(link::PeerId peer);
   // Makes sure that the end of a peer that may be alive is noticed.
   void watch_for_end(link::PeerId peer);
+  // Polls the messenger's copies to and from device memory, and gives up the peers that a failed one was for.
+  void poll_copies(message::Messenger& messenger);
   // Has the carriers forget a peer that is not alive. The messenger must have done so.
   void forget(link::PeerId peer);
 

@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <memory>
+#include <optional>
 #include <string>
 
 #include "base/bytes.h"
@@ -27,6 +28,8 @@ struct Settings {
   bool shm_single_copy = true;
   bool huge_pages = false;
   bool checksums = false;
+  bool spill_sockets = true;  // more on the receiving port, where one buffer is too small
+  std::optional<std::uint8_t> dscp;
   io::PortRange ports;
   std::size_t socket_buffer_bytes = 8 * kMiB;
   std::string key_file;                    // empty: clear text

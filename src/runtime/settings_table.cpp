@@ -72,7 +72,7 @@ Result<> parse_ports(std::string_view value, io::PortRange& ports) {
 
 constexpr std::string_view kSwitchValues = "1, on, yes, true, 0, off, no or false";
 
-constexpr std::array<SettingSpec, 18> kSettingSpecs = {{
+constexpr std::array<SettingSpec, 19> kSettingSpecs = {{
     {"FI_SPINDRIFT_IFACE", "", "interfaces' names, addresses or subnets, with commas",
      "The network interfaces to use. Unset, the best are chosen.",
      [](std::string_view value, Settings& settings) -> Result<> {
@@ -155,6 +155,11 @@ constexpr std::array<SettingSpec, 18> kSettingSpecs = {{
     {"FI_SPINDRIFT_PORTS", "", "FIRST-LAST, two or more ports from 1 to 65535",
      "The UDP ports to receive on and send from. Unset, any are used.",
      [](std::string_view value, Settings& settings) { return parse_ports(value, settings.ports); }},
+    {"FI_SPINDRIFT_DSCP", "", "0 to 63",
+     "The DSCP of every packet, unless the application names one itself. Unset, its traffic class decides.",
+     [](std::string_view value, Settings& settings) {
+       return parse_quantity<std::uint8_t>(value, kCountUnits, 0, 63, settings.dscp.emplace());
+     }},
     {"FI_SPINDRIFT_SOCKET_BUFFER_BYTES", "8M", "64K to 512M, in bytes or with K, M or G",
      "The receive buffer to ask for. Up to 16 sockets make up for a low net.core.rmem_max.",
      [](std::string_view value, Settings& settings) {

@@ -24,9 +24,10 @@ class OfferedBytes final : public link::RemoteBytes {
   std::uint64_t read_bytes() const { return read_bytes_; }
 
   // The lender withdraws before it changes the memory, so bytes read before the offer falls are good.
-  bool read_into(const link::Payload& destination) override {
+  bool read_into(const link::Payload& destination, std::uint64_t skipped_bytes) override {
     if (destination.empty()) return !lost_;
-    lost_ = lost_ || !stands() || memory_.read(source_.slice(0, destination.size()), destination) != 0;
+    lost_ = lost_ || !stands() ||
+            memory_.read(source_.slice(skipped_bytes, destination.size()), destination) != 0;
     full_fence();
     lost_ = lost_ || !stands();
     read_bytes_ += destination.size();
@@ -46,8 +47,8 @@ class UncachedBytes final : public link::RemoteBytes {
  public:
   explicit UncachedBytes(const std::byte* source) : source_(source) {}
 
-  bool read_into(const link::Payload& destination) override {
-    const std::byte* next = source_;
+  bool read_into(const link::Payload& destination, std::uint64_t skipped_bytes) override {
+    const std::byte* next = source_ + skipped_bytes;
     destination.for_each_piece(
         [&](ByteSpan piece) { read_uncached(piece, std::exchange(next, next + piece.size())); });
     return true;

@@ -215,7 +215,8 @@ bool Outbound::write_copy(Copy& copy) {
 bool Outbound::write_missed() {
   const Piece piece = missed_.front();  // by value, since making room may add to the queue
   const link::Payload range = piece.loan->payload.slice(piece.offset, piece.bytes);
-  if (!write_range(header_of(*piece.loan), range, piece.offset, missed_written_bytes_)) return false;
+  if (!write_range(header_of(*piece.loan), range, piece.loan->offset + piece.offset, missed_written_bytes_))
+    return false;
   missed_written_bytes_ = 0;
   missed_.pop_front();
   await({.loan = piece.loan});
@@ -234,7 +235,7 @@ bool Outbound::write_loan(link::Loan& loan) {
     }
   }
   if (loan.cut_bytes < bytes || bytes == 0) {
-    if (!write_range(header_of(loan), loan.payload, 0, loan.cut_bytes)) return false;
+    if (!write_range(header_of(loan), loan.payload, loan.offset, loan.cut_bytes)) return false;
     ++loan.open_fragments;
     await({.loan = &loan});
   }
@@ -258,8 +259,8 @@ bool Outbound::stream_fragments(link::Loan& loan) {
     const std::uint32_t bytes = ring_.max_payload_bytes();
     if (!reserve({.payload_bytes = static_cast<std::uint16_t>(bytes + kRoomForOffersBytes)})) return false;
     if (loan.payload.size() - loan.cut_bytes <= bytes) return true;
-    if (!write_fragment(header_of(loan), loan.payload.slice(loan.cut_bytes, bytes), loan.cut_bytes,
-                        stores_.uncached()))
+    if (!write_fragment(header_of(loan), loan.payload.slice(loan.cut_bytes, bytes),
+                        loan.offset + loan.cut_bytes, stores_.uncached()))
       return false;
     loan.cut_bytes += bytes;
   }
@@ -271,7 +272,7 @@ bool Outbound::offer_next(link::Loan& loan) {
   if (offered_bytes_ >= kOfferWindowBytes || !reserve(mark)) return false;
 
   const auto bytes = std::min<std::uint64_t>(loan.payload.size() - loan.cut_bytes, kMaxOfferBytes);
-  Offer::Extent extent{.offset = loan.cut_bytes};
+  Offer::Extent extent{.offset = loan.offset + loan.cut_bytes};
   extent.iov_count = gather(loan.payload.slice(loan.cut_bytes, bytes), extent.iovs);
   auto* offer = new (ring_.head() + sizeof(Mark)) Offer{.extent = extent};
   std::ranges::copy(header_of(loan), reinterpret_cast<std::byte*>(offer + 1));

@@ -5,6 +5,7 @@ spindrift_layer(transport
     buffer_shares.cpp
     controller.cpp
     counters.cpp
+    datagram_codec.cpp
     delay_estimator.cpp
     disowned_peers.cpp
     liveness.cpp

@@ -11,8 +11,8 @@ void add_zeros(std::size_t bytes, Burst& burst) {
 
 void write_chunk_start(const Body& body, ByteWriter& writer) {
   const link::Loan& loan = *body.loan;
-  wire::write_chunk_start(writer, ByteView(loan.header).first(loan.header_bytes), body.offset,
-                          body.payload_bytes == loan.payload.size(), body.payload_bytes);
+  wire::write_chunk_start(writer, ByteView(loan.header).first(loan.header_bytes), loan.offset + body.offset,
+                          loan.is_whole(body.payload_bytes), body.payload_bytes);
 }
 
 // Ends the packet with `bytes` of the body, from `offset`. A chunk's start lies within any first part.

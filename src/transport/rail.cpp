@@ -68,6 +68,11 @@ std::size_t Rail::launch(Nanos now, BurstPlan& plan) {
     bytes += packet->charge_bytes();
   }
   plan.packets[plan.count - 1]->ends_burst = true;
+  if (const SentPacket& first = *plan.packets[0];
+      first.attempts > 1 && first.body.wire_bytes >= repeated_bytes_) {
+    repeated_bytes_ = first.body.wire_bytes;
+    ++fruitless_repeats_;
+  }
   in_flight_bytes_ += bytes;
   if (!parked_) host_.add_flight(bytes);
   if (plan.flags != wire::kProbe) host_.on_sent(now, bytes);
@@ -142,6 +147,7 @@ void Rail::note_acknowledged(SentPacket& packet, Nanos now) {
     ++resources_.counters.spurious_repairs;
     loss_.note_needless_probe(now - packet.first_sent_at);
   }
+  if (packet.body.wire_bytes >= repeated_bytes_) fruitless_repeats_ = repeated_bytes_ = 0;
   loss_.note_progress(now);
   answered_at_ = now;
   probes_in_a_row_ = 0;

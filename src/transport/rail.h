@@ -106,6 +106,8 @@ class Rail {
   int probes_in_a_row() const { return probes_in_a_row_; }
   Nanos silent_since() const { return silent_since_; }  // of the first of them
   Nanos answered_at() const { return answered_at_; }
+  // Bursts that were sent again since a packet of their size was last acknowledged.
+  std::uint32_t fruitless_repeats() const { return fruitless_repeats_; }
   void note_pong(Nanos now) { answered_at_ = now; }
 
  private:
@@ -130,6 +132,8 @@ class Rail {
   Nanos silent_since_ = 0;
   Nanos resume_at_ = kNever;  // when the pace or the NIC lets it send
   int probes_in_a_row_ = 0;
+  std::uint32_t fruitless_repeats_ = 0;
+  std::uint16_t repeated_bytes_ = 0;  // the largest packet among them
   bool parked_ = false;    // the peer is silent, so its bytes leave the host's window to the others
   bool was_held_ = false;  // by our own host, when a probe was last due
   bool probe_due_ = false;

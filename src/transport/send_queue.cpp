@@ -70,11 +70,11 @@ Body SendQueue::peek(Lane lane, std::size_t room_bytes) const {
     return {.parcel = item.parcel, .wire_bytes = static_cast<std::uint16_t>(item.parcel->used_bytes)};
   }
   link::Loan& loan = *item.loan;
-  std::size_t most = room_bytes - chunk_overhead(loan.header_bytes, loan.cut_bytes, false);
+  const std::uint64_t offset = loan.offset + loan.cut_bytes;
+  std::size_t most = room_bytes - chunk_overhead(loan.header_bytes, offset, false);
   if (loan.bulk) most -= most % kBulkCutBytes;
   const std::size_t bytes = std::min(most, loan.payload.size() - loan.cut_bytes);
-  const std::size_t overhead =
-      chunk_overhead(loan.header_bytes, loan.cut_bytes, bytes == loan.payload.size());
+  const std::size_t overhead = chunk_overhead(loan.header_bytes, offset, loan.is_whole(bytes));
   return {.loan = &loan,
           .offset = loan.cut_bytes,
           .payload_bytes = static_cast<std::uint16_t>(bytes),

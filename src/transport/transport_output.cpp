@@ -15,6 +15,8 @@ constexpr std::size_t kMostParcelBytes = 32 * kMiB;
 constexpr std::size_t kFewParcelBytes = 4 * kMiB;
 constexpr std::size_t kStreamBytes = 256 * kKiB;  // in flight to one peer
 constexpr std::uint32_t kAttemptsToDoubtSize = 4;
+// When many are lost, they take turns, and it would be long until any one had so many attempts.
+constexpr std::uint32_t kRepeatsToDoubtSize = 8;
 
 }  // namespace
 
@@ -141,8 +143,9 @@ bool Transport::write_burst(ActivePeer& active, Nanos now, Burst& burst) {
     if (plan.rail->delay().measured()) latest_base_rtt_ns_ = plan.rail->delay().base_ns();
     const SentPacket& packet = *plan.packets[0];
     const bool others_get_through = plan.rail->answered_at() > packet.first_sent_at;
-    if (packet.attempts >= kAttemptsToDoubtSize && others_get_through &&
-        burst.segment_bytes() > wire::kMinPacketBytes) {
+    const bool often_lost = packet.attempts >= kAttemptsToDoubtSize ||
+                            (packet.attempts > 1 && plan.rail->fruitless_repeats() >= kRepeatsToDoubtSize);
+    if (often_lost && others_get_through && burst.segment_bytes() > wire::kMinPacketBytes) {
       active.size_search.suspect(plan.rail->route().remote, now);
     }
   } else if (active.acks.due(now)) {

@@ -9,7 +9,9 @@ namespace {
 
 // Sets our addresses apart from other providers', which launchers may mix up.
 constexpr std::uint8_t kAddressMark = 'S';
-constexpr std::uint16_t kWantsChecksums = 1;  // other options are ignored
+// Other options are ignored.
+constexpr std::uint16_t kWantsChecksums = 1;
+constexpr std::uint16_t kTakesDatagrams = 2;
 
 }  // namespace
 
@@ -23,7 +25,8 @@ EncodedAddress encode_address(const Address& address) {
   writer.write(address.incarnation);
   writer.write(address.key_fingerprint);
   writer.write(address.locators);
-  writer.write(address.wants_checksums ? kWantsChecksums : std::uint16_t{0});
+  writer.write(static_cast<std::uint16_t>((address.wants_checksums ? kWantsChecksums : 0) |
+                                          (address.takes_datagrams ? kTakesDatagrams : 0)));
   assert(writer.written().size() == kAddressBytes);
   return encoded;
 }
@@ -43,7 +46,9 @@ Result<Address> decode_address(ByteView bytes) {
   address.incarnation = reader.read<std::uint64_t>();
   address.key_fingerprint = reader.read<std::uint16_t>();
   address.locators = reader.read<Locators>();
-  address.wants_checksums = (reader.read<std::uint16_t>() & kWantsChecksums) != 0;
+  const auto options = reader.read<std::uint16_t>();
+  address.wants_checksums = (options & kWantsChecksums) != 0;
+  address.takes_datagrams = (options & kTakesDatagrams) != 0;
   if (address.locators.size() == 0) return fail("the address names no host");
   if (address.max_packet_bytes < kMinPacketBytes) {
     return fail(fmt::format("the peer takes packets of {} bytes, and at least {} are needed",

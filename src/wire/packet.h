@@ -129,6 +129,14 @@ struct ChunkHeader {
 };
 static_assert(sizeof(ChunkHeader) == 4);
 
+// All that lies between the header and the message, in a packet to a datagram endpoint.
+struct [[gnu::packed]] DatagramHeader {
+  std::uint64_t source = 0;  // its incarnation
+  std::uint64_t data = 0;    // for the receiver's completion
+  std::uint32_t has_data = 0;
+};
+static_assert(sizeof(DatagramHeader) == 20);
+
 // The trailer of an encrypted packet.
 struct Seal {
   std::uint64_t nonce = 0;

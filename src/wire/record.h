@@ -86,7 +86,14 @@ struct [[gnu::packed]] CreditRequest {
 };
 static_assert(sizeof(CreditRequest) == 6);
 
-enum class Verdict : std::uint8_t { kDone = 0, kBadKey = 1, kOutOfRange = 2, kNoAccess = 3 };
+enum class Verdict : std::uint8_t {
+  kDone = 0,
+  kBadKey = 1,
+  kOutOfRange = 2,
+  kNoAccess = 3,
+  kDeviceFailed = 4,
+  kNoDeviceAtomics = 5
+};
 
 // Ends an operation that returns no data.
 struct [[gnu::packed]] Answer {

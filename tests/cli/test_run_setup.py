@@ -1,4 +1,5 @@
 """What `spindrift run` makes of each launcher's command line, seen through --dry-run."""
+import re
 import shlex
 import shutil
 from dataclasses import dataclass
@@ -6,12 +7,13 @@ from pathlib import Path
 
 import pytest
 
-from support.command import PROVIDER, Ended, install_copy, run, spindrift, write_script
+from support.command import PROVIDER, SPINDRIFT, Ended, install_copy, require_program, run, spindrift, write_script
 
 OPEN_MPI_4 = "mpirun (Open MPI) 4.1.6"
 OPEN_MPI_5 = "mpirun (Open MPI) 5.0.3"
 MPICH = "HYDRA build details:"
 INTEL = "Intel(R) MPI Library for Linux* OS"
+FOLDERS = f"{PROVIDER.parent}:{PROVIDER.parent}/efa"
 OURS = ["FI_PROVIDER", "FI_PROVIDER_PATH", "FI_SPINDRIFT_STATS_DIR"]
 
 
@@ -59,9 +61,9 @@ def test_a_plain_program_gets_the_selection_of_every_library(site: Site) -> None
     assert plan.words == ["./solver", "--stats", "two words", "--", ""]
     assert plan.notes == ""
     assert plan.env.items() >= {
-        "FI_PROVIDER": "spindrift", "FI_PROVIDER_PATH": str(PROVIDER.parent),
+        "FI_PROVIDER": "spindrift,efa", "FI_PROVIDER_PATH": FOLDERS,
         "OMPI_MCA_pml": "cm", "OMPI_MCA_mtl": "ofi", "OMPI_MCA_btl": "self,ofi",
-        "MPIR_CVAR_CH4_NETMOD": "ofi", "I_MPI_FABRICS": "shm:ofi", "SHMEM_OFI_PROVIDER": "spindrift"}.items()
+        "MPIR_CVAR_CH4_NETMOD": "ofi", "I_MPI_FABRICS": "shm:ofi"}.items()
 
 
 def test_open_mpi_4_gets_x_options_for_each_program(site: Site) -> None:
@@ -96,7 +98,7 @@ def test_an_env_list_is_extended_wherever_it_is_set(site: Site) -> None:
 def test_hydra_gets_genv_options(site: Site, version: str) -> None:
     plan = site.plan(version, "mpiexec.hydra -genvnone -genv FI_PROVIDER_PATH /theirs -n 2 ./a")
     assert set(plan.after("-genv")) >= {*OURS, "MPIR_CVAR_CH4_NETMOD", "I_MPI_FABRICS"}
-    assert plan.after("FI_PROVIDER_PATH") == [f"{PROVIDER.parent}:/theirs"]
+    assert plan.after("FI_PROVIDER_PATH") == [f"{FOLDERS}:/theirs"]
 
 
 @pytest.mark.parametrize("option, kept", [
@@ -126,8 +128,25 @@ def test_a_script_called_mpirun_is_not_run_to_ask_its_version(site: Site) -> Non
 ])
 def test_efa_becomes_spindrift(site: Site, version: str, command: str) -> None:
     plan = site.plan(version, command, FI_PROVIDER="efa")
-    assert plan.env["FI_PROVIDER"] == "spindrift" and not any(word.endswith("efa") for word in plan.words)
+    assert plan.env["FI_PROVIDER"] == "spindrift,efa"
+    assert all("spindrift" in word for word in plan.words if re.search(r"(^|[=,])efa$", word))
     assert "using spindrift in place of FI_PROVIDER=efa" in plan.notes
+
+
+def test_the_name_efa_is_ours_only_under_run_and_only_when_asked_for() -> None:
+    fi_info = require_program("fi_info", "libfabric-bin")
+    on_loopback = {"FI_SPINDRIFT_IFACE": "lo"}
+
+    def listed(*command: str) -> tuple[set[str], int]:
+        ended = run([SPINDRIFT, "run", "--no-checks", "--", *command], on_loopback).ok()
+        assert "domain: lo" in ended.out
+        return set(re.findall(r"provider: (\S+)", ended.out)), ended.err.count("gets Spindrift in its place")
+
+    assert listed(fi_info) == ({"spindrift"}, 0)
+    assert listed(fi_info, "-p", "efa") == ({"efa"}, 1)
+    assert listed(fi_info, "-p", "efa", "-f", "efa") == ({"efa"}, 1)
+    assert listed("sh", "-c", f"export FI_PROVIDER=efa; {fi_info}") == ({"efa"}, 1)
+    assert "domain: lo" not in run([fi_info, "-p", "efa"], {"FI_PROVIDER_PATH": PROVIDER.parent, **on_loopback}).out
 
 
 def test_choices_that_allow_spindrift_are_narrowed_or_kept(site: Site) -> None:
@@ -135,7 +154,7 @@ def test_choices_that_allow_spindrift_are_narrowed_or_kept(site: Site) -> None:
                      I_MPI_FABRICS="ofi", FI_PROVIDER_PATH="@/theirs")
     assert plan.after("pml") == ["cm"] and plan.after("osc") == ["pt2pt"]
     assert plan.env["I_MPI_FABRICS"] == "ofi"
-    assert plan.env["FI_PROVIDER_PATH"] == f"@{PROVIDER.parent}:/theirs"
+    assert plan.env["FI_PROVIDER_PATH"] == f"@{FOLDERS}:/theirs"
 
 
 @pytest.mark.parametrize("flag", [

@@ -6,7 +6,8 @@ target_compile_definitions(faults_rig PRIVATE SPINDRIFT_PROVIDER_DIR="$<TARGET_F
 target_compile_options(faults_rig PRIVATE ${SPINDRIFT_TEST_OPTIMISATION})
 
 spindrift_test(faults
-  SOURCES closing_test.cpp death_test.cpp guarded_test.cpp key_test.cpp memory_test.cpp mixed_test.cpp wire_test.cpp
+  SOURCES closing_test.cpp datagram_test.cpp death_test.cpp guarded_test.cpp key_test.cpp memory_test.cpp
+    mixed_test.cpp wire_test.cpp
   LIBRARIES faults_rig ${CMAKE_DL_LIBS})
 
 spindrift_test(stress SOURCES stress_test.cpp LIBRARIES faults_rig LABEL threaded)

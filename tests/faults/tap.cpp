@@ -67,7 +67,8 @@ void Tap::relay() {
     const ssize_t bytes = recv(socket_.get(), buffer.data(), buffer.size(), 0);
     if (bytes <= 0) continue;
     const std::lock_guard lock(mutex_);
-    Bytes packet = recording_.emplace_back(buffer.begin(), buffer.begin() + bytes);
+    Bytes packet(buffer.begin(), buffer.begin() + bytes);
+    if (records_) recording_.push_back(packet);
     if (!filter_ || filter_(packet)) send(packet);
   }
 }

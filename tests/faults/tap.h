@@ -30,6 +30,8 @@ class Tap {
   fi_addr_t insert_into(const Node& node) const;
 
   void set_filter(Filter filter);
+  // Before stand_before().
+  void stop_recording() { records_ = false; }
   std::vector<Bytes> recording() const;
   // It is in the endpoint's socket when this returns.
   void send(ByteView packet) const;
@@ -42,6 +44,7 @@ class Tap {
   Locator place_;
   mutable std::mutex mutex_;
   Filter filter_;
+  bool records_ = true;
   std::vector<Bytes> recording_;
   std::atomic<bool> stopping_ = false;
   std::thread thread_;

@@ -14,9 +14,8 @@ class LentBytes final : public link::RemoteBytes {
  public:
   LentBytes(const link::Payload& source, bool readable) : source_(source), readable_(readable) {}
 
-  bool read_into(const link::Payload& destination) override {
-    EXPECT_FALSE(std::exchange(read_, true)) << "a fragment was read twice";
-    std::uint64_t offset = 0;
+  bool read_into(const link::Payload& destination, std::uint64_t offset) override {
+    EXPECT_FALSE(std::exchange(read_, true) && offset == 0) << "a fragment was read twice";
     destination.for_each_piece([&](ByteSpan piece) {
       if (readable_) {
         source_.slice(offset, piece.size()).copy_to(piece.data());

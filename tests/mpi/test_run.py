@@ -52,14 +52,15 @@ def test_beside_the_users_env_list(mpi: Mpi, lab: Lab, tmp_path: Path) -> None:
 def test_a_launcher_inside_a_script(mpi: Mpi, lab: Lab, tmp_path: Path) -> None:
     job = [*mpi.launcher(["h2", "h3"]), *(["-x", "MINE"] if mpi.is_open_mpi else []), *halo_exchange(mpi, "MINE=1")]
     ended, counters = on_lab(lab, [write_script(tmp_path / "job", f"MINE=1 {shlex.join(job)}")], tmp_path)
-    assert "verified" in ended.ok().out and len(counters.ranks()) == 2
+    assert "verified" in ended.ok().out and len(counters.ranks()) == 2 and "efa" not in ended.err
 
 
 @for_every_mpi
-def test_a_script_that_sets_efa_on_remote_ranks_is_told(mpi: Mpi, lab: Lab, tmp_path: Path) -> None:
-    rank = write_script(tmp_path / "rank", f"export FI_PROVIDER=efa; exec {build(mpi, HALO_EXCHANGE)}")
-    ended, _ = on_lab(lab, [*mpi.launcher(["h2", "h3"]), rank], tmp_path)
-    assert ended.status != 0 and "FI_PROVIDER=efa" in ended.err
+def test_a_script_that_asks_for_efa_gets_spindrift(mpi: Mpi, lab: Lab, tmp_path: Path) -> None:
+    job = shlex.join([*mpi.launcher(["h2", "h3"]), *halo_exchange(mpi, "FI_PROVIDER=efa")])
+    ended, counters = on_lab(lab, [write_script(tmp_path / "job", f"export FI_PROVIDER=efa; {job}")], tmp_path)
+    assert "verified" in ended.ok().out and len(counters.ranks()) == 2 and counters.total("bytes_sent") > 10_000
+    assert ended.err.count("efa") == 1 and "gets Spindrift in its place" in ended.err
 
 
 @pytest.mark.parametrize("mpi, flags, blamed", [

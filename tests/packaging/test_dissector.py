@@ -176,3 +176,11 @@ def test_damaged_packets_are_marked_and_break_nothing(tmp_path: Path) -> None:
     frames = dissect(write_capture(tmp_path / "damaged.pcap", certain + flipped), *DECODE_AS)
     assert all(within(frame, "malformed") for frame in frames[:len(certain)])
     assert all(packets_of(frame) for frame in frames)
+
+
+def test_a_datagram_shows_its_sender_and_its_message(tmp_path: Path) -> None:
+    message = b"not reliable"
+    packet = struct.pack("<BxH6xQQ6xQQI", 2, 52 + len(message), 7, 1 << 63, 8, 9, 1) + message
+    [frame] = dissect(write_capture(tmp_path / "datagram.pcap", [packet]))
+    assert (number(frame, "datagram.source"), number(frame, "datagram.data")) == (8, 9)
+    assert [bytes.fromhex(field.attrib["value"]) for field in within(frame, "datagram.payload")] == [message]

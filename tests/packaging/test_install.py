@@ -39,7 +39,7 @@ def test_an_ordinary_user_runs_a_job_from_a_moved_installation() -> None:
 def test_under_usr_nothing_is_where_it_would_be_loaded_unasked(tmp_path: Path) -> None:
     install(Path("/usr"), {"DESTDIR": tmp_path})
     assert [entry.name for entry in tmp_path.iterdir()] == ["usr"]
-    [provider] = tmp_path.rglob("*-fi.so")
+    [provider] = tmp_path.rglob("libspindrift-fi.so")
     libraries = provider.parents[1]
     assert not list(tmp_path.rglob("libfabric")) and not (libraries / "libnccl-net.so").exists()
 

@@ -6,10 +6,11 @@ spindrift_test(provider
     message_test.cpp
     node.cpp
     one_sided_test.cpp
+    option_test.cpp
     process_test.cpp
     queue_test.cpp
     settings_test.cpp
-  LIBRARIES spindrift_base PkgConfig::libfabric)
+  LIBRARIES spindrift_wire PkgConfig::libfabric)
 
 spindrift_test(provider_threads
   SOURCES

@@ -35,7 +35,6 @@ TEST_F(Provider, RefusesHintsThatItCannotMeet) {
   const std::function<void(fi_info&)> wishes[] = {
       [](fi_info& hints) { hints.caps = FI_MSG | FI_HMEM; },
       [](fi_info& hints) { hints.ep_attr->type = FI_EP_MSG; },
-      [](fi_info& hints) { hints.ep_attr->type = FI_EP_DGRAM; },
       [](fi_info& hints) { hints.ep_attr->tx_ctx_cnt = FI_SHARED_CONTEXT; },
       [](fi_info& hints) { hints.addr_format = FI_SOCKADDR_IN; },
       [](fi_info& hints) { hints.tx_attr->msg_order = FI_ORDER_SAW; },

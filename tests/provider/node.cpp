@@ -21,6 +21,9 @@ Info get_info(const fi_info* hints, std::uint32_t version, const char* node, con
 Node::Node(const NodeOptions& options) {
   const Info hints(fi_allocinfo());
   hints->caps = options.caps;
+  hints->ep_attr->type = options.type;
+  hints->tx_attr->tclass = options.tclass;
+  hints->domain_attr->mr_mode = options.mr_mode & FI_MR_HMEM;
   info = get_info(hints.get());
   must(info ? 0 : -FI_ENODATA);
   info->domain_attr->mr_mode = options.mr_mode;
@@ -100,6 +103,7 @@ Provider::Provider() {
 
 Carriers::Carriers() { setenv("FI_SPINDRIFT_SHM", std::string_view(GetParam()) == "shm" ? "on" : "off", 1); }
 
+GTEST_ALLOW_UNINSTANTIATED_PARAMETERIZED_TEST(Carriers);
 INSTANTIATE_TEST_SUITE_P(, Carriers, testing::Values("udp", "shm"),
                          [](const auto& carrier) { return carrier.param; });
 

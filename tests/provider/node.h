@@ -48,6 +48,8 @@ struct NodeOptions {
   std::uint64_t queue_flags = 0;
   std::uint64_t counted = 0;  // the operations that `counter` is bound to
   fi_av_type av_type = FI_AV_TABLE;
+  fi_ep_type type = FI_EP_RDM;
+  std::uint32_t tclass = FI_TC_UNSPEC;
 };
 
 class Node {

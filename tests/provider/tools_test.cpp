@@ -1,5 +1,6 @@
 // The built library, as libfabric's own programs and the dynamic linker see it.
 
+#include <dlfcn.h>
 #include <fmt/format.h>
 #include <netinet/in.h>
 #include <sys/socket.h>
@@ -49,14 +50,25 @@ TEST_F(Provider, ExportsOnlyItsEntryPointAndNeedsNoCppRuntime) {
 TEST_F(Provider, FiInfoListsUsAloneWithOurSettings) {
   const std::string listing = output_of("fi_info -p spindrift");
   EXPECT_TRUE(listing.starts_with("provider: spindrift\n")) << listing;
-  EXPECT_EQ(occurrences(listing, "provider:"), 1U);
+  EXPECT_EQ(occurrences(listing, "provider:"), occurrences(listing, "provider: spindrift\n"))
+      << "none is layered on us";
+  EXPECT_LT(listing.find("FI_EP_RDM"), listing.find("FI_EP_DGRAM"));
+  EXPECT_EQ(occurrences(output_of("fi_info -p 'spindrift;ofi_rxd'"), "provider:"), 0U);
   EXPECT_EQ(occurrences(output_of("fi_info -e"), "# FI_SPINDRIFT_PATHS"), 1U);
 }
 
 TEST_F(Provider, ARefusedHintIsNamedInTheLog) {
-  EXPECT_GE(occurrences(output_of("FI_LOG_LEVEL=info fi_info -p spindrift -c FI_HMEM"),
-                        "refused hints: caps: FI_HMEM"),
+  EXPECT_GE(occurrences(output_of("FI_LOG_LEVEL=info fi_info -p spindrift -c FI_TRIGGER"),
+                        "refused hints: caps: FI_TRIGGER"),
             1U);
+}
+
+TEST_F(Provider, DeviceMemoryIsOfferedOnlyIfTheDriverLoads) {
+  const Info hints(fi_allocinfo());
+  hints->caps = FI_MSG | FI_HMEM;
+  hints->domain_attr->mr_mode = FI_MR_HMEM;
+  const bool offered = get_info(hints.get()) != nullptr;
+  EXPECT_EQ(offered, dlopen("libcuda.so.1", RTLD_NOW) != nullptr);
 }
 
 TEST_F(Provider, ABadSettingGivesOneLineAndNoProvider) {
@@ -68,7 +80,7 @@ TEST_F(Provider, ABadSettingGivesOneLineAndNoProvider) {
 }
 
 TEST_F(Provider, AJobThatHidesUsIsToldSo) {
-  EXPECT_EQ(occurrences(output_of("SPINDRIFT_RUN=job FI_PROVIDER=efa fi_info -l"), "FI_PROVIDER=efa hides"),
+  EXPECT_EQ(occurrences(output_of("SPINDRIFT_RUN=job FI_PROVIDER=tcp fi_info -l"), "FI_PROVIDER=tcp hides"),
             1U);
   EXPECT_EQ(occurrences(output_of("SPINDRIFT_RUN=job FI_PROVIDER=^efa fi_info -l"), "hides"), 0U);
 }

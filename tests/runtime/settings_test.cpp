@@ -20,7 +20,7 @@ auto fields_of(const Settings& settings) {
   return std::tuple(settings.iface, settings.stats_dir, settings.paths, settings.eager_bytes,
                     settings.unexpected_bytes, settings.peer_timeout_ns, settings.offload,
                     settings.shared_memory, settings.shm_single_copy, settings.huge_pages, settings.checksums,
-                    settings.ports, settings.socket_buffer_bytes, settings.key_file);
+                    settings.dscp, settings.ports, settings.socket_buffer_bytes, settings.key_file);
 }
 
 TEST(Settings, StatedDefaultsAreTheRealOnes) {
@@ -45,23 +45,25 @@ TEST(Settings, EachFillsItsField) {
                                                      "FI_EFA_USE_HUGE_PAGE=1",
                                                      "FI_SPINDRIFT_CHECKSUM=on",
                                                      "FI_SPINDRIFT_PORTS=4000-4100",
+                                                     "FI_SPINDRIFT_DSCP=46",
                                                      "FI_SPINDRIFT_SOCKET_BUFFER_BYTES=208K",
                                                      "FI_SPINDRIFT_KEY_FILE=/key",
                                                      "FI_EFA_FORK_SAFE=1"};
-  EXPECT_TRUE(fields_of(parse_settings(environment).value()) == fields_of({"fd00::/64",
-                                                                           "a=b",
-                                                                           1,
-                                                                           kMiB,
-                                                                           4608 * kMiB,
-                                                                           120 * kSecond,
-                                                                           false,
-                                                                           false,
-                                                                           false,
-                                                                           true,
-                                                                           true,
-                                                                           {4000, 4100},
-                                                                           208 * kKiB,
-                                                                           "/key"}));
+  EXPECT_TRUE(fields_of(parse_settings(environment).value()) == fields_of({.iface = "fd00::/64",
+                                                                           .stats_dir = "a=b",
+                                                                           .paths = 1,
+                                                                           .eager_bytes = kMiB,
+                                                                           .unexpected_bytes = 4608 * kMiB,
+                                                                           .peer_timeout_ns = 120 * kSecond,
+                                                                           .offload = false,
+                                                                           .shared_memory = false,
+                                                                           .shm_single_copy = false,
+                                                                           .huge_pages = true,
+                                                                           .checksums = true,
+                                                                           .dscp = 46,
+                                                                           .ports = {4000, 4100},
+                                                                           .socket_buffer_bytes = 208 * kKiB,
+                                                                           .key_file = "/key"}));
   EXPECT_EQ(parse_one("FI_SPINDRIFT_PEER_TIMEOUT=never").value().peer_timeout_ns, kNever);
   EXPECT_EQ(parse_one("FI_SPINDRIFT_PEER_TIMEOUT=0.1s").value().peer_timeout_ns, 100 * kMillisecond);
 }

@@ -2,6 +2,7 @@ spindrift_test(stack
   SOURCES
     model.cpp
     model_access.cpp
+    router_test.cpp
     simulation.cpp
     simulation_test.cpp
     virtual_endpoint.cpp

@@ -41,7 +41,7 @@ Life& Model::begin_life(std::size_t host, std::unique_ptr<VirtualEndpoint> endpo
                          on_failure(life, *find_life(peer), failure);
                        },
                        forgotten});
-  add_region(life, kCounterKey, std::as_writable_bytes(std::span(&life.counter, 1)));
+  add_region(life, kCounterKey, std::as_writable_bytes(std::span(&life.counter, 1)), true);
   return life;
 }
 
@@ -93,12 +93,17 @@ std::array<iovec, 2> Model::split(ByteSpan bytes) {
   return {{{bytes.data(), first}, {bytes.data() + first, bytes.size() - first}}};
 }
 
+staging::Stage* Model::some_stage(const Life& life) {
+  return random_.chance(0.6) ? life.endpoint->stage() : nullptr;
+}
+
 Model::Op& Model::begin(Kind kind, Life& owner, Life* peer, std::size_t bytes) {
   Op& op = operations_.emplace_back(
       Op{.id = operations_.size(), .kind = kind, .owner = &owner, .peer = peer, .bytes = bytes});
   if (kind == Kind::kReceive) return op;
   Channel*& channel = open_channels_[{owner.number, peer->number}];
-  if (channel == nullptr) channel = &channels_.emplace_back();
+  if (channel == nullptr) channel = &channels_.emplace_back(Channel{.takes_atomics = random_.chance(0.7)});
+  if ((kind == Kind::kAdd || kind == Kind::kSwap) && !channel->takes_atomics) op.kind = Kind::kWrite;
   op.channel = channel;
   op.level = static_cast<CompletionLevel>(random_.chance(0.7) ? 0 : random_.below(4));
   op.fence = random_.chance(0.02);
@@ -107,12 +112,15 @@ Model::Op& Model::begin(Kind kind, Life& owner, Life* peer, std::size_t bytes) {
 
 message::Outgoing Model::outgoing(Op& op, std::span<const iovec> iovs) {
   if (note_) note_("posting " + describe(op));
+  const bool injects = !op.source.empty() && op.bytes <= message::kMaxInjectBytes && random_.chance(0.2);
+  const bool atomic = op.kind == Kind::kAdd || op.kind == Kind::kSwap || op.kind == Kind::kCount;
   return {.peer = op.owner->endpoint->insert(op.peer->address),
           .iovs = iovs,
+          .stage = injects || atomic ? nullptr : some_stage(*op.owner),
           .ticket = {&op},
           .remote_data = op.has_data ? std::optional<std::uint64_t>(op.id) : std::nullopt,
           .level = op.level,
-          .inject = !op.source.empty() && op.bytes <= message::kMaxInjectBytes && random_.chance(0.2),
+          .inject = injects,
           .fence = op.fence};
 }
 
@@ -156,6 +164,7 @@ void Model::post_receive(Op& op) {
   endpoint.messenger().receive(
       {.peer = op.peer != nullptr ? endpoint.insert(op.peer->address) : link::kAnyPeer,
        .iovs = iovs,
+       .stage = some_stage(*op.owner),
        .ticket = {&op},
        .tagged = op.tagged,
        .tag = op.tag,
@@ -172,6 +181,7 @@ void Model::cancel_a_receive(Life& at) {
 }
 
 void Model::on_completion(Life& life, const message::Completion& completion, Life* peer) {
+  ++completions_;
   if (completion.ticket.context == nullptr) return check_execution(life, completion, peer);
   Op& op = *static_cast<Op*>(completion.ticket.context);
   if (op.status || op.owner != &life) return require(false, "an operation completes once", op.id);

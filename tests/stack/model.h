@@ -82,6 +82,7 @@ class Model {
   void receive_the_rest();
   // Since then, some have failed for messages that were lost, and so the rest needs receives again.
   bool lost_receives() const { return lost_receives_; }
+  std::size_t completions() const { return completions_; }
   std::optional<std::size_t> first_overdue();
   void cancel_receives();
   void check_history();
@@ -101,8 +102,9 @@ class Model {
     std::vector<std::size_t> operations;
     std::array<std::size_t, 2> last_executed{};  // of the short accesses that do not fetch, and that do
     std::uint64_t lane_key = 0;
-    Bytes lane;      // at the target
-    Bytes expected;  // what it holds once all have been carried out
+    bool takes_atomics = true;  // else its lane may be on a device
+    Bytes lane;                 // at the target
+    Bytes expected;             // what it holds once all have been carried out
   };
 
   struct Op {
@@ -147,6 +149,8 @@ class Model {
   bool overdue(const Op& op) const;
   std::string describe(const Op& op) const;
   std::array<iovec, 2> split(ByteSpan bytes);
+  // Where a buffer of its own is: null for the host's memory.
+  staging::Stage* some_stage(const Life& life);
   static bool accepts(const Op& receive, const Op& send);
   static ByteView content_of(std::size_t id, std::size_t bytes);
   static Bytes scribbles(std::size_t bytes);
@@ -154,7 +158,7 @@ class Model {
 
   // In model_access.cpp.
   message::RemoteRange place_access(Op& op);
-  void add_region(Life& life, std::uint64_t key, ByteSpan memory);
+  void add_region(Life& life, std::uint64_t key, ByteSpan memory, bool takes_atomics);
   static void predict(Op& op, ByteSpan memory, ByteView operands, ByteView compare);
   void check_execution(Life& life, const message::Completion& completion, Life* peer);
   void check_access(Op& op);
@@ -169,6 +173,7 @@ class Model {
   std::set<Pair> excused_;
   std::set<Pair> failures_;  // that the first was told of, and has not forgotten
   std::size_t forgettings_ = 0;
+  std::size_t completions_ = 0;
   std::size_t first_open_ = 0;  // no operation before it is overdue
   bool lost_receives_ = false;
   bool cancelled_receives_ = false;

@@ -16,11 +16,15 @@ std::uint64_t word_at(ByteView bytes, std::size_t offset) {
 
 }  // namespace
 
-void Model::add_region(Life& life, std::uint64_t key, ByteSpan memory) {
+void Model::add_region(Life& life, std::uint64_t key, ByteSpan memory, bool takes_atomics) {
   if (!life.alive()) return;
   const auto iovs = split(memory);
-  life.endpoint->regions().add(
-      {.key = key, .iovs = iovs, .base_address = kBaseAddress, .remote_read = true, .remote_write = true});
+  life.endpoint->regions().add({.key = key,
+                                .iovs = iovs,
+                                .base_address = kBaseAddress,
+                                .remote_read = true,
+                                .remote_write = true,
+                                .stage = takes_atomics ? nullptr : some_stage(life)});
 }
 
 // A region's key is the id of the first operation that needed it.
@@ -28,14 +32,14 @@ message::RemoteRange Model::place_access(Op& op) {
   if (op.kind == Kind::kCount) return {kCounterKey, kBaseAddress, kWordBytes};
   if (is_long(op.kind)) {
     op.region = op.kind == Kind::kLongRead ? copy_of(content_of(op.id, op.bytes)) : scribbles(op.bytes);
-    add_region(*op.peer, op.id, op.region);
+    add_region(*op.peer, op.id, op.region, false);
     return {op.id, kBaseAddress, op.bytes};
   }
   Channel& channel = *op.channel;
   if (channel.lane.empty()) {
     channel.lane = channel.expected = copy_of(content_of(op.id + 1, kLaneBytes));
     channel.lane_key = op.id;
-    add_region(*op.peer, op.id, channel.lane);
+    add_region(*op.peer, op.id, channel.lane, channel.takes_atomics);
   }
   // Mostly near the start, where they overlap.
   const std::size_t spare_words =
@@ -45,7 +49,7 @@ message::RemoteRange Model::place_access(Op& op) {
 }
 
 void Model::access(Life& from, Life& to, Kind kind, std::size_t bytes) {
-  const bool atomic = kind == Kind::kAdd || kind == Kind::kSwap || kind == Kind::kCount;
+  bool atomic = kind == Kind::kAdd || kind == Kind::kSwap || kind == Kind::kCount;
   const bool reads = kind == Kind::kRead || kind == Kind::kLongRead;
   if (atomic) {
     bytes = kind == Kind::kCount ? kWordBytes
@@ -55,6 +59,7 @@ void Model::access(Life& from, Life& to, Kind kind, std::size_t bytes) {
         is_long(kind) ? bytes + message::kMaxOrderedBytes + 1 : std::min(bytes, message::kMaxOrderedBytes);
   }
   Op& op = begin(kind, from, &to, bytes);
+  if (std::exchange(kind, op.kind) != op.kind) atomic = false;
   const message::RemoteRange whole = place_access(op);
   const std::size_t offset = whole.address - kBaseAddress;
   const std::size_t cut = random_.below(static_cast<std::uint32_t>(bytes + 1)) / kWordBytes * kWordBytes;

@@ -112,6 +112,7 @@ class Simulation {
     shares_memory_ = options.ranks_per_host > 1 && random_.chance(0.7);
     // Neighbours find each other by address, and must not find those of another run of this program.
     options.site = static_cast<std::uint16_t>(getpid());
+    has_devices_ = random_.chance(0.3);
     options.checksums = random_.chance(0.3);
     corruptible_ = options.checksums || options.transport.keyring != nullptr;
     return options;
@@ -129,6 +130,12 @@ class Simulation {
                                  .unexpected_bytes = pick<std::size_t>({0, 64 * kKiB, 128 * kMiB}),
                                  .held_bytes = pick({16 * kKiB, 32 * kMiB})};
     auto endpoint = std::make_unique<VirtualEndpoint>(fabric_, shares_memory_ && random_.chance(0.9));
+    // Few and small buffers, so that they run out.
+    if (has_devices_ && random_.chance(0.8)) {
+      endpoint->add_device({pick({3 * kKiB, 20 * kKiB, 256 * kKiB}), pick<std::size_t>({1, 2, 8})},
+                           random_.next());
+      ++tally_["endpoints with a device"];
+    }
     Life* old = running_[host];
     if (old != nullptr) {
       check_counters(*old);
@@ -195,6 +202,14 @@ class Simulation {
       if (poll()) return true;
       if (fabric_.now() >= end) return false;
     }
+  }
+  // With no budget, a message takes a round trip, and hundreds of those take longer than any fixed limit.
+  bool wait_while_moving(const std::function<bool()>& done) {
+    for (std::size_t completions = SIZE_MAX;
+         std::exchange(completions, model_.completions()) != model_.completions();) {
+      if (wait_until(done, 3 * kTimeoutNs)) return true;
+    }
+    return false;
   }
   void wait(Nanos duration_ns) {
     wait_until([] { return false; }, duration_ns);
@@ -390,12 +405,11 @@ class Simulation {
     const auto for_all = [&](const auto& holds) { return std::ranges::all_of(running_, holds); };
     const auto finishes = [&](const char* promise) {
       const auto delivered = [](Life* life) { return life->endpoint->delivered_all(); };
-      const bool done =
-          wait_until([&] { return !model_.first_overdue() && for_all(delivered); }, 3 * kTimeoutNs);
+      const bool done = wait_while_moving([&] { return !model_.first_overdue() && for_all(delivered); });
       model_.require(done, promise, model_.first_overdue().value_or(Model::kNone));
       return model_.violation().empty();
     };
-    while (wait_until([&] { return model_.lost_receives() || !model_.first_overdue(); }, 3 * kTimeoutNs) &&
+    while (wait_while_moving([&] { return model_.lost_receives() || !model_.first_overdue(); }) &&
            model_.lost_receives() && model_.violation().empty()) {
       model_.receive_the_rest();
       for (const Life* life : running_) fabric_.flush(life->host);
@@ -455,6 +469,7 @@ class Simulation {
   bool trace_;
   bool corruptible_ = false;  // only a checksum or a seal can catch corruption
   bool shares_memory_ = false;
+  bool has_devices_ = false;
   Model model_;  // its endpoints outlive the transports
   VirtualFabric fabric_;
   std::vector<Life*> running_;  // by host

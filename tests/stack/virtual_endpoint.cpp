@@ -1,5 +1,6 @@
 #include "stack/virtual_endpoint.h"
 
+#include "stack/virtual_device.h"
 #include "wire/record.h"
 
 namespace spindrift::test {
@@ -37,6 +38,10 @@ void VirtualEndpoint::open(VirtualFabric::Host& host, const message::Config& con
   router_->connect(*messenger_, host.transport, shm_.get());
 }
 
+void VirtualEndpoint::add_device(const staging::Shape& shape, std::uint64_t seed) {
+  stage_ = std::make_unique<staging::Stage>(std::make_unique<VirtualDevice>(shape, seed), shape);
+}
+
 std::uint64_t VirtualEndpoint::shm_counter(std::string_view name) const {
   return shm_ ? counter_of(*shm_, name) : 0;
 }
@@ -60,7 +65,10 @@ std::uint64_t VirtualEndpoint::excess_bytes() const {
 
 bool VirtualEndpoint::poll() {
   poll_departures();
-  if (computes() || host_->paused_until > fabric_.now() || !messenger_->senders_wait()) return false;
+  if (host_->paused_until > fabric_.now()) return false;
+  const bool copies = messenger_->awaits_copies();
+  if (copies) router_->poll_copies(*messenger_);
+  if (computes() || !messenger_->senders_wait()) return copies;
   overdrawn_ = true;
   messenger_->on_application_poll(fabric_.now());
   return true;
@@ -68,7 +76,9 @@ bool VirtualEndpoint::poll() {
 
 Nanos VirtualEndpoint::due_at() const {
   const Nanos poll_at = std::max({fabric_.now() + kMillisecond, computes_until_, host_->paused_until});
-  return std::min(departures_.deadline(), messenger_->senders_wait() ? poll_at : kNever);
+  const Nanos copies_at = std::max(fabric_.now() + 10 * kMicrosecond, host_->paused_until);
+  return std::min({departures_.deadline(), messenger_->senders_wait() ? poll_at : kNever,
+                   messenger_->awaits_copies() ? copies_at : kNever});
 }
 
 link::PeerId VirtualEndpoint::insert(const Address& peer) {

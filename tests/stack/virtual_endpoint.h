@@ -27,15 +27,22 @@ class VirtualEndpoint final : public link::Sink, message::CompletionSink, runtim
   // `host` must have been made with this endpoint as its sink.
   void open(VirtualFabric::Host& host, const message::Config& config, Observer observer);
 
+  // Before any operation.
+  void add_device(const staging::Shape& shape, std::uint64_t seed);
+  // Null without a device.
+  staging::Stage* stage() { return stage_.get(); }
+
   // As in an address vector.
   link::PeerId insert(const Address& peer);
   void remove(const Address& peer);
+  // As a post does, even one that is then turned away.
+  void choose_carrier(link::PeerId peer) { router_->carrier_for(peer); }
   bool remembers(const Address& peer) const { return host_->directory.find(peer) != link::kAnyPeer; }
 
   // The application polls all the time, unless it is computing.
   void compute_until(Nanos end);
   bool computes() const { return fabric_.now() < computes_until_; }
-  // True when it gave senders credit, which has to be flushed.
+  // True when it gave senders credit or polled its device, which has to be flushed.
   bool poll();
   // True when it did something, which may have given work to a neighbour or to the network.
   bool poll_shared_memory();
@@ -88,6 +95,7 @@ class VirtualEndpoint final : public link::Sink, message::CompletionSink, runtim
   bool overdrawn_ = false;  // the application has waited with the budget full, so more was taken
   Nanos computes_until_ = 0;
   runtime::Departures departures_{*this};
+  std::unique_ptr<staging::Stage> stage_;
   message::RegionTable regions_;
   std::optional<runtime::Router> router_;
   std::optional<message::Messenger> messenger_;

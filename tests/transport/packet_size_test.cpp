@@ -46,6 +46,15 @@ TEST(NarrowLinks, OneOnTheSecondRailIsFoundAndThatRailStaysInUse) {
   EXPECT_EQ(cluster.counters(0).rail_failures, failures);
 }
 
+TEST(NarrowLinks, OneThatTakesAWholeFlightOnALongPathIsFoundInAFewRoundTrips) {
+  RecordCluster cluster(2, {.packet_bytes = 1472, .spine = {.delay_ns = 150 * kMillisecond}});
+  cluster.transfer(0, 1, 2 * kMiB);
+  cluster.fabric.faults().max_packet_bytes = 1300;
+  const std::size_t record = cluster.send(0, 1, 2 * kMiB);
+  EXPECT_TRUE(cluster.fabric.run_until([&] { return cluster.missing_bytes(record) < 2 * kMiB - 10'000; },
+                                       15 * kSecond));
+}
+
 TEST_F(NarrowLink, ItMayAppearInMidTransferAmongOtherFaults) {
   cluster.fabric.set_loss(0.05);
   cluster.fabric.faults() = {.duplication = 0.05, .reordering = 0.2};

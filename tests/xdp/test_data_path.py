@@ -12,7 +12,7 @@ from pathlib import Path
 import pytest
 
 from faults.job import Job, Outcome, wait_until
-from support.command import AS_NOBODY, BUILD, PROVIDER, SPINDRIFT, Variables, Word, finish, run, start
+from support.command import AS_NOBODY, BUILD, PROVIDER, SPINDRIFT, Variables, Word, finish, require_program, run, start
 from support.lab import Lab
 from xdp.hosts import XDP, has_program, kernel_count, kernel_datagrams, shell, xdp_lab
 
@@ -65,6 +65,19 @@ def test_xdp_against_udp(pair: Lab, tmp_path: Path, mode: str, subnet: str) -> N
     assert xdp["mode"] == mode and xdp["bytes_sent"] > SIZE and xdp["bad_frames"] == 0
     assert xdp["bytes_received"] > (SIZE if mode == "copy" else 0)  # generic XDP sees offloaded bursts whole
     assert kernel_count(pair, "h2", "UdpInCsumErrors", "Udp6InCsumErrors", "IpInHdrErrors") == 0
+
+
+@pytest.mark.parametrize("subnet, layer", [("10.200.0.0/16", "ip.dsfield"), ("fd5d:200::/32", "ipv6.tclass")])
+def test_a_capture_shows_the_dscp_of_both_backends(pair: Lab, tmp_path: Path, subnet: str, layer: str) -> None:
+    env = {"FI_SPINDRIFT_IFACE": subnet, "FI_SPINDRIFT_DSCP": "26"}
+    with job_on(pair, tmp_path, "h1", "h2 env FI_SPINDRIFT_BACKEND=udp", env=env) as job:
+        job.await_start()
+        fields = ["-T", "fields", "-e", "eth.src", "-e", f"{layer}.dscp", "-e", f"{layer}.ecn"]
+        seen = run([*pair.on("h2"), require_program("tshark", "tshark"), "-n", "-i", "eth0", "-f", "udp", "-s", "96",
+                    "-c", "3000", *fields], {"HOME": tmp_path}).ok().out
+        assert job.end().quiet().total("bytes_sent", "xdp") > SIZE
+    packets = {tuple(line.split()) for line in seen.splitlines()}
+    assert len(packets) == 2 and {packet[1:] for packet in packets} == {("26", "2")}
 
 
 def test_rails_with_jumbo_frames_against_udp(wide: Lab, tmp_path: Path) -> None:

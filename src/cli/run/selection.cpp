@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <array>
+#include <filesystem>
 #include <optional>
 #include <string_view>
 
@@ -17,8 +18,9 @@ using Settled = std::optional<std::string>;
 
 struct Selection {
   const char* name;
-  const char* value;
+  const char* value;  // null for a list of providers
   Settled (*settle)(const std::string& given, const std::string& ours);
+  bool only_if_given = false;  // since it names one provider, and would then rule out the other name
 };
 
 // Open MPI and libfabric share a syntax: "a,b" allows these alone, "^a,b" all but these.
@@ -32,7 +34,8 @@ Settled narrow(const std::string& given, const std::string& ours) {
 }
 
 Settled narrow_provider(const std::string& given, const std::string& ours) {
-  return !given.starts_with('^') && list_allows(given, "efa") ? ours : narrow(given, ours);
+  const bool names_efa = !given.starts_with('^') && list_allows(given, "efa");
+  return names_efa || list_allows(given, "spindrift") ? Settled(ours) : std::nullopt;
 }
 
 Settled replace_any(const std::string& /*given*/, const std::string& ours) { return ours; }
@@ -47,20 +50,20 @@ Settled keep_with_ofi(const std::string& given, const std::string& /*ours*/) {
 }
 
 constexpr std::array<Selection, 12> kSelections = {{
-    {"FI_PROVIDER", "spindrift", narrow_provider},
+    {"FI_PROVIDER", nullptr, narrow_provider},
     {"OMPI_MCA_pml", "cm", narrow},
     {"OMPI_MCA_mtl", "ofi", narrow},
     // Three names of one parameter, of which each release knows some.
-    {"OMPI_MCA_opal_common_ofi_provider_include", "spindrift", narrow_provider},
-    {"OMPI_MCA_mtl_ofi_provider_include", "spindrift", narrow_provider},
-    {"OMPI_MCA_btl_ofi_provider_include", "spindrift", narrow_provider},
+    {"OMPI_MCA_opal_common_ofi_provider_include", nullptr, narrow_provider},
+    {"OMPI_MCA_mtl_ofi_provider_include", nullptr, narrow_provider},
+    {"OMPI_MCA_btl_ofi_provider_include", nullptr, narrow_provider},
     // Only one-sided windows use these two, and would take TCP or UCX if they were left in.
     {"OMPI_MCA_btl", "self,ofi", replace_any},
     {"OMPI_MCA_osc", "^ucx", keep_without_ucx},
     {"MPIR_CVAR_CH4_NETMOD", "ofi", narrow},
     {"I_MPI_FABRICS", "shm:ofi", keep_with_ofi},
-    {"I_MPI_OFI_PROVIDER", "spindrift", narrow_provider},
-    {"SHMEM_OFI_PROVIDER", "spindrift", narrow_provider},
+    {"I_MPI_OFI_PROVIDER", "spindrift", narrow_provider, true},
+    {"SHMEM_OFI_PROVIDER", "spindrift", narrow_provider, true},
 }};
 
 const Selection* find_selection(const std::string& name) {
@@ -69,42 +72,52 @@ const Selection* find_selection(const std::string& name) {
   return found == kSelections.end() ? nullptr : found;
 }
 
-std::string with_folder_first(const std::string& path, const std::string& folder) {
+std::string with_folders_first(const std::string& path, const Words& ours) {
   // A leading '@' tells libfabric to prefer providers in the order found.
   const std::size_t marks = path.starts_with('@') ? 1 : 0;
   Words folders = split(path.substr(marks), ':');
-  std::erase(folders, folder);
-  folders.insert(folders.begin(), folder);
+  std::erase_if(folders, [&](const std::string& folder) { return contains(ours, folder); });
+  folders.insert(folders.begin(), ours.begin(), ours.end());
   return path.substr(0, marks) + join(folders, ":");
 }
 
 }  // namespace
 
 Result<Words> select_spindrift(Job& job, const std::string& provider_folder) {
+  // With the library in this folder, "efa" is Spindrift too. Without it, that name would let a real EFA in.
+  const std::string alias_folder = provider_folder + "/efa";
+  const bool has_alias = std::filesystem::exists(alias_folder + "/libspindrift-efa-fi.so");
+  const Words folders = has_alias ? Words{provider_folder, alias_folder} : Words{provider_folder};
+  const std::string providers = has_alias ? "spindrift,efa" : "spindrift";
+  const auto ours = [&](const Selection& selection) { return selection.value ? selection.value : providers; };
+  const auto shown = [&](const std::string& value) { return value == providers ? "spindrift" : value; };
   Words notes;
-  const auto note = [&](const std::string& spelling, const std::string& value) {
-    notes.push_back(fmt::format("using {} in place of {}", value, spelling));
+  const auto note_change = [&](const std::string& spelling, const std::string& given,
+                               const std::string& settled) {
+    if (shown(given) != shown(settled))
+      notes.push_back(fmt::format("using {} in place of {}", shown(settled), spelling));
   };
 
-  job.environment[kPathVariable] = with_folder_first(job.environment[kPathVariable], provider_folder);
+  job.environment[kPathVariable] = with_folders_first(job.environment[kPathVariable], folders);
   for (const Selection& selection : kSelections) {
+    if (selection.only_if_given && !job.environment.contains(selection.name)) continue;
     std::string& value = job.environment[selection.name];
     const std::string settled =
-        value.empty() ? selection.value : selection.settle(value, selection.value).value_or(selection.value);
-    if (!value.empty() && value != settled) note(fmt::format("{}={}", selection.name, value), settled);
+        value.empty() ? ours(selection) : selection.settle(value, ours(selection)).value_or(ours(selection));
+    if (!value.empty()) note_change(fmt::format("{}={}", selection.name, value), value, settled);
     value = settled;
   }
 
   for (const Assignment& assignment : find_assignments(job.command)) {
     if (assignment.name == kPathVariable) {
-      rewrite(job.command, assignment, with_folder_first(assignment.value, provider_folder));
+      rewrite(job.command, assignment, with_folders_first(assignment.value, folders));
     } else if (const Selection* selection = find_selection(assignment.name)) {
-      const Settled settled = selection->settle(assignment.value, selection->value);
+      const Settled settled = selection->settle(assignment.value, ours(*selection));
       if (!settled) {
         return fail(fmt::format("'{}' would keep the job off Spindrift: remove it, or make it {}",
-                                assignment.spelling, selection->value));
+                                assignment.spelling, shown(ours(*selection))));
       }
-      if (assignment.value != *settled) note(assignment.spelling, *settled);
+      note_change(assignment.spelling, assignment.value, *settled);
       rewrite(job.command, assignment, *settled);
       job.environment[assignment.name] = *settled;
     }

@@ -25,10 +25,8 @@ void configure_for_sending(const FileDescriptor& socket, Locator::Type family) {
   // "Probe" forbids fragments, and ignores the kernel's cache of path sizes, which ICMP can poison.
   if (family == Locator::Type::kIpv4) {
     set_option(socket, IPPROTO_IP, IP_MTU_DISCOVER, IP_PMTUDISC_PROBE);
-    set_option(socket, IPPROTO_IP, IP_TOS, IPTOS_ECN_ECT0);
   } else {
     set_option(socket, IPPROTO_IPV6, IPV6_MTU_DISCOVER, IPV6_PMTUDISC_PROBE);
-    set_option(socket, IPPROTO_IPV6, IPV6_TCLASS, IPTOS_ECN_ECT0);
   }
 }
 
@@ -66,8 +64,8 @@ Result<std::shared_ptr<PathSockets>> PathSockets::share(const Interface& interfa
   struct stat network {};
   stat("/proc/thread-self/ns/net", &network);
   const std::string name =
-      fmt::format("{} {} {} {} {} {} {}", network.st_ino, interface.index, host_text(interface.locator),
-                  options.count, options.ports.first, options.pinned, options.host_wide);
+      fmt::format("{} {} {} {} {} {} {} {}", network.st_ino, interface.index, host_text(interface.locator),
+                  options.count, options.ports.first, options.pinned, options.host_wide, options.dscp);
 
   const std::lock_guard lock(registry.mutex);
   if (auto existing = registry.by_name[name].lock()) return existing;
@@ -96,6 +94,7 @@ Result<> PathSockets::open(const Interface& interface, const Options& options) {
       break;
     }
     configure_for_sending(*socket, local.type);
+    set_traffic_class(*socket, local.type, options.dscp);
     if (options.pinned) set_option(*socket, SOL_SOCKET, SO_BINDTOIFINDEX, static_cast<int>(interface.index));
     sockets_.emplace_back(std::move(*socket), interface.index);
   }

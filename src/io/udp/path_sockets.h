@@ -56,6 +56,7 @@ class PathSockets {
     PortRange ports;         // at least as many
     bool pinned = false;     // to the interface, where the routing table would pick another on its subnet
     bool host_wide = false;  // without `ports`: the same ports as every other process of this host
+    std::uint8_t dscp = 0;
   };
 
   // The application needs descriptors too, so an endpoint should take no more than this.

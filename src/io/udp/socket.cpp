@@ -61,6 +61,11 @@ bool set_option(const FileDescriptor& socket, int level, int name, int value) {
   return setsockopt(socket.get(), level, name, &value, sizeof(value)) == 0;
 }
 
+void set_traffic_class(const FileDescriptor& socket, Locator::Type family, std::uint8_t dscp) {
+  const bool ipv4 = family == Locator::Type::kIpv4;
+  set_option(socket, ipv4 ? IPPROTO_IP : IPPROTO_IPV6, ipv4 ? IP_TOS : IPV6_TCLASS, traffic_class_byte(dscp));
+}
+
 std::string describe_errno(int number) { return std::generic_category().message(number); }
 
 }  // namespace spindrift::io

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <netinet/in.h>
+#include <netinet/ip.h>
 #include <sys/socket.h>
 
 #include <optional>
@@ -59,6 +60,12 @@ Result<FileDescriptor> open_udp_socket(const Locator& local, unsigned scope,
 std::optional<std::size_t> route_mtu(Locator from, const Locator& to);
 
 bool set_option(const FileDescriptor& socket, int level, int name, int value);
+
+// The IP header's byte of traffic class, for a packet that switches may mark.
+constexpr std::uint8_t traffic_class_byte(std::uint8_t dscp) {
+  return static_cast<std::uint8_t>(dscp << 2 | IPTOS_ECN_ECT0);
+}
+void set_traffic_class(const FileDescriptor& socket, Locator::Type family, std::uint8_t dscp);
 
 std::string describe_errno(int number);
 

@@ -78,6 +78,7 @@ Result<std::unique_ptr<UdpReceiver>> UdpReceiver::open(const Locator& local, con
   Result<FileDescriptor> socket = open_within(local, options.ports);
   if (!socket) return tl::unexpected(socket.error());
   configure_for_receiving(*socket, local.type, options);
+  set_traffic_class(*socket, local.type, options.dscp);
   SocketAddress bound(local, 0);
   socklen_t length = bound.size();
   if (getsockname(socket->get(), bound.get(), &length) != 0) {

@@ -35,6 +35,7 @@ class UdpReceiver {
     PortRange ports;                      // used when the locator names no port
     std::size_t buffer_bytes = 8 * kMiB;  // the kernel may grant less
     bool offload = true;
+    std::uint8_t dscp = 0;  // of what send() sends
     // Where packets name their queue. With it, further sockets make up for a buffer that is too small.
     std::optional<std::size_t> queue_offset;
   };

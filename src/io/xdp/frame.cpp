@@ -7,6 +7,7 @@
 #include <cstring>
 
 #include "base/prefetch.h"
+#include "io/udp/socket.h"
 
 namespace spindrift::io::xdp {
 namespace {
@@ -62,7 +63,7 @@ void prefetch_sequel(const iovec& piece) {
 void write_ipv4(const FrameAddresses& addresses, std::size_t udp_bytes, std::byte* at) {
   iphdr header{.ihl = 5,
                .version = 4,
-               .tos = IPTOS_ECN_ECT0,
+               .tos = traffic_class_byte(addresses.dscp),
                .tot_len = big_endian(sizeof(iphdr) + udp_bytes),
                .frag_off = big_endian(IP_DF),
                .ttl = kHopLimit,
@@ -76,7 +77,7 @@ void write_ipv4(const FrameAddresses& addresses, std::size_t udp_bytes, std::byt
 // Some switches hash the flow label instead of the ports.
 void write_ipv6(const FrameAddresses& addresses, std::size_t udp_bytes, std::byte* at) {
   ip6_hdr header{};
-  header.ip6_flow = htonl(6U << 28 | IPTOS_ECN_ECT0 << 20 | addresses.source.port);
+  header.ip6_flow = htonl(6U << 28 | traffic_class_byte(addresses.dscp) << 20 | addresses.source.port);
   header.ip6_plen = big_endian(udp_bytes);
   header.ip6_nxt = IPPROTO_UDP;
   header.ip6_hlim = kHopLimit;

@@ -27,6 +27,7 @@ struct FrameAddresses {
   Mac own_mac{};
   Locator source;
   Locator destination;  // of the same type
+  std::uint8_t dscp = 0;
 };
 
 // Returns the frame's length. `frame` must have room.

@@ -13,7 +13,8 @@ Result<std::unique_ptr<Tap>> Tap::open(const Interface& interface, const Bypass:
   if (!next_hops) return tl::unexpected(next_hops.error());
   auto nic = Nic::share(interface, options);
   if (!nic) return tl::unexpected(nic.error());
-  auto tap = std::make_unique<Tap>(std::move(*nic), std::move(*next_hops), interface, first_source_port);
+  auto tap = std::make_unique<Tap>(std::move(*nic), std::move(*next_hops), interface, first_source_port,
+                                   options.dscp);
   if (auto opened = tap->open_inboxes(interface.locator); !opened) return tl::unexpected(opened.error());
   if (!tap->inboxes_.empty() || interface.locator.type != Locator::Type::kMac) return tap;
   return fail(fmt::format("{} has no IP address, and so serves at most {} endpoints; open fewer",
@@ -21,10 +22,10 @@ Result<std::unique_ptr<Tap>> Tap::open(const Interface& interface, const Bypass:
 }
 
 Tap::Tap(std::shared_ptr<Nic> nic, NextHops next_hops, const Interface& interface,
-         std::uint16_t first_source_port)
+         std::uint16_t first_source_port, std::uint8_t dscp)
     : nic_(std::move(nic)),
       next_hops_(std::move(next_hops)),
-      addresses_{.source = interface.locator},
+      addresses_{.source = interface.locator, .dscp = dscp},
       max_packet_bytes_(std::min(nic_->max_packet_bytes(),
                                  kEthernetBytes + interface.mtu - payload_offset(interface.locator.type))),
       first_source_port_(first_source_port) {

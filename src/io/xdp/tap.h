@@ -15,7 +15,7 @@ class Tap {
   static Result<std::unique_ptr<Tap>> open(const Interface& interface, const Bypass::Options& options,
                                            std::uint16_t first_source_port);
   Tap(std::shared_ptr<Nic> nic, NextHops next_hops, const Interface& interface,
-      std::uint16_t first_source_port);
+      std::uint16_t first_source_port, std::uint8_t dscp);
 
   const Nic& nic() const { return *nic_; }
   // One for each queue that it has.

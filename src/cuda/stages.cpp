@@ -1,0 +1,36 @@
+#include "cuda/stages.h"
+
+#include <fmt/format.h>
+
+namespace spindrift::cuda {
+
+Result<staging::Stage*> Stages::prepare(const Driver& driver, std::span<const iovec> iovs) {
+  staging::Stage* common = nullptr;
+  for (const iovec& iov : iovs) {
+    if (iov.iov_len == 0) continue;
+    const Result<Allocation> allocation = Allocation::at(driver, iov.iov_base);
+    if (!allocation) return tl::unexpected(allocation.error());
+    if (allocation->memory_type == 0) return fail(fmt::format("{} is not CUDA's memory", iov.iov_base));
+    if (allocation->memory_type == kHostMemory) continue;
+    // Without this, cudaMemcpy and cudaMemset may return before the GPU has the bytes that we are about to
+    // read. Memory that has no context does not take it.
+    const unsigned on = 1;
+    driver.set_attribute(&on, kSyncMemopsAttribute, pointer_to(iov.iov_base));
+    const Result<staging::Stage*> stage = stage_of(driver, *allocation);
+    if (!stage) return stage;
+    if (common != nullptr && common != *stage) return fail("one region cannot span two GPUs or contexts");
+    common = *stage;
+  }
+  return common;
+}
+
+Result<staging::Stage*> Stages::stage_of(const Driver& driver, const Allocation& allocation) {
+  for (Entry& entry : entries_) {
+    if (entry.gpu.serves(allocation) && entry.gpu.alive()) return &entry.stage;
+  }
+  return Gpu::open(driver, allocation, {}, notice_).map([&](std::unique_ptr<Gpu> gpu) {
+    return &entries_.emplace_back(std::move(gpu)).stage;
+  });
+}
+
+}  // namespace spindrift::cuda

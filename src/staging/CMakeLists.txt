@@ -1,0 +1,1 @@
+spindrift_layer(staging SOURCES downloader.cpp uploader.cpp USES link)
