@@ -130,7 +130,8 @@ Hints::Hints(const fi_info* given) {
   if (info.ep_attr != nullptr) endpoint = *info.ep_attr;
   if (info.domain_attr != nullptr) domain = *info.domain_attr;
   if (info.fabric_attr != nullptr) fabric = *info.fabric_attr;
-  if (is_like_aws_ofi_nccl(domain)) domain.mr_mode &= ~FI_MR_ENDPOINT;
+  is_from_aws_ofi_nccl = is_like_aws_ofi_nccl(domain);
+  if (is_from_aws_ofi_nccl) domain.mr_mode &= ~FI_MR_ENDPOINT;
 }
 
 Result<> check_hints(const Hints& hints, fi_ep_type type) {

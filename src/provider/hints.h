@@ -20,6 +20,7 @@ struct Hints {
   fi_ep_attr endpoint{};
   fi_domain_attr domain{};
   fi_fabric_attr fabric{};
+  bool is_from_aws_ofi_nccl = false;
 };
 
 // The error names every hint that this type of endpoint cannot meet. Addresses and names are left to place(),

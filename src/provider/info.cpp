@@ -191,6 +191,10 @@ int get_info(std::uint32_t version, const char* node, const char* service, std::
   const Hints hints = given_hints != nullptr ? Hints(given_hints) : hints_for_listing();
   if (hints.wants_device_memory() && !knows_device_memory(version))
     return refuse(-FI_ENODATA, "refused hints: FI_HMEM needs version 1.9 of the API or later");
+  // By that version it announces DMABUF, whose refusal it cannot survive later. Refused here, it asks again
+  // without.
+  if (hints.wants_device_memory() && hints.is_from_aws_ofi_nccl && version >= FI_VERSION(1, 20))
+    return refuse(-FI_ENODATA, "refused hints: FI_HMEM with DMABUF (OFI_NCCL_DISABLE_DMABUF=1 does without)");
   const Result<> reliable = check_hints(hints, FI_EP_RDM);
   const Result<> datagrams = check_hints(hints, FI_EP_DGRAM);
   // One that leaves the type open never gets datagrams alone.
