@@ -7,8 +7,9 @@ namespace spindrift::cuda {
 
 Result<Allocation> Allocation::at(const Driver& driver, const void* address) {
   Allocation found;
-  std::array attributes = {kMemoryTypeAttribute, kContextAttribute, kOrdinalAttribute};
-  std::array<void*, attributes.size()> values = {&found.memory_type, &found.context, &found.ordinal};
+  std::array attributes = {kMemoryTypeAttribute, kContextAttribute, kOrdinalAttribute, kManagedAttribute};
+  std::array<void*, attributes.size()> values = {&found.memory_type, &found.context, &found.ordinal,
+                                                 &found.managed};
   const Status status =
       driver.get_attributes(attributes.size(), attributes.data(), values.data(), pointer_to(address));
   if (status != kSuccess)

@@ -16,6 +16,7 @@ struct Allocation {
   unsigned memory_type = 0;   // zero if it knows nothing
   Context context = nullptr;  // null for a pool's memory, and for what was mapped by hand
   int ordinal = 0;
+  unsigned managed = 0;  // then the CPU may touch it too
 
   static Result<Allocation> at(const Driver& driver, const void* address);
 };

@@ -12,6 +12,11 @@ Result<staging::Stage*> Stages::prepare(const Driver& driver, std::span<const io
     if (!allocation) return tl::unexpected(allocation.error());
     if (allocation->memory_type == 0) return fail(fmt::format("{} is not CUDA's memory", iov.iov_base));
     if (allocation->memory_type == kHostMemory) continue;
+    // A copy from beyond the allocation would fail the stage for all regions.
+    const void* last = static_cast<const std::byte*>(iov.iov_base) + (iov.iov_len - 1);
+    if (const Result<Allocation> end = Allocation::at(driver, last);
+        !end || end->memory_type != kDeviceMemory)
+      return fail(fmt::format("{} bytes from {} reach beyond CUDA's memory", iov.iov_len, iov.iov_base));
     // Without this, cudaMemcpy and cudaMemset may return before the GPU has the bytes that we are about to
     // read. Memory that has no context does not take it.
     const unsigned on = 1;

@@ -65,6 +65,7 @@ Outbound& Initiator::create(const Outgoing& request, Operation operation) {
   outbound.operation = operation;
   outbound.level = request.level;
   outbound.fence = request.fence;
+  outbound.inject = request.inject;
   outbound.ticket = request.ticket;
   outbound.local.assign(request.iovs);
   outbound.bytes = outbound.local.size();
@@ -181,6 +182,8 @@ bool Initiator::on_answer(link::PeerId id, const wire::Answer& answer) {
   if (outbound == nullptr || !outbound->awaits_answer || !status) return false;
   const bool is_access = outbound->started && outbound->operation != Operation::kSend;
   if (*status == Status::kOk ? outbound->reply_missing_bytes > 0 : !is_access) return false;
+  // A refusal comes in place of a reply. After part of one, uploads would still point into the operation.
+  if (outbound->reply_missing_bytes > 0 && outbound->reply_missing_bytes < outbound->bytes) return false;
   outbound->awaits_answer = false;
   if (outbound->started) {
     outbound->answered = true;
@@ -208,7 +211,7 @@ void Initiator::on_peer_failed(link::PeerId id) {
   if (peer.started_operations == 0 && !peer.deferring) return;
   for (Outbound* next = all_.front(); next != nullptr;) {
     Outbound& outbound = *std::exchange(next, all_.next(*next));
-    if (outbound.peer != id || outbound.awaits_landing) continue;
+    if (outbound.peer != id) continue;
     if (!outbound.started) undefer(outbound, peer);
     if (!outbound.answered) outbound.status = peer.failure;
     end(outbound);
@@ -216,11 +219,15 @@ void Initiator::on_peer_failed(link::PeerId id) {
   peer.deferring = false;
 }
 
-// The peer handles records in turn, so a numbered one that is on loan holds back all that was sent after it.
+// The peer handles numbered records in turn and reports writes in turn, so one that is on loan holds back all
+// that was sent after it.
 bool Initiator::owes_data() {
-  if (held_bytes_ > 0) return true;
   for (Outbound* outbound = all_.front(); outbound != nullptr; outbound = all_.next(*outbound)) {
-    if (outbound->numbered_loans > 0 && outbound->number() + 1 != commons_.peers[outbound->peer].next_number)
+    const Peer& peer = commons_.peers[outbound->peer];
+    if (outbound->holds && (outbound->reported || outbound->inject)) return true;
+    if (outbound->numbered_loans > 0 && outbound->number() + 1 != peer.next_number) return true;
+    if (outbound->operation == Operation::kWrite && outbound->open_loans > 0 &&
+        static_cast<std::uint16_t>(outbound->access.update_number + 1) != peer.next_update)
       return true;
   }
   return false;
@@ -248,7 +255,7 @@ void Initiator::on_progress(Outbound& outbound) {
   const link::PeerId id = outbound.peer;
   end_if_done(outbound);
   const Peer& peer = commons_.peers[id];
-  if (peer.deferring && !peer.lost_loan) start_deferred(id);
+  if (peer.deferring && !peer.lost_loan && !peer.failed()) start_deferred(id);
 }
 
 void Initiator::end(Outbound& outbound) {

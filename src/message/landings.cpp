@@ -20,6 +20,12 @@ void Landings::poll() {
   }
 }
 
+void Landings::wait_for_all_but(const staging::Stage* spared) {
+  for (const Waiting& waiting : waiting_) {
+    if (waiting.stage != spared) waiting.stage->uploader().wait_for(waiting.ticket);
+  }
+}
+
 void Landings::settle() {
   for (staging::Stage* stage : stages_) stage->uploader().wait_for(stage->uploader().flush_all());
 }

@@ -22,6 +22,9 @@ class Landings {
   bool empty() const { return waiting_.empty(); }
   void poll();
 
+  // One stage's copies end in order, so what comes next through it need not wait. No operation is told.
+  void wait_for_all_but(const staging::Stage* spared);
+
   // Afterwards nothing that was written is still on its way. No operation is told.
   void settle();
 

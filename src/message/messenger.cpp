@@ -198,7 +198,9 @@ void Messenger::on_peer_failed(link::PeerId peer, link::PeerFailure failure) {
                   : failure == link::PeerFailure::kAborted ? Status::kDeviceFailed
                                                            : Status::kPeerGone;
   state.closed = failure == link::PeerFailure::kClosed;
-  parts_->commons.landings.settle();  // nothing may land after its operation has failed
+  // Nothing may land after its operation has failed, and one that has all its bytes still succeeds.
+  parts_->commons.landings.settle();
+  parts_->commons.landings.poll();
   parts_->commons.lender.on_peer_failed(peer);
   parts_->credit.on_peer_failed(peer, state);
   parts_->order.on_peer_failed(peer);

@@ -24,6 +24,7 @@ struct Outbound : ListHook<>, ListHook<AllOutbound> {
   Operation operation = Operation::kSend;
   CompletionLevel level = CompletionLevel::kBufferReusable;
   bool fence = false;
+  bool inject = false;
   Ticket ticket;
   std::uint64_t bytes = 0;
 

@@ -43,7 +43,7 @@ struct Peer {
   bool peeked = false;   // in vain, since the carrier last asked
   std::uint32_t directed_receives = 0;
   std::uint32_t partial_arrivals = 0;  // messages, writes and atomics that lack bytes
-  std::uint32_t kept_messages = 0;     // that are waiting, claimed or arriving; and writes that are landing
+  std::uint32_t kept_messages = 0;     // that are waiting, claimed or arriving
 
   // The Initiator's.
   bool deferring = false;           // operations wait for credit or behind a fence

@@ -117,6 +117,9 @@ Target::Resolved Target::resolve(const wire::Access& access) {
       if (region->stage->failed()) return {wire::Verdict::kDeviceFailed};
       commons_.landings.use(*region->stage);
     }
+    // A flag must not show before the data that was written to a device ahead of it.
+    if (landing_writes_ > 0 && access.numbered() && access.updates()) [[unlikely]]
+      commons_.landings.wait_for_all_but(region->stage);
     resolved.regions[index] = region;
     resolved.memory[index] = region->memory.payload().slice(offset, range.bytes);
   }
@@ -174,6 +177,15 @@ Target::Arriving& Target::begin_arriving(link::PeerId id, const wire::Access& ac
   return arriving;
 }
 
+// What has come for its other ranges must not land later, over what the application has put there by then.
+void Target::Arriving::WriteLease::revoke(const Remains& /*remains*/) {
+  for (std::size_t index = 0; index < wire::kMaxRanges; ++index) {
+    if (staging::Stage* stage = resolved->stage(index))
+      stage->uploader().wait_for(stage->uploader().flush(resolved->memory[index]));
+  }
+  *resolved = {wire::Verdict::kBadKey};
+}
+
 // A refused write is answered at its end too, so that no fragment of it outlives its id.
 Target::Progress Target::gather(Arriving& arriving, const wire::Access& access,
                                 const link::Fragment& fragment) {
@@ -220,11 +232,10 @@ void Target::end_write(link::PeerId id, const wire::Access& access, const Resolv
     others_intact = others_intact && !stage->failed();
   }
   if (!awaited) return answer(id, access, resolved.verdict);
-  ++commons_.peers[id].kept_messages;
+  ++landing_writes_;
   commons_.landings.await(
       *resolved.stage(*awaited), resolved.memory[*awaited], [this, id, access, others_intact](bool intact) {
-        --commons_.peers[id].kept_messages;
-        if (commons_.peers[id].failed()) return;
+        --landing_writes_;
         answer(id, access, intact && others_intact ? wire::Verdict::kDone : wire::Verdict::kDeviceFailed);
       });
 }

@@ -50,7 +50,7 @@ class Target {
   // A write or an atomic that comes, or may have to come again, in several fragments.
   struct Arriving : ListHook<> {
     struct WriteLease final : Lease {
-      void revoke(const Remains& /*remains*/) override { *resolved = {wire::Verdict::kBadKey}; }
+      void revoke(const Remains& remains) override;
       Resolved* resolved = nullptr;
     };
 
@@ -101,6 +101,7 @@ class Target {
   IntrusiveList<Arriving> arriving_;
   tsl::robin_map<std::uint64_t, Arriving*, MixingHash> arriving_by_id_;
   IntrusiveList<LongRead> reads_;
+  std::size_t landing_writes_ = 0;
 };
 
 }  // namespace spindrift::message

@@ -202,7 +202,7 @@ void BasicEndpoint::warn_of_unreachable_peer(const Error& error) {
 
 bool BasicEndpoint::names_device_memory(void* const* descriptors, std::size_t count) const {
   return reads(descriptors) && std::any_of(descriptors, descriptors + count, [](const void* descriptor) {
-           return descriptor != nullptr && static_cast<const MemoryRegion*>(descriptor)->stage() != nullptr;
+           return descriptor != nullptr && MemoryRegion::of(descriptor)->stage() != nullptr;
          });
 }
 

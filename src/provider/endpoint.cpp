@@ -42,9 +42,19 @@ link::PeerId Endpoint::learn_peer(fi_addr_t index) {
   return cache_.peers[index] = *peer;
 }
 
+// The inject calls take no descriptor, so only the driver can tell.
+bool Endpoint::lies_on_gpu(std::span<const iovec> iovs) {
+  const Result<const cuda::Driver*> driver = cuda::Driver::load();
+  return driver && std::ranges::any_of(iovs, [&](const iovec& iov) {
+           if (iov.iov_len == 0) return false;
+           const Result<cuda::Allocation> allocation = cuda::Allocation::at(**driver, iov.iov_base);
+           return allocation && allocation->memory_type == cuda::kDeviceMemory && allocation->managed == 0;
+         });
+}
+
 int Endpoint::find_stage(std::span<const iovec> iovs, void* const* descriptors, staging::Stage*& stage) {
   for (std::size_t index = 0; index < iovs.size(); ++index) {
-    const auto* region = static_cast<const MemoryRegion*>(descriptors[index]);
+    const MemoryRegion* region = MemoryRegion::of(descriptors[index]);
     if (region == nullptr || region->stage() == nullptr || iovs[index].iov_len == 0) continue;
     if (!region->holds(iovs[index]))
       return refuse(-FI_EINVAL, "a buffer lies outside its descriptor's region");

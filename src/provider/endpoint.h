@@ -28,6 +28,7 @@ class Endpoint final : public BasicEndpoint {
   static message::CompletionLevel level_of(std::uint64_t flags);
   // Leaves `stage` null for host memory. Returns zero, or an error.
   static int find_stage(std::span<const iovec> iovs, void* const* descriptors, staging::Stage*& stage);
+  static bool lies_on_gpu(std::span<const iovec> iovs);
 
   Result<std::unique_ptr<runtime::Port>> open_port() override;
   Limits limits() const override;
@@ -69,8 +70,10 @@ ssize_t Endpoint::transmit(Request& request, std::uint64_t kind, const Transfer&
   if (reads(transfer.descriptors)) [[unlikely]] {
     if (const int error = find_stage(request.iovs, transfer.descriptors, request.stage); error != 0)
       return error;
-    if (request.inject && request.stage != nullptr)
-      return refuse(-FI_EOPNOTSUPP, "FI_INJECT takes no device memory");
+  }
+  if (request.inject && domain_->allows_device_memory()) [[unlikely]] {
+    if (request.stage != nullptr || lies_on_gpu(request.iovs))
+      return refuse(-FI_EOPNOTSUPP, "an inject takes no device memory");
   }
 
   const std::lock_guard lock(engine_);

@@ -56,6 +56,11 @@ int granted_mr_mode(std::uint32_t version, int offered) {
   return (offered & ~(FI_MR_LOCAL | FI_MR_HMEM)) == kEfaModes ? FI_MR_VIRT_ADDR | FI_MR_PROV_KEY : 0;
 }
 
+// Unless we choose the keys, MPICH registers every GPU buffer for remote access under key 0.
+int device_mr_mode(const Hints& hints) {
+  return hints.wants_device_memory() ? FI_MR_HMEM | (hints.domain.mr_mode & FI_MR_PROV_KEY) : 0;
+}
+
 // The assignments below cover the fields of libfabric 1.17. Those that later versions added stay zero.
 void describe_endpoint(const Hints& hints, const runtime::Settings& settings, fi_info& info) {
   info.caps = granted_caps(hints);
@@ -105,28 +110,27 @@ void narrow_to_datagrams(std::size_t message_bytes, fi_info& info) {
 
 void describe_domain(std::uint32_t version, const Hints& hints, fi_domain_attr& domain) {
   const fi_domain_attr& asked = hints.domain;
-  domain = {
-      .domain = asked.domain,
-      .threading = asked_or(asked.threading, FI_THREAD_SAFE),
-      .control_progress = asked_or(asked.control_progress, FI_PROGRESS_AUTO),
-      .data_progress = asked_or(asked.data_progress, FI_PROGRESS_AUTO),
-      .resource_mgmt = FI_RM_ENABLED,
-      .av_type = asked_or(asked.av_type, FI_AV_TABLE),
-      .mr_mode = granted_mr_mode(version, asked.mr_mode) | (hints.wants_device_memory() ? FI_MR_HMEM : 0),
-      .mr_key_size = sizeof(std::uint64_t),
-      .cq_data_size = sizeof(std::uint64_t),
-      .cq_cnt = kMaxObjects,
-      .ep_cnt = kMaxObjects,
-      .tx_ctx_cnt = kMaxObjects,
-      .rx_ctx_cnt = kMaxObjects,
-      .max_ep_tx_ctx = 1,
-      .max_ep_rx_ctx = 1,
-      .cntr_cnt = kMaxObjects,
-      .mr_iov_limit = link::kMaxIovs,
-      .caps = kDomainCaps,
-      .max_err_data = kMaxErrorBytes,
-      .mr_cnt = kMaxObjects,
-      .tclass = asked.tclass};
+  domain = {.domain = asked.domain,
+            .threading = asked_or(asked.threading, FI_THREAD_SAFE),
+            .control_progress = asked_or(asked.control_progress, FI_PROGRESS_AUTO),
+            .data_progress = asked_or(asked.data_progress, FI_PROGRESS_AUTO),
+            .resource_mgmt = FI_RM_ENABLED,
+            .av_type = asked_or(asked.av_type, FI_AV_TABLE),
+            .mr_mode = granted_mr_mode(version, asked.mr_mode) | device_mr_mode(hints),
+            .mr_key_size = sizeof(std::uint64_t),
+            .cq_data_size = sizeof(std::uint64_t),
+            .cq_cnt = kMaxObjects,
+            .ep_cnt = kMaxObjects,
+            .tx_ctx_cnt = kMaxObjects,
+            .rx_ctx_cnt = kMaxObjects,
+            .max_ep_tx_ctx = 1,
+            .max_ep_rx_ctx = 1,
+            .cntr_cnt = kMaxObjects,
+            .mr_iov_limit = link::kMaxIovs,
+            .caps = kDomainCaps,
+            .max_err_data = kMaxErrorBytes,
+            .mr_cnt = kMaxObjects,
+            .tclass = asked.tclass};
 }
 
 // Open MPI spreads its ranks over the entries that share a fabric's name, so the name is the subnet.
@@ -149,7 +153,7 @@ Hints hints_for_listing() {
   const char* setting = std::getenv("MPIR_CVAR_CH4_OFI_ENABLE_HMEM");
   if (setting == nullptr || std::string_view(setting) != "1" || !cuda::Driver::load()) return hints;
   hints.info.caps = (kAllCaps & ~FI_ATOMIC) | kDeviceCaps;
-  hints.domain.mr_mode = FI_MR_HMEM;
+  hints.domain.mr_mode = FI_MR_HMEM | FI_MR_PROV_KEY;
   return hints;
 }
 

@@ -50,11 +50,13 @@ int MemoryRegion::open_buffer(Domain& owner, const void* buffer, std::size_t siz
 }
 
 MemoryRegion::MemoryRegion(Domain& owner, void* context)
-    : fid_mr{.fid = make_fid<MemoryRegion>(FI_CLASS_MR, context), .mem_desc = this, .key = FI_KEY_NOTAVAIL},
+    : fid_mr{.fid = make_fid<MemoryRegion>(FI_CLASS_MR, context),
+             .mem_desc = &descriptor_,
+             .key = FI_KEY_NOTAVAIL},
       domain_(owner) {}
 
 MemoryRegion::~MemoryRegion() {
-  if (key == FI_KEY_NOTAVAIL) return;
+  if (!published_) return;
   const std::lock_guard lock(domain_->engine());
   domain_->regions().remove(key);
   domain_->region_counters().erase(key);
@@ -95,9 +97,10 @@ bool MemoryRegion::publish(const fi_mr_attr& attributes) {
       .remote_read = (attributes.access & FI_REMOTE_READ) != 0,
       .remote_write = (attributes.access & FI_REMOTE_WRITE) != 0,
       .stage = stage_};
-  if (!domain_->regions().add(spec)) return false;
   key = spec.key;
-  return true;
+  // A region for local use takes up no key: Open MPI asks for key 0 for every GPU buffer.
+  if (!spec.remote_read && !spec.remote_write) return true;
+  return published_ = domain_->regions().add(spec);
 }
 
 int MemoryRegion::bind(struct fid& other, std::uint64_t flags) {
@@ -108,7 +111,7 @@ int MemoryRegion::bind(struct fid& other, std::uint64_t flags) {
   if (&counter.domain() != domain_.get()) return -FI_EDOMAIN;
   const std::lock_guard lock(domain_->engine());
   if (counter_) return refuse(-FI_EINVAL, "fi_mr_bind: the region has a counter already");
-  domain_->region_counters()[key] = &counter;
+  if (published_) domain_->region_counters()[key] = &counter;
   counter_.bind(counter);
   return 0;
 }

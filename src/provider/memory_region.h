@@ -25,15 +25,27 @@ class MemoryRegion : public fid_mr, public Resource {
   int bind(struct fid& other, std::uint64_t flags);
   int control(int command, void* argument);
 
+  static const MemoryRegion* of(const void* descriptor) {
+    return descriptor == nullptr ? nullptr : static_cast<const Descriptor*>(descriptor)->region;
+  }
+
   // Null for host memory.
   staging::Stage* stage() const { return stage_; }
   // For device memory, where a stray pointer would fail the whole device.
   bool holds(const iovec& buffer) const;
 
  private:
+  // It also reads as an array that holds it, since Open MPI's MPI_Mrecv passes the one for the other.
+  struct Descriptor {
+    const void* itself;
+    const MemoryRegion* region;
+  };
+
   int prepare_device_memory(const fi_mr_attr& attributes);
   bool publish(const fi_mr_attr& attributes);
 
+  Descriptor descriptor_{&descriptor_, this};
+  bool published_ = false;
   Use<Domain> domain_;
   Use<Counter> counter_;
   staging::Stage* stage_ = nullptr;

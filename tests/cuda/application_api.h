@@ -8,7 +8,6 @@ namespace spindrift::cuda {
 
 inline constexpr Status kInvalidValue = 1;
 inline constexpr Status kInvalidContext = 201;
-inline constexpr unsigned kDeviceMemory = 2;
 
 #define SPINDRIFT_CUDA_APPLICATION_CALLS(CALL)                       \
   CALL(initialise, cuInit, (unsigned))                               \

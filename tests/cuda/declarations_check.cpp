@@ -41,6 +41,7 @@ static_assert(kSuccess == CUDA_SUCCESS && kNotReady == CUDA_ERROR_NOT_READY &&
 static_assert(kContextAttribute == CU_POINTER_ATTRIBUTE_CONTEXT &&
               kMemoryTypeAttribute == CU_POINTER_ATTRIBUTE_MEMORY_TYPE &&
               kSyncMemopsAttribute == CU_POINTER_ATTRIBUTE_SYNC_MEMOPS &&
+              kManagedAttribute == CU_POINTER_ATTRIBUTE_IS_MANAGED &&
               kOrdinalAttribute == CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL);
 static_assert(kHostMemory == CU_MEMORYTYPE_HOST && kDeviceMemory == CU_MEMORYTYPE_DEVICE);
 static_assert(kNonBlockingStream == CU_STREAM_NON_BLOCKING && kUntimedEvent == CU_EVENT_DISABLE_TIMING &&

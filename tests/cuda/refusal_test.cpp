@@ -37,6 +37,7 @@ TEST_F(DeviceMemory, IsListedForMpichWhenItsSettingAsks) {
   const Info info = get_info(nullptr);
   unsetenv("MPIR_CVAR_CH4_OFI_ENABLE_HMEM");
   EXPECT_EQ(info->caps & (FI_HMEM | FI_ATOMIC | FI_MULTI_RECV), FI_HMEM | FI_MULTI_RECV);
+  EXPECT_EQ(info->domain_attr->mr_mode, FI_MR_HMEM | FI_MR_PROV_KEY) << "it would ask for key 0 every time";
 }
 
 TEST_F(DeviceMemory, RegistrationRefusesWhatCannotBeReached) {
@@ -44,8 +45,9 @@ TEST_F(DeviceMemory, RegistrationRefusesWhatCannotBeReached) {
   const Node plain;
   const Buffer buffer(node, Place::kDevice, 100);
   Bytes ordinary(100);
-  const auto attempt = [](const Node& at, void* memory, fi_hmem_iface iface, std::uint64_t flags = 0) {
-    const iovec whole{memory, 100};
+  const auto attempt = [](const Node& at, void* memory, fi_hmem_iface iface, std::uint64_t flags = 0,
+                          std::size_t bytes = 100) {
+    const iovec whole{memory, bytes};
     const fi_mr_attr attributes{.mr_iov = &whole, .iov_count = 1, .iface = iface};
     fid_mr* region = nullptr;
     const int result = fi_mr_regattr(at.domain, &attributes, flags, &region);
@@ -56,7 +58,29 @@ TEST_F(DeviceMemory, RegistrationRefusesWhatCannotBeReached) {
   EXPECT_EQ(attempt(node, buffer.data(), FI_HMEM_CUDA, kDmabuf), -FI_EOPNOTSUPP);
   EXPECT_EQ(attempt(node, buffer.data(), FI_HMEM_ROCR), -FI_ENOSYS);
   EXPECT_EQ(attempt(node, ordinary.data(), FI_HMEM_CUDA), -FI_EINVAL);
+  EXPECT_EQ(attempt(node, buffer.data(), FI_HMEM_CUDA, 0, 1024 * kMiB), -FI_EINVAL);
   EXPECT_EQ(attempt(plain, buffer.data(), FI_HMEM_CUDA), -FI_ENOSYS);
+}
+
+TEST_F(DeviceMemory, TakesOpenMpisKeysAndItsDescriptorInPlaceOfAnArray) {
+  const Pair pair({.caps = FI_TAGGED | FI_HMEM, .mr_mode = FI_MR_HMEM | FI_MR_ALLOCATED});
+  const Buffer destination(pair.right, Place::kDevice, 100);
+  const Buffer source(pair.left, Place::kHost, 100, 1);
+  const iovec whole{destination.data(), destination.size()};
+  const fi_mr_attr attributes{.mr_iov = &whole,
+                              .iov_count = 1,
+                              .access = FI_SEND | FI_RECV,
+                              .requested_key = 0,
+                              .iface = FI_HMEM_CUDA};
+  std::array<fid_mr*, 2> regions{};
+  for (fid_mr*& region : regions) must(fi_mr_regattr(pair.right.domain, &attributes, 0, &region));
+  const fi_msg_tagged call{
+      .msg_iov = &whole, .desc = static_cast<void**>(fi_mr_desc(regions[1])), .iov_count = 1};
+  must(fi_trecvmsg(pair.right.endpoint, &call, FI_COMPLETION));
+  post([&] { return fi_tinject(pair.left.endpoint, source.data(), source.size(), 0, 0); });
+  pair.right.next();
+  EXPECT_TRUE(destination.holds(100, 1));
+  for (fid_mr* region : regions) must(fi_close(&region->fid));
 }
 
 TEST_F(DeviceMemory, AtomicsInjectsAndStrayPointersAreRefused) {
@@ -81,6 +105,8 @@ TEST_F(DeviceMemory, AtomicsInjectsAndStrayPointersAreRefused) {
   void* descriptor = local.descriptor();
   const fi_msg call{.msg_iov = &whole, .desc = &descriptor, .iov_count = 1};
   EXPECT_EQ(fi_sendmsg(endpoint, &call, FI_INJECT), -FI_EOPNOTSUPP);
+  EXPECT_EQ(fi_inject(endpoint, local.data(), 8, 0), -FI_EOPNOTSUPP);
+  EXPECT_EQ(fi_inject_write(endpoint, local.data(), 8, 0, 0, target.key()), -FI_EOPNOTSUPP);
   EXPECT_EQ(fi_send(endpoint, local.data() + 1, local.size(), descriptor, 0, nullptr), -FI_EINVAL);
   EXPECT_EQ(fi_recv(endpoint, local.data(), local.size() + 1, descriptor, 0, nullptr), -FI_EINVAL);
 }

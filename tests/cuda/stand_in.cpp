@@ -217,6 +217,8 @@ Status cuPointerGetAttributes(unsigned count, unsigned* attributes, void** value
   for (unsigned index = 0; index < count; ++index) {
     if (attributes[index] == kMemoryTypeAttribute) {
       *static_cast<unsigned*>(values[index]) = found != nullptr ? found->second.type : 0;
+    } else if (attributes[index] == kManagedAttribute) {
+      *static_cast<unsigned*>(values[index]) = 0;
     } else if (attributes[index] == kContextAttribute) {
       *static_cast<Context*>(values[index]) = found != nullptr ? &gpu.context : nullptr;
     } else {

@@ -191,6 +191,33 @@ TEST_P(Ways, ShortWritesAndReadsActInOrder) {
     EXPECT_TRUE(buffers[2 * sequence + 1].holds(target.size(), sequence)) << sequence;
 }
 
+TEST_P(Ways, AFlagInHostMemoryShowsOnlyAfterTheDataBeforeIt) {
+  const Buffer target(*right, Place::kDevice, 64);
+  const Buffer flag(*right, Place::kHost, 8);
+  const Buffer source(*left, Place::kHost, 64);
+  const Buffer seen(*left, Place::kHost, 8);
+  for (std::uint64_t sequence = 0; sequence < 50; ++sequence) {
+    source.fill(sequence);
+    for (const Buffer* next : {&target, &flag})
+      post([&] { return fi_inject_write(left->endpoint, source.data(), next->size(), 0, 0, next->key()); });
+    read(*left, seen, flag);
+    left->next();
+    ASSERT_TRUE(target.holds(64, sequence));
+    ASSERT_TRUE(seen.holds(8, sequence));
+  }
+}
+
+TEST_P(Ways, WritesThatLandAfterTheirWriterHasClosedAreReported) {
+  constexpr std::size_t kWrites = 20;
+  const Buffer target(*right, Place::kDevice, 8 * kWrites);
+  const Buffer source(*left, Place::kHost, target.size(), 1);
+  for (std::size_t at = 0; at < target.size(); at += 8)
+    post([&] { return fi_inject_writedata(left->endpoint, source.data() + at, 8, at, 0, at, target.key()); });
+  left->close(left->endpoint->fid);
+  for (std::size_t at = 0; at < target.size(); at += 8) EXPECT_EQ(right->next().data, at);
+  EXPECT_TRUE(target.holds(target.size(), 1));
+}
+
 // The first two allocations touch, and still no copy may span them.
 TEST_P(Ways, AVectorMayMixAllocationsAndHostMemory) {
   const Buffer source(*left, Place::kDevice, 1024 + 512 + 70 + 600'000, 7);
@@ -275,6 +302,25 @@ TEST_P(MidTransfer, AClosedRegionIsWrittenNoMore) {
   far.deregister();
   far.free_memory();
   EXPECT_EQ(left->next_error().err, FI_EKEYREJECTED);
+}
+
+TEST_P(MidTransfer, AFailedWriteLeavesNothingToLandLater) {
+  const Buffer first(*right, Place::kDevice, 100'000);
+  const iovec whole{near.data(), near.size()};
+  void* descriptor = near.descriptor();
+  const std::array<fi_rma_iov, 2> ranges = {
+      {{0, first.size(), first.key()}, {0, kBytes - first.size(), far.key()}}};
+  const fi_msg_rma call{
+      .msg_iov = &whole, .desc = &descriptor, .iov_count = 1, .rma_iov = ranges.data(), .rma_iov_count = 2};
+  post([&] { return fi_writemsg(left->endpoint, &call, FI_COMPLETION); });
+  while (!far.has(0, 1000, 1, first.size())) ASSERT_TRUE(left->idle() && right->idle());
+  far.deregister();
+  EXPECT_EQ(left->next_error().err, FI_EKEYREJECTED);
+  first.fill(Buffer::kUntouched);
+  const Buffer byte(*left, Place::kHost, 1, 2);
+  write(*left, byte, first);
+  left->next();
+  EXPECT_TRUE(first.holds(1, 2));
 }
 
 TEST_P(MidTransfer, AReadOfAClosedRegionEndsFromACopy) {

@@ -131,7 +131,6 @@ Posted& Node::atomic(const Node& at, const std::vector<message::RemoteRange>& ra
   request.remote = ranges;
   request.type = type;
   request.op = op;
-  request.inject = true;
   posted.result = messenger.atomic(request);
   return after_post(posted);
 }

@@ -198,6 +198,16 @@ TEST_F(Rma, WritesAreReportedInPostingOrderWhateverTheirLength) {
     EXPECT_EQ(bob.remote_completions[index].remote_data, index);
 }
 
+TEST_F(Rma, CloseWaitsForALongWriteThatHoldsBackTheReportOfALaterOne) {
+  bob.expose(open_region(1), kMiB);
+  alice.write(bob, {{1, 0, kMiB}}, 1);
+  EXPECT_FALSE(alice.messenger.owes_data());
+  alice.write(bob, {{1, 0, 8}}, 2, {{.remote_data = 7, .inject = true}});
+  EXPECT_TRUE(alice.messenger.owes_data());
+  network.settle();
+  EXPECT_FALSE(alice.messenger.owes_data());
+}
+
 TEST_F(Rma, RegionsOutliveAMessengerThatEndsInMidTransfer) {
   Bytes memory(100'000);
   const std::vector<iovec> iovs = split(memory, 1);
@@ -246,6 +256,16 @@ TEST_F(Fence, OrdersLongWritesAndAllThatFollows) {
   EXPECT_TRUE(first_read.holds(100'000, 5) && received.holds(100, 8));
   EXPECT_FALSE(alice.messenger.owes_data());
   EXPECT_EQ(alice.counter("fence_waits"), 3U);
+}
+
+TEST_F(Fence, CloseDoesNotWaitForAnAtomicThatWasNeverReported) {
+  bob.expose(open_region(1), 8);
+  alice.send(bob, 16 * kMiB, 1);
+  alice.read(bob, {{1, 0, 8}}, {{.fence = true}});
+  const Posted& fenced =
+      alice.atomic(bob, {{1, 0, 8}}, message::AtomicType::kUint64, message::AtomicOp::kSum, false, Bytes(8));
+  network.settle();
+  EXPECT_FALSE(fenced.done() || alice.messenger.owes_data());
 }
 
 TEST_F(Fence, WaitsForTheLastByteOfASendThatCompletedAtOnce) {
