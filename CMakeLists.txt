@@ -5,6 +5,11 @@ project(spindrift VERSION 0.1.0 LANGUAGES C CXX
 option(BUILD_TESTING "Build the tests" ON)
 set(SPINDRIFT_SANITIZERS "" CACHE STRING "Sanitizers to build with, as for -fsanitize=")
 
+# CMake's own default is no optimisation, at a twentieth of the message rate.
+if(NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "Release, Debug, RelWithDebInfo, MinSizeRel or None" FORCE)
+endif()
+
 include(GNUInstallDirs)
 include(cmake/toolchain.cmake)
 include(cmake/dependencies.cmake)

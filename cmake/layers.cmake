@@ -1,5 +1,5 @@
 # Each folder of src/ is one target, and can include only the headers of the layers that it names.
-set(SPINDRIFT_LAYERS base crypto wire link transport shm staging message io cuda runtime provider nccl sim cli)
+set(SPINDRIFT_LAYERS base crypto wire link transport shm staging message io cuda runtime provider nccl openmpi sim cli)
 
 # spindrift_layer(NAME SOURCES file... [USES layer...] [LIBRARIES target...]) defines spindrift_NAME.
 function(spindrift_layer name)

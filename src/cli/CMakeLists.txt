@@ -4,8 +4,8 @@ find_package(nlohmann_json REQUIRED)
 # Its CMake package would link a shared library, which the command can do without.
 find_path(TOMLPLUSPLUS_INCLUDE_DIR toml++/toml.h REQUIRED)
 
-spindrift_layer(cli USES runtime sim_input LIBRARIES nlohmann_json::nlohmann_json ${CMAKE_DL_LIBS})
-foreach(folder lab report run sim system)
+spindrift_layer(cli USES runtime sim_input openmpi_route LIBRARIES nlohmann_json::nlohmann_json ${CMAKE_DL_LIBS})
+foreach(folder cluster lab report run sim system)
   add_subdirectory(${folder})
 endforeach()
 target_include_directories(spindrift_cli SYSTEM PRIVATE ${TOMLPLUSPLUS_INCLUDE_DIR})

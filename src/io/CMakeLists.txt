@@ -3,6 +3,7 @@ spindrift_layer(io
     bypass.cpp
     interface.cpp
     interface_choice.cpp
+    interface_routes.cpp
     udp/path_sockets.cpp
     udp/socket.cpp
     udp/spill_sockets.cpp

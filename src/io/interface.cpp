@@ -3,13 +3,13 @@
 #include "io/interface.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 #include <ifaddrs.h>
 #include <linux/ethtool.h>
 #include <linux/if_addr.h>
 #include <linux/sockios.h>
 #include <net/if.h>
 #include <net/if_arp.h>
-#include <net/route.h>
 #include <netinet/in.h>
 #include <netpacket/packet.h>
 #include <sys/ioctl.h>
@@ -21,60 +21,38 @@
 #include <cstdio>
 #include <cstring>
 #include <memory>
+#include <utility>
 
 #include "base/file_descriptor.h"
+#include "io/interface_routes.h"
 
 namespace spindrift::io {
 namespace {
 
-using InterfaceName = std::array<char, IF_NAMESIZE + 1>;
-
 // IFF_LOWER_UP, which glibc does not declare. IFF_RUNNING can lag up to a second behind it.
 constexpr unsigned kLinkUp = 1U << 16;
 
-// Calls visit(const char*) for each line of one of the kernel's network tables. A missing table has none.
-template <typename Visit>
-void for_each_table_row(const char* table, Visit visit) {
-  std::FILE* file = std::fopen(fmt::format("/proc/thread-self/net/{}", table).c_str(), "re");
-  if (file == nullptr) return;
-  std::array<char, 256> row{};
-  while (std::fgets(row.data(), row.size(), file) != nullptr) visit(row.data());
-  std::fclose(file);
-}
-
-void mark_default_routes(std::vector<Interface>& found) {
-  const auto mark_from = [&](const char* table, Locator::Type family, const auto& scan) {
-    for_each_table_row(table, [&](const char* row) {
-      InterfaceName name{};
-      unsigned flags = 0;
-      unsigned prefix = 0;
-      if (scan(row, name.data(), &flags, &prefix) != 3 || prefix != 0 || (flags & RTF_REJECT) != 0) return;
-      for (Interface& interface : found) {
-        if (interface.name == name.data() && interface.locator.type == family) interface.default_route = true;
-      }
+void mark_default_routes(const std::vector<Route>& routes, std::vector<Interface>& found) {
+  for (Interface& interface : found) {
+    interface.default_route = std::ranges::any_of(routes, [&](const Route& route) {
+      return route.is_default && route.interface == interface.name &&
+             route.network.type == interface.locator.type;
     });
-  };
-  mark_from("route", Locator::Type::kIpv4, [](const char* row, char* name, unsigned* flags, unsigned* mask) {
-    return std::sscanf(row, "%16s %*s %*s %x %*s %*s %*s %x", name, flags, mask);
-  });
-  mark_from("ipv6_route", Locator::Type::kIpv6,
-            [](const char* row, char* name, unsigned* flags, unsigned* bits) {
-              return std::sscanf(row, "%*s %x %*s %*s %*s %*s %*s %*s %x %16s", bits, flags, name);
-            });
+  }
 }
 
 // A tentative address cannot be bound, and a temporary one may expire during the job.
 void drop_unsettled_ipv6(std::vector<Interface>& found) {
-  for_each_table_row("if_inet6", [&](const char* row) {
+  for (const std::string& row : table_rows("if_inet6")) {
     std::array<char, 33> host{};
     unsigned flags = 0;
-    if (std::sscanf(row, "%32s %*s %*s %*s %x", host.data(), &flags) != 2) return;
-    if ((flags & (IFA_F_TENTATIVE | IFA_F_DADFAILED | IFA_F_TEMPORARY)) == 0) return;
+    if (std::sscanf(row.c_str(), "%32s %*s %*s %*s %x", host.data(), &flags) != 2) continue;
+    if ((flags & (IFA_F_TENTATIVE | IFA_F_DADFAILED | IFA_F_TEMPORARY)) == 0) continue;
     std::erase_if(found, [&](const Interface& interface) {
       return interface.locator.type == Locator::Type::kIpv6 &&
              fmt::format("{:02x}", fmt::join(interface.locator.host, "")) == host.data();
     });
-  });
+  }
 }
 
 // What a driver does not answer keeps its default.
@@ -96,6 +74,38 @@ void ask_driver(int any_socket, Interface& interface) {
     const std::uint32_t megabits = ethtool_cmd_speed(&link);
     if (megabits != UINT32_MAX && megabits != UINT16_MAX) interface.bits_per_second = megabits * 1'000'000ULL;
   }
+}
+
+// An address with no subnet of its own, as a pod's or one on `lo`, reaches others only by routes. So they
+// give its MTU. One on `lo` that routes take as their source is the host's real address, and stands for their
+// links.
+void follow_routes(const std::vector<Route>& routes, Interface& interface) {
+  constexpr int kMostRoutesAsked = 64;  // a host that speaks BGP may have one for every other
+  const bool is_ipv4 = interface.locator.type == Locator::Type::kIpv4;
+  const bool is_local_only = interface.locator.host[0] == (is_ipv4 ? IN_LOOPBACKNET : 0);
+  if (interface.loopback ? is_local_only : interface.prefix_bits != (is_ipv4 ? 32 : 128)) return;
+  const Route* widest = nullptr;
+  std::uint32_t mtu = 0;
+  int asked = 0;
+  for (const Route& route : routes) {
+    const bool may_serve = (route.interface == interface.name) != interface.loopback;
+    if (!may_serve || route.network.type != interface.locator.type || ++asked > kMostRoutesAsked) continue;
+    const std::optional<Departure> departure = departure_by(route);
+    if (!departure || departure->source != interface.locator) continue;
+    // A pod's route to its gateway alone says nothing about the way to other pods.
+    if (route.is_default || (interface.loopback && departure->mtu > mtu)) {
+      interface.default_route |= route.is_default;
+      if (departure->mtu > mtu) widest = &route;
+      mtu = std::max(mtu, departure->mtu);
+    }
+  }
+  if (widest == nullptr) return;
+  interface.mtu = std::min(interface.mtu, mtu);
+  if (!std::exchange(interface.loopback, false)) return;
+  Interface link{.name = widest->interface};
+  ask_driver(FileDescriptor(socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0)).get(), link);
+  interface.driver = link.driver;
+  interface.bits_per_second = link.bits_per_second;
 }
 
 unsigned mask_bits(const sockaddr* mask) {
@@ -170,7 +180,9 @@ std::optional<PciAddress> parse_pci_address(const std::string& text) {
 Result<std::vector<Interface>> discover_interfaces() {
   return list_addresses(ip_locator).map([](std::vector<Interface> found) {
     drop_unsettled_ipv6(found);
-    mark_default_routes(found);
+    const std::vector<Route> routes = list_routes();
+    mark_default_routes(routes, found);
+    for (Interface& interface : found) follow_routes(routes, interface);
     return found;
   });
 }

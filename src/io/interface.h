@@ -28,7 +28,7 @@ struct Interface {
   unsigned index = 0;
   Locator locator;  // its port is zero; the MAC address of a fabric-only interface, which has no other
   std::uint32_t mtu = 0;
-  bool loopback = false;
+  bool loopback = false;       // no other host reaches it, which an address on `lo` need not mean
   bool up = true;              // and its link is too
   bool default_route = false;  // one leaves through it, for the address's family
   unsigned prefix_bits = 0;

@@ -2,6 +2,7 @@
 
 #include <arpa/inet.h>
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <array>
@@ -82,7 +83,8 @@ Medium medium_of(const Interface& interface) {
 // Leaves each interface's best address alone, and the best interface first.
 void rank_interfaces(std::vector<Interface>& found) {
   std::ranges::stable_sort(found, {}, [](const Interface& entry) {
-    return std::tuple(std::string_view(entry.name), is_link_local(entry.locator), is_ipv6(entry.locator));
+    return std::tuple(std::string_view(entry.name), entry.loopback, is_link_local(entry.locator),
+                      is_ipv6(entry.locator));
   });
   found.erase(std::ranges::unique(found, {}, &Interface::name).begin(), found.end());
   std::ranges::stable_sort(found, {}, [](const Interface& entry) {

@@ -62,6 +62,10 @@ fi_provider* initialise() {
   descriptor.fi_version = fi_version();
   runtime::set_inform_handler(write_to_log);
   register_settings();
+#ifndef __OPTIMIZE__
+  runtime::inform(
+      "this provider was built without optimisation");  // `spindrift doctor` looks for these words
+#endif
   warn_if_hidden_from_job();
   return &descriptor;
 }

@@ -15,6 +15,7 @@
 #include "provider/nic.h"
 #include "provider/object.h"
 #include "provider/placement.h"
+#include "provider/supervised_job.h"
 #include "runtime/datagram_port.h"
 
 namespace spindrift::provider {
@@ -204,8 +205,11 @@ int get_info(std::uint32_t version, const char* node, const char* service, std::
   // One that leaves the type open never gets datagrams alone.
   if (const Result<>& met = hints.endpoint.type == FI_EP_DGRAM ? datagrams : reliable; !met)
     return refuse(-FI_ENODATA, met.error().message);
-  const Result<Placement> placement = place(hints, node, service, flags);
+  Result<Placement> placement = place(hints, node, service, flags);
   if (!placement) return refuse(-FI_ENODATA, placement.error().message);
+  // Open MPI 4 asks for this version. Before 4.1.2 it deals out all domains, even those that do not reach
+  // each other.
+  if (version == FI_VERSION(1, 5) && is_supervised()) placement->domains.resize(1);
 
   InfoList first(nullptr, fi_freeinfo);
   if (datagrams) list_endpoints(FI_EP_DGRAM, version, hints, *placement, first);

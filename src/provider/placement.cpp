@@ -2,12 +2,15 @@
 
 #include <fmt/format.h>
 #include <netdb.h>
+#include <unistd.h>
 
 #include <algorithm>
+#include <array>
 #include <atomic>
 #include <memory>
 
 #include "provider/address_bytes.h"
+#include "provider/supervised_job.h"
 #include "runtime/log.h"
 
 namespace spindrift::provider {
@@ -17,6 +20,21 @@ namespace {
 void show_mistake_once(const Error& error) {
   static std::atomic_flag shown;
   if (!shown.test_and_set()) runtime::warn(error.message);
+}
+
+// Hosts differ in their interfaces, so the user has to know which one this is.
+void show_mistake_of_host(const Error& error) {
+  std::array<char, 256> host{};
+  gethostname(host.data(), host.size() - 1);
+  show_mistake_once({fmt::format("{} (on {})", error.message, host.data())});
+}
+
+// Peers would send to their own loopback, and wait.
+Result<Rails> refuse_lone_loopback(Rails chosen) {
+  if (!chosen.front().loopback || !job_spans_hosts()) return chosen;
+  return fail(
+      "no network interface is usable, and the job has other hosts; bring one up with an address, or name "
+      "one of those that `spindrift info` lists in FI_SPINDRIFT_IFACE");
 }
 
 // At least one. Without a node, a source has the wildcard host.
@@ -68,7 +86,7 @@ Result<std::vector<io::Interface>> matching_interfaces(const runtime::Settings& 
                                                        const std::vector<Locator>& sources) {
   const std::string& setting = settings.iface;
   auto found = setting.empty() ? io::discover_interfaces() : io::usable_interfaces(setting, settings.xdp);
-  if (!found) return found.or_else(show_mistake_once);
+  if (!found) return found.or_else(show_mistake_of_host);
 
   const char* domain = hints.domain.name;
   const char* fabric = hints.fabric.name;
@@ -90,7 +108,7 @@ Result<std::vector<io::Interface>> matching_interfaces(const runtime::Settings& 
   // An interface that is asked for is used even if it would not be chosen unasked.
   if (!setting.empty()) return found;
   if (domain != nullptr || !any_host) return io::choose_interfaces(*found, found->front().name);
-  return io::choose_interfaces(*found, "").or_else(show_mistake_once);
+  return io::choose_interfaces(*found, "").and_then(refuse_lone_loopback).or_else(show_mistake_of_host);
 }
 
 // Empty unless there are several interfaces, and the application asks for nothing that sets one apart.
@@ -121,6 +139,7 @@ Result<Placement> place(const Hints& hints, const char* node, const char* servic
   const auto destination = wanted_destination(hints, node, service, flags);
   if (!destination) return tl::unexpected(destination.error());
   Placement placement{.settings = *settings, .destination = *destination};
+  if (settings->stats_dir.empty()) placement.settings.stats_dir = job_counters_folder();
   if (Rails bond = matching_bond(*settings, hints, *sources); !bond.empty())
     placement.domains.push_back(std::move(bond));
   const auto interfaces = matching_interfaces(*settings, hints, *sources);

@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <fmt/format.h>
+#include <unistd.h>
 
 #include <atomic>
 #include <cstdlib>
@@ -14,6 +15,11 @@ namespace spindrift::provider {
 namespace {
 
 const char* job_folder() { return std::getenv("SPINDRIFT_RUN"); }
+
+long number_in(const char* variable) {
+  const char* value = std::getenv(variable);
+  return value != nullptr ? std::atol(value) : 0;
+}
 
 }  // namespace
 
@@ -36,6 +42,22 @@ void mark_job_folder() {
   if (folder == nullptr || *folder != '/' || marked.test_and_set()) return;
   const FileDescriptor mark(
       open(fmt::format("{}/enabled", folder).c_str(), O_WRONLY | O_CREAT | O_CLOEXEC, 0600));
+}
+
+bool is_supervised() { return job_folder() != nullptr; }
+
+std::string job_counters_folder() {
+  if (!is_supervised() || std::getenv("SPINDRIFT_RUN_STATS") == nullptr) return "";
+  return access(job_folder(), W_OK) == 0 ? job_folder() : "";
+}
+
+bool job_spans_hosts() {
+  const auto are_elsewhere = [](const char* here, const char* all) {
+    return number_in(here) > 0 && number_in(here) < number_in(all);
+  };
+  return is_supervised() &&
+         (are_elsewhere("OMPI_COMM_WORLD_LOCAL_SIZE", "OMPI_COMM_WORLD_SIZE") ||
+          are_elsewhere("MPI_LOCALNRANKS", "PMI_SIZE") || number_in("SLURM_STEP_NUM_NODES") > 1);
 }
 
 }  // namespace spindrift::provider

@@ -1,4 +1,5 @@
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include "cli/bench/output.h"
 #include "cli/system/terminal.h"

@@ -3,7 +3,9 @@ target_sources(spindrift_cli PRIVATE
   forwarding.cpp
   job.cpp
   launcher.cpp
+  missing_provider.cpp
   nccl.cpp
+  open_mpi.cpp
   preflight.cpp
   rank_watch.cpp
   run.cpp

@@ -4,6 +4,7 @@
 #include <iterator>
 
 #include "cli/run/nccl.h"
+#include "cli/run/open_mpi.h"
 #include "cli/run/selection.h"
 
 namespace spindrift::cli {
@@ -14,8 +15,8 @@ constexpr const char* kEnvListVariable = "OMPI_MCA_mca_base_env_list";
 Words forwarded_names(const Job& job) {
   Words names;
   for (const auto& [name, value] : job.environment) {
-    if (name.starts_with("FI_") || name == kRunVariable || is_selection_variable(name) ||
-        is_nccl_plugin_variable(job, name))
+    if (name.starts_with("FI_") || name.starts_with(kRunVariable) || name == kComponentPathVariable ||
+        is_selection_variable(name) || is_nccl_plugin_variable(job, name))
       names.push_back(name);
   }
   return names;

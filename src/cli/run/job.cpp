@@ -36,6 +36,14 @@ void rewrite(Words& command, const Assignment& assignment, const std::string& va
   word.replace(word.size() - assignment.value.size(), assignment.value.size(), value);
 }
 
+void change_everywhere(Job& job, const std::string& name,
+                       const std::function<std::string(const std::string& given)>& change) {
+  job.environment[name] = change(job.environment[name]);
+  for (const Assignment& assignment : find_assignments(job.command)) {
+    if (assignment.name == name) rewrite(job.command, assignment, change(assignment.value));
+  }
+}
+
 Environment rank_environment(const Job& job) {
   Environment environment = job.environment;
   for (const Assignment& assignment : find_assignments(job.command)) {

@@ -7,6 +7,7 @@
 #include <optional>
 #include <string_view>
 
+#include "cli/run/open_mpi.h"
 #include "cli/system/process.h"
 
 namespace spindrift::cli {
@@ -21,8 +22,9 @@ std::optional<std::string> labelled_line(const std::string& text, std::string_vi
 }
 
 // What a program beside the launcher prints; nothing when it is absent or fails.
-std::string ask_sibling(const Path& launcher, Words command) {
+std::string ask_sibling(const Path& launcher, Words command, const std::string& assignment = "") {
   command.front() = launcher.parent_path() / command.front();
+  if (!assignment.empty()) command.insert(command.begin(), {"env", assignment});
   return capture_command(command).value_or("");
 }
 
@@ -38,13 +40,17 @@ void inspect_open_mpi(const Path& program, const std::string& name, Launcher& la
         "OpenSHMEM, and start it with that library's oshrun or with mpirun";
     return;
   }
-  const std::string info = ask_sibling(
-      program, {"ompi_info", "--parsable", "--level", "9", "--param", "mca", "all", "--param", "mtl", "all"});
+  const std::string components = launcher.kind == LauncherKind::kOpenMpi4 ? with_our_components("") : "";
+  const std::string info =
+      ask_sibling(program, {"ompi_info", "--parsable", "--all"},
+                  components.empty() ? "" : fmt::format("{}={}", kComponentPathVariable, components));
   const auto env_list = labelled_line(info, "mca:mca:base:param:mca_base_env_list:value:");
+  // Without an ompi_info to ask, the components decide for themselves in each rank.
+  launcher.loads_our_btl = !components.empty() && (!env_list || labelled_line(info, "mca:btl:spindrift:"));
   if (!env_list) return;
   launcher.env_list = *env_list;
   std::erase(launcher.env_list, '"');
-  if (!labelled_line(info, "mca:mtl:ofi:")) {
+  if (!launcher.loads_our_btl && !labelled_line(info, "mca:mtl:ofi:")) {
     launcher.obstacle = fmt::format(
         "the Open MPI of {} has no libfabric support (ompi_info lists no mtl ofi): use one built --with-ofi",
         program.string());

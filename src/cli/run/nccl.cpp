@@ -29,16 +29,16 @@ bool is_name_of_plugin(const std::string& network) {
 }
 
 void search_first(Job& job, const std::string& folder) {
-  const auto extended = [&](const std::string& path) { return path.empty() ? folder : folder + ":" + path; };
-  job.environment[kLibraryPathVariable] = extended(job.environment[kLibraryPathVariable]);
-  for (const Assignment& assignment : find_assignments(job.command)) {
-    if (assignment.name == kLibraryPathVariable) rewrite(job.command, assignment, extended(assignment.value));
-  }
+  change_everywhere(job, kLibraryPathVariable,
+                    [&](const std::string& path) { return path.empty() ? folder : folder + ":" + path; });
 }
 
 }  // namespace
 
 Result<Words> select_nccl_plugin(Job& job, const Path& library_folder) {
+  if (const std::string network = value_of(rank_environment(job), kNetworkVariable);
+      !network.empty() && !is_name_of_plugin(network))
+    return Words{fmt::format("keeping {}={}, so NCCL will not use Spindrift", kNetworkVariable, network)};
   const Path plugin = library_folder / "libnccl-net-spindrift.so";
   const bool is_pytorch = starts_pytorch(job.command);
   if (is_pytorch && access(plugin.c_str(), R_OK) != 0)
@@ -61,9 +61,6 @@ Result<Words> select_nccl_plugin(Job& job, const Path& library_folder) {
   for (const auto& [name, value] : wanted) note(name, std::exchange(job.environment[name], value));
   for (const Assignment& assignment : find_assignments(job.command)) {
     if (!wanted.contains(assignment.name)) continue;
-    if (assignment.name == kNetworkVariable && !is_name_of_plugin(assignment.value))
-      return fail(fmt::format("'{}' would keep the job off Spindrift: remove it, or make it Spindrift",
-                              assignment.spelling));
     note(assignment.name, assignment.value);
     rewrite(job.command, assignment, wanted.at(assignment.name));
   }

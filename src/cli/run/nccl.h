@@ -9,7 +9,7 @@
 namespace spindrift::cli {
 
 // Makes NCCL load the plugin in this folder, and fail where it would fall back to another network.
-// Returns a note for each of the user's choices that it replaces.
+// A user's own choice of another network is kept. Returns a note for each choice that it keeps or replaces.
 Result<Words> select_nccl_plugin(Job& job, const Path& library_folder);
 
 // Whether ranks on other hosts need this variable for the plugin.

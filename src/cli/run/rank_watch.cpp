@@ -40,14 +40,15 @@ bool has_parallel_library(pid_t pid) {
 
 }  // namespace
 
-std::optional<LocalRank> find_local_rank(const Path& stats_folder) {
+std::optional<LocalRank> find_local_rank(const Path& job_folder) {
   for (const pid_t pid : descendants_of(getpid())) {
     const Environment environment =
         parse_environment(split(read_file(process_folder(pid) / "environ").value_or(""), '\0'));
     if (!is_started_as_rank(environment) || !has_parallel_library(pid)) continue;
     std::error_code error;
-    const Path its_view = process_folder(pid) / "root" / stats_folder.relative_path();
-    if (std::filesystem::equivalent(stats_folder, its_view, error)) return LocalRank{pid, environment};
+    const Path its_view = process_folder(pid) / "root" / job_folder.relative_path();
+    if (std::filesystem::equivalent(job_folder, its_view, error) && access(its_view.c_str(), W_OK) == 0)
+      return LocalRank{pid, environment};
   }
   return std::nullopt;
 }

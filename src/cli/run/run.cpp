@@ -2,22 +2,26 @@
 
 #include <fmt/format.h>
 
-#include <algorithm>
-#include <cctype>
 #include <cstdlib>
 
+#include "cli/cluster/hosts.h"
 #include "cli/run/counters.h"
 #include "cli/run/forwarding.h"
+#include "cli/run/missing_provider.h"
 #include "cli/run/nccl.h"
+#include "cli/run/open_mpi.h"
 #include "cli/run/preflight.h"
 #include "cli/run/selection.h"
 #include "cli/run/supervisor.h"
 #include "cli/system/process.h"
+#include "io/clock.h"
 
 namespace spindrift::cli {
 namespace {
 
-// Where ranks leave their counters, until the job has ended.
+constexpr Nanos kLongestStartNs = 60 * kSecond;
+
+// Where ranks leave their mark, and their counters for --stats, until the job has ended.
 class JobFolder {
  public:
   // The home folder comes first, as the one that a cluster's hosts are most likely to share.
@@ -42,79 +46,66 @@ class JobFolder {
   Path path_;
 };
 
-// Ranks may start in any folder, so they all get one absolute path.
-Path settle_stats_folder(Job& job, const Path& job_folder) {
-  const std::string given = value_of(rank_environment(job), kStatsVariable);
-  Path folder = given.empty() ? job_folder : std::filesystem::absolute(given);
+// Yields where counters will turn up. Ranks may start in any folder, so they all get one absolute path.
+Path settle_folders(Job& job, const Path& job_folder, bool wants_stats) {
   job.environment[kRunVariable] = job_folder;
-  job.environment[kStatsVariable] = folder;
-  for (const Assignment& assignment : find_assignments(job.command)) {
-    if (assignment.name == kStatsVariable) rewrite(job.command, assignment, folder);
+  job.environment.erase(kRunStatsVariable);
+  const std::string given = value_of(rank_environment(job), kStatsVariable);
+  if (given.empty()) {
+    if (wants_stats) job.environment[kRunStatsVariable] = "1";
+    return job_folder;
   }
+  Path folder = std::filesystem::absolute(given);
+  change_everywhere(job, kStatsVariable, [&](const std::string& /*given*/) { return folder.string(); });
   return folder;
 }
 
-Result<> prepare_job(Job& job, bool skip_checks) {
-  const auto provider = find_provider(own_executable());
-  if (!provider) return fail(provider.error().message);
-  const auto notes = select_spindrift(job, provider->parent_path());
-  if (!notes) return fail(notes.error().message);
-  const auto nccl_notes = select_nccl_plugin(job, provider->parent_path().parent_path());
-  if (!nccl_notes) return fail(nccl_notes.error().message);
-  if (auto valid = check_settings(rank_environment(job)); !valid) return valid;
-  const Launcher launcher = identify_launcher(job);
+Result<> prepare_job(Job& job, const Launcher& launcher, const Path& provider, bool skip_checks) {
+  Words notes;
+  const auto keep = [&](const Words& more) { notes.insert(notes.end(), more.begin(), more.end()); };
+  Result<> selected =
+      select_spindrift(job, launcher, provider.parent_path())
+          .map(keep)
+          .and_then([&] { return suit_open_mpi(job, launcher).map(keep); })
+          .and_then([&] { return select_nccl_plugin(job, provider.parent_path().parent_path()).map(keep); })
+          .and_then([&] { return check_settings(rank_environment(job)); });
+  if (!selected) return selected;
   if (!skip_checks) {
     if (!launcher.obstacle.empty()) return fail(launcher.obstacle);
-    if (auto loads = check_provider(*provider); !loads) return loads;
+    if (auto loads = check_provider(provider); !loads) return loads;
   }
-  for (const std::string& note : *notes) tell(note);
-  for (const std::string& note : *nccl_notes) tell(note);
+  for (const std::string& note : notes) tell(note);
   forward_settings(job, launcher);
   return {};
-}
-
-std::string quoted_for_shell(const std::string& word) {
-  const auto is_plain = [](char c) {
-    return std::isalnum(static_cast<unsigned char>(c)) != 0 || mentions("_-+=/.,:@", {&c, 1});
-  };
-  if (!word.empty() && std::all_of(word.begin(), word.end(), is_plain)) return word;
-  std::string quoted = "'";
-  for (const char c : word) quoted += c == '\'' ? "'\\''" : std::string(1, c);
-  return quoted + "'";
 }
 
 void print_job(const Job& job) {
   const Environment own = current_environment();
   for (const auto& [name, value] : job.environment) {
-    if (value != value_of(own, name)) fmt::print("export {}={}\n", name, quoted_for_shell(value));
+    if (value != value_of(own, name)) fmt::print("export {}={}\n", name, quoted_for_shell({value}));
   }
-  Words command;
-  for (const std::string& word : job.command) command.push_back(quoted_for_shell(word));
-  fmt::print("{}\n", join(command, " "));
+  fmt::print("{}\n", quoted_for_shell(job.command));
 }
 
-// No counters turned up. That proves something only if a rank ran where we could see it.
-Result<> judge_missing_counters(const Job& job, const Outcome& outcome, const Path& stats_folder) {
+// No rank left a trace. That proves something only if one ran where we could see it.
+Result<> judge_missing_traces(const Job& job, const Outcome& outcome, const Path& job_folder) {
   const bool succeeded = outcome.wait_status == 0;
-  const std::string its_folder = outcome.rank ? value_of(outcome.rank->environment, kStatsVariable) : "";
-  if (!its_folder.empty() && its_folder != stats_folder) {
-    tell(fmt::format("cannot confirm that the job used Spindrift: it moved its counters to {}", its_folder));
-  } else if (outcome.rank) {
+  if (outcome.rank) {
     const Words changes = changed_selections(job.environment, outcome.rank->environment);
     const std::string cause = changes.empty()
                                   ? "either its MPI lacks libfabric support, or it never started MPI"
                                   : fmt::format("something that the job runs set {}", join(changes, " "));
     if (succeeded) {
-      return fail(fmt::format("the job did NOT run over Spindrift: process {} left no counters; {}",
+      return fail(fmt::format("the job did NOT run over Spindrift: process {} opened no endpoint; {}",
                               outcome.rank->pid, cause));
     }
     if (!changes.empty()) tell(fmt::format("the job failed without using Spindrift: {}", cause));
   } else if (succeeded) {
-    tell(
-        "warning: no counters came back. Either nothing in this job used Spindrift, or its hosts do not "
-        "share " +
-        stats_folder.parent_path().string() +
-        "; to be sure, set FI_SPINDRIFT_STATS_DIR to a folder that they share");
+    tell(fmt::format(
+        "warning: no counters came back. Either nothing in this job used Spindrift, or its ranks cannot "
+        "write "
+        "to this host's {}; to be sure, set FI_SPINDRIFT_STATS_DIR to a folder that the hosts share",
+        job_folder.parent_path().string()));
   }
   return {};
 }
@@ -125,8 +116,11 @@ Result<int> run_job(const RunOptions& options) {
   Job job{options.command, current_environment()};
   const JobFolder job_folder(job.environment);
   if (job_folder.path().empty()) return fail_with_errno("cannot make a folder in $HOME, $TMPDIR or /tmp");
-  const Path stats_folder = settle_stats_folder(job, job_folder.path());
-  if (const auto prepared = prepare_job(job, options.skip_checks); !prepared)
+  const Path stats_folder = settle_folders(job, job_folder.path(), options.stats);
+  const auto provider = find_provider(own_executable());
+  if (!provider) return fail(provider.error().message);
+  const Launcher launcher = identify_launcher(job);
+  if (const auto prepared = prepare_job(job, launcher, *provider, options.skip_checks); !prepared)
     return fail(prepared.error().message);
   if (options.dry_run) {
     print_job(job);
@@ -134,15 +128,27 @@ Result<int> run_job(const RunOptions& options) {
   }
 
   const CounterFiles counter_files(stats_folder);
-  const auto outcome = supervise(job, stats_folder);
+  const Nanos started_at = io::now();
+  const auto outcome = supervise(job, job_folder.path());
   if (!outcome) return fail(outcome.error().message);
+  const bool failed_at_start =
+      outcome->wait_status != 0 && !outcome->was_interrupted && io::now() - started_at < kLongestStartNs;
+  if (failed_at_start && !options.skip_checks) {
+    if (const Words hosts = hosts_without(*provider, {options.command, job.environment}, launcher);
+        !hosts.empty()) {
+      return fail(
+          fmt::format("the provider {} is missing on {}: install Spindrift at the same path on every host, "
+                      "or on a file system that they share",
+                      provider->string(), list_some(hosts)));
+    }
+  }
   if (const std::vector<Path> files = counter_files.written(); !files.empty()) {
     if (options.stats) tell(summarize_counters(files));
   } else if (!list_folder(job_folder.path()).empty()) {  // the provider marks it when an endpoint is enabled
     if (options.stats)
       tell("the job used Spindrift, but its ranks left no counters, as when they are killed");
   } else if (!options.skip_checks) {
-    if (const auto judged = judge_missing_counters(job, *outcome, stats_folder); !judged) {
+    if (const auto judged = judge_missing_traces(job, *outcome, job_folder.path()); !judged) {
       return fail(judged.error().message);
     }
   }

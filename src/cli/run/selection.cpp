@@ -8,6 +8,8 @@
 #include <optional>
 #include <string_view>
 
+#include "openmpi/route.h"
+
 namespace spindrift::cli {
 namespace {
 
@@ -38,6 +40,12 @@ Settled narrow_provider(const std::string& given, const std::string& ours) {
   return names_efa || list_allows(given, "spindrift") ? Settled(ours) : std::nullopt;
 }
 
+// Only a list that leaves no choice asks for pml/cm by name.
+Settled narrow_pml(const std::string& given, const std::string& ours) {
+  if (!list_allows(given, "cm")) return std::nullopt;
+  return given == ours || list_allows(given, "ob1") ? ours : "cm";
+}
+
 Settled replace_any(const std::string& /*given*/, const std::string& ours) { return ours; }
 
 Settled keep_without_ucx(const std::string& given, const std::string& ours) {
@@ -51,14 +59,14 @@ Settled keep_with_ofi(const std::string& given, const std::string& /*ours*/) {
 
 constexpr std::array<Selection, 12> kSelections = {{
     {"FI_PROVIDER", nullptr, narrow_provider},
-    {"OMPI_MCA_pml", "cm", narrow},
+    {"OMPI_MCA_pml", openmpi::kDefaultPml, narrow_pml},
     {"OMPI_MCA_mtl", "ofi", narrow},
     // Three names of one parameter, of which each release knows some.
     {"OMPI_MCA_opal_common_ofi_provider_include", nullptr, narrow_provider},
     {"OMPI_MCA_mtl_ofi_provider_include", nullptr, narrow_provider},
     {"OMPI_MCA_btl_ofi_provider_include", nullptr, narrow_provider},
-    // Only one-sided windows use these two, and would take TCP or UCX if they were left in.
-    {"OMPI_MCA_btl", "self,ofi", replace_any},
+    // Windows would take TCP or UCX if they were left in.
+    {"OMPI_MCA_btl", openmpi::kDefaultBtls, replace_any},
     {"OMPI_MCA_osc", "^ucx", keep_without_ucx},
     {"MPIR_CVAR_CH4_NETMOD", "ofi", narrow},
     {"I_MPI_FABRICS", "shm:ofi", keep_with_ofi},
@@ -83,14 +91,18 @@ std::string with_folders_first(const std::string& path, const Words& ours) {
 
 }  // namespace
 
-Result<Words> select_spindrift(Job& job, const std::string& provider_folder) {
+Result<Words> select_spindrift(Job& job, const Launcher& launcher, const std::string& provider_folder) {
   // With the library in this folder, "efa" is Spindrift too. Without it, that name would let a real EFA in.
   const std::string alias_folder = provider_folder + "/efa";
   const bool has_alias = std::filesystem::exists(alias_folder + "/libspindrift-efa-fi.so");
   const Words folders = has_alias ? Words{provider_folder, alias_folder} : Words{provider_folder};
   const std::string providers = has_alias ? "spindrift,efa" : "spindrift";
   const auto ours = [&](const Selection& selection) { return selection.value ? selection.value : providers; };
-  const auto shown = [&](const std::string& value) { return value == providers ? "spindrift" : value; };
+  // Our defaults for Open MPI stand for whatever suits the release.
+  const auto shown = [&](const std::string& value) -> std::string {
+    if (value == openmpi::kDefaultPml || value == openmpi::kDefaultBtls) return "Spindrift";
+    return value == providers ? "spindrift" : value;
+  };
   Words notes;
   const auto note_change = [&](const std::string& spelling, const std::string& given,
                                const std::string& settled) {
@@ -112,12 +124,14 @@ Result<Words> select_spindrift(Job& job, const std::string& provider_folder) {
     if (assignment.name == kPathVariable) {
       rewrite(job.command, assignment, with_folders_first(assignment.value, folders));
     } else if (const Selection* selection = find_selection(assignment.name)) {
-      const Settled settled = selection->settle(assignment.value, ours(*selection));
-      if (!settled) {
-        return fail(fmt::format("'{}' would keep the job off Spindrift: remove it, or make it {}",
-                                assignment.spelling, shown(ours(*selection))));
-      }
-      note_change(assignment.spelling, assignment.value, *settled);
+      // Open MPI 4 runs pml/ob1 over us by default.
+      const bool is_met = launcher.kind == LauncherKind::kOpenMpi4 && assignment.name == "OMPI_MCA_pml" &&
+                          list_allows(assignment.value, "ob1");
+      const Settled settled =
+          is_met ? ours(*selection) : selection->settle(assignment.value, ours(*selection));
+      if (!settled)
+        return fail(fmt::format("'{}' would keep the job off Spindrift: remove it", assignment.spelling));
+      if (!is_met) note_change(assignment.spelling, assignment.value, *settled);
       rewrite(job.command, assignment, *settled);
       job.environment[assignment.name] = *settled;
     }

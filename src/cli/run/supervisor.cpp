@@ -44,7 +44,7 @@ bool came_from_keyboard(const siginfo_t& signal) {
 
 }  // namespace
 
-Result<Outcome> supervise(const Job& job, const Path& stats_folder) {
+Result<Outcome> supervise(const Job& job, const Path& job_folder) {
   const sigset_t signals = supervised_signals();
   sigset_t inherited_mask;
   sigprocmask(SIG_BLOCK, &signals, &inherited_mask);
@@ -61,15 +61,17 @@ Result<Outcome> supervise(const Job& job, const Path& stats_folder) {
   }
 
   std::optional<LocalRank> rank;
+  bool was_interrupted = false;
   for (Nanos pause_ns = kFirstLookNs;; pause_ns = std::min(pause_ns + pause_ns / 16, kLongestPauseNs)) {
     const timespec pause{pause_ns / kSecond, pause_ns % kSecond};
     siginfo_t signal{};
     if (sigtimedwait(&signals, &signal, rank ? nullptr : &pause) < 0) {
-      if (!rank) rank = find_local_rank(stats_folder);
+      if (!rank) rank = find_local_rank(job_folder);
     } else if (signal.si_signo == SIGCHLD) {
-      if (const auto status = status_of(child)) return Outcome{*status, rank};
-    } else if (!came_from_keyboard(signal)) {
-      kill(child, signal.si_signo);
+      if (const auto status = status_of(child)) return Outcome{*status, rank, was_interrupted};
+    } else {
+      was_interrupted = true;
+      if (!came_from_keyboard(signal)) kill(child, signal.si_signo);
     }
   }
 }

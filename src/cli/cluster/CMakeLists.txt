@@ -1,0 +1,4 @@
+target_sources(spindrift_cli PRIVATE
+  hosts.cpp
+  remote.cpp
+  token.cpp)

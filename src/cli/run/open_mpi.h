@@ -1,0 +1,20 @@
+#pragma once
+
+#include <string>
+
+#include "base/result.h"
+#include "cli/run/job.h"
+#include "cli/run/launcher.h"
+
+// What each release of Open MPI needs beyond the selection. docs/running.md gives the reasons.
+namespace spindrift::cli {
+
+inline constexpr const char* kComponentPathVariable = "OMPI_MCA_mca_base_component_path";
+
+// That search path, with our components on it. Empty when this build has none.
+std::string with_our_components(const std::string& path);
+
+// Refuses what cannot work, and steers Open MPI 4 round the faults of its pml/cm. Returns notes for the user.
+Result<Words> suit_open_mpi(Job& job, const Launcher& launcher);
+
+}  // namespace spindrift::cli

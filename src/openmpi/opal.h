@@ -1,0 +1,35 @@
+#pragma once
+
+// Open MPI's internal interfaces, whose layouts hold within the 4.1 series.
+
+// clang-format off
+#include <opal_config.h>
+#include <opal/mca/btl/btl.h>
+#include <opal/mca/pmix/pmix.h>
+#include <opal/util/proc.h>
+// clang-format on
+
+#include <dlfcn.h>
+
+#include <array>
+#include <string_view>
+
+namespace spindrift::openmpi {
+
+// Whether this process has an Open MPI 4.1 whose objects are laid out as in our headers. A debug build's are
+// not.
+inline bool is_in_open_mpi_4_1() {
+  void* const library = dlopen("libmpi.so.40", RTLD_LAZY | RTLD_NOLOAD);
+  if (library == nullptr) return false;
+  std::array<char, 256> version{};  // MPI_MAX_LIBRARY_VERSION_STRING
+  int length = 0;
+  if (void* const ask = dlsym(library, "PMPI_Get_library_version"))
+    reinterpret_cast<int (*)(char*, int*)>(ask)(version.data(), &length);
+  dlclose(library);
+  return std::string_view(version.data()).starts_with("Open MPI v4.1.") &&
+         opal_value_t_class.cls_sizeof == sizeof(opal_value_t) &&
+         opal_proc_t_class.cls_sizeof == sizeof(opal_proc_t) &&
+         mca_btl_base_descriptor_t_class.cls_sizeof == sizeof(mca_btl_base_descriptor_t);
+}
+
+}  // namespace spindrift::openmpi
