@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <optional>
+#include <utility>
 
 #include "base/random.h"
 #include "base/ring.h"
@@ -27,8 +28,12 @@ class SignalQueue {
   SignalQueue(std::size_t paths, Random& random)
       : paths_(static_cast<std::uint32_t>(paths)), next_path_(random.below(paths_)) {}
 
-  bool empty() const { return waiting_.empty(); }
-  Signal pop() { return waiting_.pop_front(); }
+  bool empty() const { return waiting_.empty() && !asking_rail_; }
+  Signal pop() {
+    if (!asking_rail_) return waiting_.pop_front();
+    const std::uint8_t rail = *std::exchange(asking_rail_, std::nullopt);
+    return {.flags = wire::kPing, .token = rail, .rail = rail, .wants_errors = true};
+  }
 
   // Each in turn, since the few that carry a quiet peer's data may cross the same dead link.
   Path any_path() { return static_cast<Path>(next_path_++ % paths_); }
@@ -45,12 +50,17 @@ class SignalQueue {
          .path = any_path()});
   }
 
+  // A ping whose ICMP error we can read. It goes first: a host sends us one such error a second, for the
+  // first packet that deserves it.
+  void ask_host(std::uint8_t rail) { asking_rail_ = rail; }
+
  private:
   static constexpr std::size_t kMost = 256;
 
   std::uint32_t paths_;
   std::uint32_t next_path_;
   Ring<Signal> waiting_;
+  std::optional<std::uint8_t> asking_rail_;
 };
 
 }  // namespace spindrift::transport

@@ -183,9 +183,7 @@ bool Transport::review(ActivePeer& active, Nanos now) {
 // An address that the peer has not been heard from may lead to another host, or to our own.
 void Transport::ask_host(ActivePeer& active) {
   const unsigned rails = active.rails.size() == 1 ? 1U : active.peer.heard_rails & active.rails.working();
-  if (rails == 0) return;
-  const auto rail = static_cast<std::uint8_t>(std::countr_zero(rails));
-  active.signals.add({.flags = wire::kPing, .token = rail, .rail = rail, .wants_errors = true});
+  if (rails != 0) active.signals.ask_host(static_cast<std::uint8_t>(std::countr_zero(rails)));
 }
 
 // Only the peer and the hosts on the way have seen the pairing.

@@ -42,6 +42,25 @@ TEST(Rails, FirstContactFindsTheOnlyOneThatLeadsAnywhereAndRemembersIt) {
   }
 }
 
+// Its host answers only the first of them with an ICMP error.
+TEST(Rails, EachRoundOfPacketsToASilentPeerBeginsWithThePingThatAsksItsHost) {
+  RecordCluster cluster(2, {.edge = {.gbps = 2}, .rails = 3});
+  cluster.send(0, 1, 4 * kMiB);
+  cluster.fabric.run_for(2 * kMillisecond);
+  cluster.fabric.faults().cut_rails = ~0U;
+  cluster.fabric.run_for(100 * kMillisecond);
+  int rounds = 0;
+  Burst burst;
+  for (Nanos now = cluster.fabric.now(); now < cluster.fabric.now() + 2 * kSecond; now += kMillisecond) {
+    cluster.transport(0).handle_timeouts(now, now);
+    for (bool first = true; cluster.transport(0).poll_transmit(now, burst); first = false) {
+      ASSERT_EQ(burst.wants_errors(), first) << rounds;
+      rounds += first;
+    }
+  }
+  EXPECT_GE(rounds, 8);
+}
+
 TEST(Rails, AStandbyCarriesDataOnlyWhileItHasTo) {
   RecordCluster cluster(2, {.transport = {.rails = {{}, {.standby = true}}}, .rails = 2});
   const auto standby_bytes = [&] { return cluster.counters(0).bytes_by_rail[1]; };
