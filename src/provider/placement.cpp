@@ -64,10 +64,16 @@ bool names_no_host(const std::vector<Locator>& sources) {
   return sources.empty() || sources.front().host == Locator().host;
 }
 
+// All that an application may ask for by name.
+Result<std::vector<io::Interface>> allowed_interfaces(const runtime::Settings& settings) {
+  return settings.iface.empty() ? io::discover_interfaces()
+                                : io::usable_interfaces(settings.iface, settings.xdp);
+}
+
 Result<std::vector<io::Interface>> matching_interfaces(const runtime::Settings& settings, const Hints& hints,
                                                        const std::vector<Locator>& sources) {
   const std::string& setting = settings.iface;
-  auto found = setting.empty() ? io::discover_interfaces() : io::usable_interfaces(setting, settings.xdp);
+  auto found = allowed_interfaces(settings);
   if (!found) return found.or_else(show_mistake_once);
 
   const char* domain = hints.domain.name;
@@ -101,6 +107,11 @@ Rails matching_bond(const runtime::Settings& settings, const Hints& hints,
   Rails bond = io::bond_interfaces(*usable, settings.iface.empty());
   const char* domain = hints.domain.name;
   const char* fabric = hints.fabric.name;
+  // A name with commas asks for a bond of just those interfaces.
+  if (domain != nullptr && io::names_of(bond) != domain) {
+    const auto listed = [&](const Rails& allowed) { return io::choose_interfaces(allowed, domain); };
+    bond = allowed_interfaces(settings).and_then(listed).value_or(Rails());
+  }
   const bool suits = domain != nullptr ? io::names_of(bond) == domain : names_no_host(sources);
   return bond.size() > 1 && suits && (fabric == nullptr || fabric_name_of(bond) == fabric) ? bond : Rails();
 }
