@@ -36,27 +36,27 @@ class Meter {
   std::chrono::steady_clock::time_point start_, end_;
 };
 
-void stream_through_plugin(Lane& lane, std::size_t messages, Meter& meter) {
+void stream_through_plugin(Pipe& pipe, std::size_t messages, Meter& meter) {
   const auto net = Net::load();
-  std::vector<Lane> lanes = {lane};
-  open_lanes(*net, lanes);
-  if (lane.sends) fill_pattern(lanes[0].memory, 1);
+  std::vector<Pipe> pipes = {pipe};
+  open_pipes(*net, pipes);
+  if (pipe.sends) fill_pattern(pipes[0].memory, 1);
   const auto count = [&](std::size_t, int, ByteSpan message) {
     meter.count();
     return message.size();
   };
-  run_flows(*net, {{lanes.data(), messages, nullptr, count}}, INT32_MAX);
-  lane.memory = lanes[0].memory;
-  close_lanes(*net, lanes);
+  run_flows(*net, {{pipes.data(), messages, nullptr, count}}, INT32_MAX);
+  pipe.memory = pipes[0].memory;
+  close_pipes(*net, pipes);
 }
 
 void check(long result) {
   if (result < 0) throw std::runtime_error(fi_strerror(static_cast<int>(-result)));
 }
 
-void stream_through_provider(Lane& lane, std::size_t messages, bool writes, Meter& meter) {
-  lane.memory.resize(Lane::kSlots * lane.slot_bytes);
-  if (lane.sends) fill_pattern(lane.memory, 1);
+void stream_through_provider(Pipe& pipe, std::size_t messages, bool writes, Meter& meter) {
+  pipe.memory.resize(Pipe::kSlots * pipe.slot_bytes);
+  if (pipe.sends) fill_pattern(pipe.memory, 1);
   fi_info *hints = fi_allocinfo(), *info = nullptr;
   hints->caps = FI_TAGGED | FI_RMA;
   hints->ep_attr->type = FI_EP_RDM;
@@ -74,7 +74,7 @@ void stream_through_provider(Lane& lane, std::size_t messages, bool writes, Mete
   check(fi_domain(fabric, info, &domain, nullptr));
   check(fi_cq_open(domain, &queue_attributes, &queue, nullptr));
   check(fi_av_open(domain, &peer_attributes, &peers, nullptr));
-  check(fi_mr_reg(domain, lane.memory.data(), lane.memory.size(), FI_REMOTE_WRITE, 0, kKey, 0, &region,
+  check(fi_mr_reg(domain, pipe.memory.data(), pipe.memory.size(), FI_REMOTE_WRITE, 0, kKey, 0, &region,
                   nullptr));
   check(fi_endpoint(domain, info, &endpoint, nullptr));
   check(fi_ep_bind(endpoint, &queue->fid, FI_TRANSMIT | FI_RECV));
@@ -85,19 +85,19 @@ void stream_through_provider(Lane& lane, std::size_t messages, bool writes, Mete
   std::size_t address_bytes = address.size();
   fi_addr_t peer = FI_ADDR_UNSPEC;
   check(fi_getname(&endpoint->fid, address.data(), &address_bytes));
-  lane.sends ? await_file(lane.handle_path, address) : publish(lane.handle_path, address);
-  if (lane.sends) check(fi_av_insert(peers, address.data(), 1, &peer, 0, nullptr));
+  pipe.sends ? await_file(pipe.handle_path, address) : publish(pipe.handle_path, address);
+  if (pipe.sends) check(fi_av_insert(peers, address.data(), 1, &peer, 0, nullptr));
 
   const auto post = [&](std::size_t step) -> ssize_t {
-    const ByteSpan slot = lane.slot(step, 0);
-    if (!lane.sends)
-      return writes ? 0 : fi_trecv(endpoint, slot.data(), slot.size(), nullptr, peer, 0, 0, &lane);
-    if (!writes) return fi_tsend(endpoint, slot.data(), slot.size(), nullptr, peer, 0, &lane);
+    const ByteSpan slot = pipe.slot(step, 0);
+    if (!pipe.sends)
+      return writes ? 0 : fi_trecv(endpoint, slot.data(), slot.size(), nullptr, peer, 0, 0, &pipe);
+    if (!writes) return fi_tsend(endpoint, slot.data(), slot.size(), nullptr, peer, 0, &pipe);
     return fi_writedata(endpoint, slot.data(), slot.size(), nullptr, step, peer,
-                        slot.data() - lane.memory.data(), kKey, &lane);
+                        slot.data() - pipe.memory.data(), kKey, &pipe);
   };
   for (std::size_t posted = 0, done = 0; done < messages;) {
-    while (posted < std::min(messages, done + Lane::kSlots) && post(posted) == 0) ++posted;
+    while (posted < std::min(messages, done + Pipe::kSlots) && post(posted) == 0) ++posted;
     fi_cq_entry entry{};
     const ssize_t read = fi_cq_read(queue, &entry, 1);
     if (read == -FI_EAGAIN) continue;
@@ -112,19 +112,19 @@ void stream_through_provider(Lane& lane, std::size_t messages, bool writes, Mete
 }
 
 void stream(const std::vector<std::string>& arguments) {
-  Lane lane{.sends = arguments.at(1) == "send",
+  Pipe pipe{.sends = arguments.at(1) == "send",
             .device = 0,
             .handle_path = arguments[0] + "/handle",
             .slot_bytes = std::stoul(arguments.at(3))};
   const std::size_t messages = kWarmUpMessages + std::stoul(arguments.at(4));
   Meter meter;
   if (arguments[2] == "plugin")
-    stream_through_plugin(lane, messages, meter);
+    stream_through_plugin(pipe, messages, meter);
   else
-    stream_through_provider(lane, messages, arguments[2] == "write", meter);
-  if (!has_pattern(lane.memory, 1)) throw std::runtime_error("the last messages are wrong");
-  if (!lane.sends)
-    std::printf("%.3f\n", meter.messages_per_second() * static_cast<double>(lane.slot_bytes) * 8e-9);
+    stream_through_provider(pipe, messages, arguments[2] == "write", meter);
+  if (!has_pattern(pipe.memory, 1)) throw std::runtime_error("the last messages are wrong");
+  if (!pipe.sends)
+    std::printf("%.3f\n", meter.messages_per_second() * static_cast<double>(pipe.slot_bytes) * 8e-9);
 }
 
 }  // namespace

@@ -1,11 +1,16 @@
 spindrift_layer(nccl
   SOURCES
     buffer_pool.cpp
+    catalogue.cpp
     connection.cpp
     devices.cpp
     domain.cpp
     endpoint.cpp
+    handlers_kept.cpp
     keeper.cpp
+    lane.cpp
+    lane_count.cpp
+    libfabric.cpp
     log.cpp
     pci.cpp
     plugin.cpp
@@ -17,16 +22,19 @@ spindrift_layer(nccl
     staging.cpp
     switchboard.cpp
   USES base
-  LIBRARIES PkgConfig::libfabric Threads::Threads)
+  LIBRARIES Threads::Threads ${CMAKE_DL_LIBS})
+# libfabric is loaded at run time: see libfabric.h.
+target_include_directories(spindrift_nccl SYSTEM PUBLIC ${libfabric_INCLUDE_DIRS})
 
 add_library(nccl-net-spindrift MODULE entry_points.cpp)
 target_link_libraries(nccl-net-spindrift PRIVATE spindrift_nccl)
 spindrift_plugin(nccl-net-spindrift)
 
-# A folder for LD_LIBRARY_PATH. NCCL loads libnccl-net.so unasked, so it stays out of the default folders.
+# A folder for LD_LIBRARY_PATH. NCCL loads libnccl-net.so unasked, and RCCL librccl-net.so, so they stay out of
+# the default folders.
 set(link_folder ${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/spindrift-nccl)
 file(MAKE_DIRECTORY ${link_folder})
-foreach(link libnccl-net.so libnccl-net-spindrift.so)
+foreach(link libnccl-net.so libnccl-net-spindrift.so librccl-net.so librccl-net-spindrift.so)
   file(CREATE_LINK ../libnccl-net-spindrift.so ${link_folder}/${link} SYMBOLIC)
 endforeach()
 install(TARGETS nccl-net-spindrift LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR})

@@ -5,12 +5,17 @@
 #include <utility>
 
 #include "nccl/endpoint.h"
+#include "nccl/libfabric.h"
 
 namespace spindrift::nccl {
 namespace {
 
 // How long an abort lets the provider finish with the application's memory, before it closes the endpoint.
 constexpr auto kAbortGrace = std::chrono::milliseconds(10);
+// How long a connection waits in silence before each ping, and for the last words of a peer that is gone.
+constexpr Nanos kPatienceNs = kSecond;
+// A knock comes sooner, since a killed peer's host may take a further second to answer for it.
+constexpr Nanos kKnockAfterNs = 200 * kMillisecond;
 
 }  // namespace
 
@@ -29,7 +34,10 @@ void Connection::welcome(const Notice& hello) {
 
 void Connection::meet(const Notice& notice) {
   rails_ = std::min<std::size_t>(notice.rails, endpoint_.rail_count());
-  for (std::size_t rail = 0; rail < rails_; ++rail)
+  // Lanes take the rails' NICs in turn, so they pair up only where the rails do.
+  if (notice.rails == endpoint_.rail_count())
+    lanes_ = std::min<std::size_t>(notice.lanes, endpoint_.lane_count());
+  for (std::size_t rail = 0; rail < rails_ + lanes_; ++rail)
     peers_[rail] = endpoint_.rail(rail).find_peer(notice.addresses[rail]);
   peer_id_ = notice.from;
   peer_eager_bytes_ = notice.eager_bytes;
@@ -114,8 +122,8 @@ Buffer Connection::source_of(const Part& part) const {
 
 Buffer Connection::destination_of(const Request& request, const Part& part, bool& staged) {
   const Region* region = part.registration != nullptr ? part.registration->region.get() : nullptr;
-  staged = request.polled || part.bytes.size() <= endpoint_.settings().max_polled_bytes ||
-           region == nullptr || !region->covers(endpoint_.domain(), part.bytes);
+  staged = request.polled || region == nullptr || !region->covers(endpoint_.domain(), part.bytes) ||
+           endpoint_.settings().polling.is_possible(part.bytes.size(), part.registration->bytes);
   ++(staged ? endpoint_.counters().staged_receives : endpoint_.counters().direct_receives);
   return staged ? endpoint_.buffers().acquire(part.bytes.size()) : Buffer{part.bytes, region};
 }
@@ -133,11 +141,11 @@ void Connection::submit(Work work) {
 void Connection::retry_backlog() {
   ListHook<InBacklog>::unlink();
   while (Operation* operation = failure_ ? nullptr : backlog_.front()) {
-    const ssize_t result = endpoint_.rail(operation->rail).post(*operation);
+    const ssize_t result = endpoint_.post(*operation);
     if (result == -FI_EAGAIN) return endpoint_.retry_later(*this);
     backlog_.pop_front();
     if (result == 0) continue;
-    on_error(*operation, static_cast<int>(-result), fi_strerror(static_cast<int>(-result)));
+    on_error(*operation, static_cast<int>(-result), libfabric().strerror(static_cast<int>(-result)));
     endpoint_.destroy_operation(*operation);
   }
 }
@@ -145,6 +153,7 @@ void Connection::retry_backlog() {
 void Connection::on_completion(Operation& operation, std::size_t bytes) {
   if (operation.request == nullptr) {
     --notices_under_way_;
+    if (endpoint_.domain().setup().provider_watches_peers) on_probe_answered();
     return;
   }
   if (operation.is_receive()) on_received(operation, bytes);
@@ -190,32 +199,40 @@ void Connection::on_notice(const Notice& notice, std::size_t rail) {
     meet(notice);
   } else if (notice.type == Notice::Type::kPing && met_ && rail < rails_) {
     notify(Notice::Type::kPong, rail);
-  } else if (notice.type == Notice::Type::kPong && std::exchange(probing_, false)) {
-    heard_ = true;
-    probed_rail_ = (probed_rail_ + 1) % rails_;
+  } else if (notice.type == Notice::Type::kPong) {
+    on_probe_answered();
   } else if (notice.type == Notice::Type::kGone) {
     gone_ = met_ ? "it has closed the connection" : "it is not listening";
     heard_ = true;
   }
 }
 
+void Connection::on_probe_answered() {
+  if (!std::exchange(probing_, false)) return;
+  heard_ = true;
+  probed_rail_ = (probed_rail_ + 1) % rails_;
+}
+
 // A peer that is merely slow answers probes. One probe is out at a time, and each takes the next rail, so
-// that a single dead rail shows too.
+// that a single dead rail shows too. Our provider judges a peer by itself, but only while something is on its
+// way there: the probe is then a knock, and its delivery is the answer.
 void Connection::watch_peer(Nanos elapsed_ns) {
   const bool waiting = unfinished_requests_ > 0 || (!hold_ && !is_ready());
   silence_ns_ = std::exchange(heard_, false) || !waiting ? 0 : silence_ns_ + elapsed_ns;
   if (silence_ns_ == 0 || failure_) return;
   const Nanos timeout_ns = endpoint_.settings().peer_timeout_ns;
-  const Nanos patience_ns = std::min(timeout_ns / 4, kSecond);
+  const Nanos patience_ns = std::min(timeout_ns / 4, kPatienceNs);
+  const bool knocks = endpoint_.domain().setup().provider_watches_peers;
+  const Nanos probe_after_ns = knocks ? std::min(patience_ns, kKnockAfterNs) : patience_ns;
   // What it sent before it went may still be under repair, on another rail or path.
   if (gone_ && (!met_ || silence_ns_ >= patience_ns)) {
     fail(Failure(abi::Status::kRemoteError, "the peer {} is gone: {}",
                  endpoint_.rail(0).describe_peer(peers_[0]), *gone_));
-  } else if (met_ && !probing_ && silence_ns_ >= patience_ns) {
+  } else if ((met_ || knocks) && !probing_ && !gone_ && silence_ns_ >= probe_after_ns) {
     probing_ = true;
     ++endpoint_.counters().probes;
-    notify(Notice::Type::kPing, probed_rail_);
-  } else if (silence_ns_ >= timeout_ns) {
+    notify(knocks ? Notice::Type::kKnock : Notice::Type::kPing, probed_rail_);
+  } else if (!knocks && silence_ns_ >= timeout_ns) {
     fail(Failure(abi::Status::kRemoteError,
                  "the peer {} has not answered on {} for {} s (FI_SPINDRIFT_PEER_TIMEOUT)",
                  endpoint_.rail(probed_rail_).describe_peer(peers_[probed_rail_]),

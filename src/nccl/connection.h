@@ -105,6 +105,7 @@ class Connection : public ListHook<InBacklog> {
   virtual void on_end(Request& /*request*/) {}
 
   std::size_t rails() const { return rails_; }
+  std::size_t lanes() const { return lanes_; }
   ConnectionId peer_id() const { return peer_id_; }
   std::int64_t peer_eager_bytes() const { return peer_eager_bytes_; }
   IntrusiveList<Request>& requests() { return requests_; }
@@ -112,6 +113,7 @@ class Connection : public ListHook<InBacklog> {
  private:
   void meet(const Notice& notice);
   void notify(Notice::Type type, std::size_t rail);
+  void on_probe_answered();
   void end(Request& request);
   void abort();
 
@@ -120,10 +122,11 @@ class Connection : public ListHook<InBacklog> {
   std::shared_ptr<Endpoint> hold_;
 
   bool met_ = false;
-  ConnectionId peer_id_ = 0;
+  ConnectionId peer_id_ = kNoConnection;
   std::int64_t peer_eager_bytes_ = -1;
   std::size_t rails_ = 1;  // that both ends have
-  std::array<fi_addr_t, kMaxRails> peers_{};
+  std::size_t lanes_ = 0;  // likewise
+  std::array<fi_addr_t, kMaxRails + kMaxLanes> peers_{};
   int notices_under_way_ = 0;
 
   IntrusiveList<Request> requests_;  // oldest first

@@ -1,11 +1,8 @@
 #include "nccl/devices.h"
 
-#include <netinet/in.h>
-
 #include <algorithm>
-#include <bit>
-#include <string_view>
 
+#include "nccl/lane_count.h"
 #include "nccl/log.h"
 #include "nccl/pci.h"
 #include "nccl/wire.h"
@@ -13,10 +10,14 @@
 namespace spindrift::nccl {
 namespace {
 
-std::string_view nic_name(const fi_info* info) { return info->domain_attr->name; }
+// For a NIC that gives no speed, as those of clouds do not. NCCL is told what it assumes for its own sockets.
+// Lanes are counted for more, since an idle one costs nothing.
+constexpr int kAssumedMbps = 10'000;
+constexpr int kAssumedMbpsForLanes = 50'000;
 
-std::size_t bits_per_second(const fi_info* info) {
-  return info->nic != nullptr && info->nic->link_attr != nullptr ? info->nic->link_attr->speed : 0;
+int speed_mbps_of(const Nics& nics, int assumed_mbps) {
+  const auto each = static_cast<int>(bits_per_second(nics.front()) / 1'000'000);
+  return static_cast<int>(nics.size()) * (each > 0 ? each : assumed_mbps);
 }
 
 std::string pci_path_of(const fi_info* info) {
@@ -24,22 +25,6 @@ std::string pci_path_of(const fi_info* info) {
   if (bus == nullptr || bus->bus_type != FI_BUS_PCI) return pci_path_of_interface(info->domain_attr->name);
   const fi_pci_attr& pci = bus->attr.pci;
   return pci_path_of_address(pci.domain_id, pci.bus_id, pci.device_id, pci.function_id);
-}
-
-bool is_usable(const fi_info* info, const Settings& settings) {
-  const std::uint64_t tag_format = info->ep_attr->mem_tag_format;
-  if (tag_format != 0 && std::bit_width(tag_format) < kTagBits) return false;
-  const std::string_view provider = provider_of(info).substr(0, provider_of(info).find(';'));
-  if (provider == kOurProvider) return nic_name(info).find(',') == std::string_view::npos;  // not a bond
-  if (provider != "tcp" && provider != "net" && provider != "sockets" && provider != "udp")
-    return provider != "shm" && provider != "sm2";  // these reach no other host
-
-  if (info->src_addr == nullptr) return false;  // a placeholder, where it has found no interface
-  const auto& excluded = settings.excluded_tcp_interfaces;
-  if (std::find(excluded.begin(), excluded.end(), nic_name(info)) != excluded.end()) return false;
-  if (info->addr_format != FI_SOCKADDR_IN6) return true;
-  return settings.use_ipv6_tcp &&
-         !IN6_IS_ADDR_LINKLOCAL(&static_cast<const sockaddr_in6*>(info->src_addr)->sin6_addr);
 }
 
 std::vector<Nics> force_rails(const std::vector<Nics>& groups, std::size_t rails) {
@@ -56,65 +41,54 @@ std::vector<Nics> force_rails(const std::vector<Nics>& groups, std::size_t rails
   return forced;
 }
 
-Device make_device(const Nics& rails) {
-  constexpr std::size_t kAssumedBitsPerSecond = 10'000'000'000;  // as NCCL assumes for sockets
-  Device device{.pci_path = pci_path_of(rails.front()), .rails = rails};
-  if (device.rails.size() > kMaxRails) device.rails.resize(kMaxRails);
-  for (auto rail = device.rails.begin(); rail != device.rails.end(); ++rail) {
-    device.name.append(device.name.empty() ? "" : "+").append(nic_name(*rail));
-    if (std::find(device.rails.begin(), rail, *rail) != rail) continue;
-    const std::size_t speed =
-        bits_per_second(*rail) >= 1'000'000 ? bits_per_second(*rail) : kAssumedBitsPerSecond;
-    device.speed_mbps += static_cast<int>(speed / 1'000'000);
+std::vector<Nics> group_nics(const Nics& nics, const Settings& settings) {
+  std::vector<std::string> paths;
+  paths.reserve(nics.size());
+  for (const fi_info* nic : nics) paths.push_back(pci_path_of(nic));
+  const std::size_t most_strays = provider_of(nics.front()) == kOurProvider ? kMaxRails : 1;
+  std::vector<Nics> groups;
+  for (const auto& indices : group_by_gpu(paths, gpu_pci_paths(), most_strays)) {
+    groups.emplace_back();
+    for (const std::size_t index : indices) groups.back().push_back(nics[index]);
   }
+  return settings.forced_rails > 0 ? force_rails(groups, settings.forced_rails) : groups;
+}
+
+// Lanes are for our provider, unless they are asked for.
+std::size_t count_lanes(const Nics& nics, std::size_t rails, const Settings& settings) {
+  std::size_t lanes = settings.lanes;
+  if (lanes == 0 && provider_of(nics.front()) == kOurProvider && settings.protocol != Protocol::kSendRecv)
+    lanes = choose_lanes(speed_mbps_of(nics, kAssumedMbpsForLanes), count_cores());
+  if (lanes <= 1) return 0;
+  return std::max(lanes / rails, std::size_t{1}) * rails;  // as many for each rail
+}
+
+// A NIC that is listed several times is to have that many rails.
+Device make_device(Nics listed, Catalogue& catalogue, const Settings& settings) {
+  if (listed.size() > kMaxRails) listed.resize(kMaxRails);
+  Device device{.pci_path = pci_path_of(listed.front())};
+  Nics nics;
+  for (fi_info* nic : listed) {
+    device.name.append(device.name.empty() ? "" : "+").append(nic_name(nic));
+    if (std::ranges::count(nics, nic) == 0) nics.push_back(nic);
+  }
+  device.speed_mbps = speed_mbps_of(nics, kAssumedMbps);
+  // Unasked, a device sends through the other devices' NICs too, so that it outlives its own.
+  fi_info* bond = settings.forced_rails == 0 ? catalogue.widest_bond() : nullptr;
+  if (bond == nullptr) bond = catalogue.bond_of(nics);
+  device.rails = bond != nullptr ? Nics(listed.size() / nics.size(), bond) : listed;
+  device.lanes = count_lanes(nics, device.rails.size(), settings);
   return device;
 }
 
 }  // namespace
 
-Nics choose_nics(fi_info* list, const Settings& settings) {
-  Nics usable;
-  for (fi_info* info = list; info != nullptr; info = info->next) {
-    if (is_usable(info, settings)) usable.push_back(info);
-  }
-  if (usable.empty()) return {};
-  const auto ours = std::find_if(usable.begin(), usable.end(),
-                                 [](fi_info* info) { return provider_of(info) == kOurProvider; });
-  const fi_info* best = ours != usable.end() ? *ours : usable.front();
-  const std::string_view provider = provider_of(best);
-  std::erase_if(usable, [&](fi_info* info) { return provider_of(info) != provider; });
-  // We have ranked our own interfaces already, by more than their speed.
-  for (const fi_info* info : usable) {
-    if (provider != kOurProvider && bits_per_second(info) > bits_per_second(best)) best = info;
-  }
-
-  Nics nics;
-  for (fi_info* info : usable) {
-    const bool listed =
-        std::any_of(nics.begin(), nics.end(), [&](fi_info* nic) { return nic_name(nic) == nic_name(info); });
-    if (!listed && info->addr_format == best->addr_format && bits_per_second(info) == bits_per_second(best))
-      nics.push_back(info);
-  }
-  // Rails pair up by position, so like hosts must list them alike.
-  std::sort(nics.begin(), nics.end(), [](fi_info* a, fi_info* b) { return nic_name(a) < nic_name(b); });
-  return nics;
-}
-
-std::vector<Device> make_devices(const Nics& nics, const Settings& settings) {
-  std::vector<std::string> paths;
-  paths.reserve(nics.size());
-  for (const fi_info* nic : nics) paths.push_back(pci_path_of(nic));
-  std::vector<Nics> groups;
-  for (const auto& indices : group_by_gpu(paths, gpu_pci_paths())) {
-    groups.emplace_back();
-    for (const std::size_t index : indices) groups.back().push_back(nics[index]);
-  }
-  if (settings.forced_rails > 0) groups = force_rails(groups, settings.forced_rails);
-
+std::vector<Device> make_devices(Catalogue& catalogue, const Settings& settings) {
   std::vector<Device> devices;
-  for (const Nics& group : groups) {
+  for (const Nics& group : group_nics(catalogue.nics(), settings)) {
+    const Device device = make_device(group, catalogue, settings);
     for (std::int64_t copy = 0; copy < std::max<std::int64_t>(settings.device_copies, 1); ++copy) {
-      devices.push_back(make_device(group));
+      devices.push_back(device);
       if (copy > 0) devices.back().name += fmt::format("#{}", copy);  // NCCL tells devices apart by name
     }
   }

@@ -1,34 +1,25 @@
 #pragma once
 
-#include <rdma/fabric.h>
-
 #include <string>
-#include <string_view>
 #include <vector>
 
-#include "nccl/settings.h"
+#include "nccl/catalogue.h"
 
 namespace spindrift::nccl {
-
-using Nics = std::vector<fi_info*>;
-
-inline constexpr std::string_view kOurProvider = "spindrift";
 
 // What NCCL sees as one NIC.
 struct Device {
   std::string name;
-  std::string pci_path;  // of the first rail; empty for a virtual interface
-  int speed_mbps = 0;    // of all its NICs together
-  Nics rails;
+  std::string pci_path;   // of its first NIC; empty for a virtual interface
+  int speed_mbps = 0;     // of all its NICs together
+  Nics rails;             // one for each NIC, or a bond in their place
+  std::size_t lanes = 0;  // those with a thread: none, or two or more
+
+  // Of a rail, or of a lane. Lanes are numbered on from the rails, and take their NICs in turn.
+  fi_info* info_of(std::size_t index) const { return rails[index % rails.size()]; }
 };
 
-inline std::string_view provider_of(const fi_info* info) { return info->fabric_attr->prov_name; }
-
-// Our provider if it is offered, else libfabric's first choice; and of its NICs, those that are like the
-// best.
-Nics choose_nics(fi_info* list, const Settings& settings);
-
-// The NICs near one GPU become the rails of one device.
-std::vector<Device> make_devices(const Nics& nics, const Settings& settings);
+// The NICs near one GPU become one device.
+std::vector<Device> make_devices(Catalogue& catalogue, const Settings& settings);
 
 }  // namespace spindrift::nccl

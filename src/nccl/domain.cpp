@@ -2,10 +2,12 @@
 
 #include <mutex>
 
+#include "nccl/libfabric.h"
+
 namespace spindrift::nccl {
 
 Region::Region(std::shared_ptr<Domain> domain, ByteSpan bytes) : domain_(std::move(domain)), bytes_(bytes) {
-  const bool written = domain_->setup().protocol == Protocol::kRdma;
+  const bool written = domain_->setup().protocol == Protocol::kRdma || domain_->setup().follows_listener;
   const std::uint64_t access = FI_SEND | FI_RECV | (written ? FI_WRITE | FI_REMOTE_WRITE : 0);
   registrations_.reserve(domain_->rails_.size());
   if (!domain_->has_mode(FI_MR_PROV_KEY)) own_key_ = domain_->take_key();
@@ -40,14 +42,14 @@ Offer::Target Region::target(std::size_t rail, const std::byte* at) const {
 Domain::Domain(std::shared_ptr<const Setup> setup, const Device& device)
     : setup_(std::move(setup)),
       device_(device),
-      rails_(device.rails.size()),
+      rails_(device.rails.size() + device.lanes),
       cache_mutex_(setup_->settings.checked_mutexes) {
   for (std::size_t index = 0; index < rails_.size(); ++index) {
     fid_fabric* fabric = nullptr;
-    check_call(fi_fabric(device.rails[index]->fabric_attr, &fabric, nullptr), "fi_fabric");
+    check_call(libfabric().fabric(device.info_of(index)->fabric_attr, &fabric, nullptr), "fi_fabric");
     rails_[index].fabric.reset(fabric);
     fid_domain* domain = nullptr;
-    check_call(fi_domain(fabric, device.rails[index], &domain, nullptr), "fi_domain");
+    check_call(fi_domain(fabric, device.info_of(index), &domain, nullptr), "fi_domain");
     rails_[index].domain.reset(domain);
   }
 }
@@ -69,18 +71,18 @@ Registration Domain::register_memory(ByteSpan bytes) {
     }
     if (!region->covers(*this, bytes)) break;
     ++cache_hits_;
-    return {std::move(region)};
+    return {std::move(region), bytes.size()};
   }
 
   auto region = std::make_shared<const Region>(shared_from_this(), bytes);
   ++registrations_;
-  if (setup_->settings.no_registration_cache) return {std::move(region)};
+  if (setup_->settings.no_registration_cache) return {std::move(region), bytes.size()};
   if (cache_.size() >= sweep_at_entries_) {
     std::erase_if(cache_, [](const auto& entry) { return entry.second.expired(); });
     sweep_at_entries_ = 2 * cache_.size() + 64;
   }
   cache_[bytes.data()] = region;
-  return {std::move(region)};
+  return {std::move(region), bytes.size()};
 }
 
 // In rotation, so that a late write does not find its key in use again.

@@ -26,7 +26,7 @@ using Opened = std::unique_ptr<Object, CloseObject>;
 
 class Domain;
 
-// Memory that is registered on every rail of a domain.
+// Memory that is registered on every rail and lane of a domain.
 class Region {
  public:
   Region(std::shared_ptr<Domain> domain, ByteSpan bytes);
@@ -51,9 +51,11 @@ class Region {
 // What one call of regMr returns. The cache may give several of them the same region.
 struct Registration {
   std::shared_ptr<const Region> region;  // null for no bytes
+  std::size_t bytes = 0;
 };
 
-// A libfabric domain for each rail of a device, and the memory that is registered there. Thread-safe.
+// A libfabric domain for each rail and lane of a device, and the memory that is registered there.
+// Thread-safe.
 class Domain : public std::enable_shared_from_this<Domain> {
  public:
   Domain(std::shared_ptr<const Setup> setup, const Device& device);
@@ -63,6 +65,7 @@ class Domain : public std::enable_shared_from_this<Domain> {
 
   const Setup& setup() const { return *setup_; }
   const Device& device() const { return device_; }
+  fid_fabric* fabric(std::size_t index) const { return rails_[index].fabric.get(); }
   fid_domain* rail(std::size_t index) const { return rails_[index].domain.get(); }
   bool has_mode(int mr_mode) const { return (device_.rails.front()->domain_attr->mr_mode & mr_mode) != 0; }
 

@@ -40,14 +40,10 @@ Endpoint::Endpoint(std::shared_ptr<Domain> domain, std::shared_ptr<Keeper> keepe
       watched_at_(coarse_now()) {
   rails_.reserve(rail_count());
   for (std::size_t index = 0; index < rail_count(); ++index) rails_.emplace_back(*domain_, index);
+  for (std::size_t index = 0; index < lane_count(); ++index)
+    lanes_.push_back(std::make_unique<Lane>(*domain_, rail_count() + index));
   add_stock(Inbox::kNotices, sizeof(Notice), {settings().notice_buffers, settings().notice_buffers});
-  if (domain_->setup().protocol == Protocol::kRdma) {
-    add_stock(Inbox::kControl, sizeof(ConnectionId) + kMaxGroup * Offer::bytes_for(rail_count()),
-              settings().control_buffers);
-    if (settings().eager_bytes >= 0)
-      add_stock(Inbox::kEager, sizeof(EagerHeader) + settings().eager_bytes, settings().eager_buffers);
-  }
-  for (Stock& stock : stocks_) refill(stock);
+  open_inboxes(domain_->setup().protocol);
   keeper_->add(*this);
 }
 
@@ -60,6 +56,14 @@ Endpoint::~Endpoint() {
   }
 }
 
+void Endpoint::open_inboxes(Protocol protocol) {
+  if (protocol != Protocol::kRdma || stocks_.size() > rails_.size()) return;
+  add_stock(Inbox::kControl, sizeof(ConnectionId) + kMaxGroup * Offer::bytes_for(rail_count() + lane_count()),
+            settings().control_buffers);
+  if (settings().eager_bytes >= 0)
+    add_stock(Inbox::kEager, sizeof(EagerHeader) + settings().eager_bytes, settings().eager_buffers);
+}
+
 // The settings count the buffers of all rails together.
 void Endpoint::add_stock(Inbox inbox, std::size_t buffer_bytes, PostedRange range) {
   const auto share = [&](std::int64_t all) { return std::max<std::int64_t>(all / std::ssize(rails_), 1); };
@@ -67,7 +71,7 @@ void Endpoint::add_stock(Inbox inbox, std::size_t buffer_bytes, PostedRange rang
                .tag = inbox == Inbox::kEager ? kEagerTag : kNoticeTag,
                .inbox = inbox};
   for (; receive.rail < rails_.size(); ++receive.rail)
-    stocks_.push_back({receive, buffer_bytes, {share(range.least), share(range.most)}});
+    refill(stocks_.emplace_back(Stock{receive, buffer_bytes, {share(range.least), share(range.most)}}));
 }
 
 void Endpoint::refill(Stock& stock) {
@@ -82,6 +86,12 @@ void Endpoint::refill(Stock& stock) {
     }
     stock.most_posted = std::max(stock.most_posted, ++stock.posted);
   }
+}
+
+ssize_t Endpoint::post(Operation& operation) {
+  if (operation.rail < rails_.size()) return rails_[operation.rail].post(operation);
+  lane(operation.rail).post(operation);
+  return 0;
 }
 
 void Endpoint::destroy_operation(Operation& operation) {
@@ -109,6 +119,7 @@ void Endpoint::poll() try {
   polled_ = true;
   bool drained = true;
   for (std::size_t index = 0; index < rails_.size(); ++index) drained &= read_rail(index);
+  for (const auto& lane : lanes_) read_lane(*lane);
   // A connection that is refused again goes to the back, behind `last`.
   for (Connection *last = backlogged_.back(), *next = nullptr; next != last;) {
     next = backlogged_.front();
@@ -136,6 +147,13 @@ bool Endpoint::read_rail(std::size_t index) {
     if (count < std::ssize(entries_)) return true;
   }
   return false;
+}
+
+void Endpoint::read_lane(Lane& lane) {
+  if (!lane.collect(lane_news_)) return;
+  for (const fi_cq_data_entry& entry : lane_news_.entries) on_entry(entry);
+  for (const Rail::Error& error : lane_news_.errors) on_error(error);
+  if (lane_news_.breakdown) throw Failure(*lane_news_.breakdown);
 }
 
 void Endpoint::on_entry(const fi_cq_data_entry& entry) {
@@ -197,6 +215,10 @@ Nanos Endpoint::tend() {
   return unattended_ > 0 && open_ ? 20 * kMicrosecond : pause_ns;
 }
 
+void Endpoint::stop_threads() {
+  for (const auto& lane : lanes_) lane->stop();
+}
+
 void Endpoint::shut(const Failure& why) {
   if (!open_.exchange(false)) return;
   shut_because_ = why;
@@ -222,8 +244,20 @@ bool Endpoint::finish_receives() {
   return true;
 }
 
+// They stay in their list, which stop_threads() reads without the lock.
+void Endpoint::close_lanes() {
+  stop_threads();
+  for (std::size_t index = 0; index < lanes_.size(); ++index) {
+    Lane& lane = *lanes_[index];
+    inform(fmt::format("lane {} of {}: {}", index, domain_->device().name, lane.describe_counters()));
+    if (!lingers_) lane.rail().give_up();
+    lane.close();
+  }
+}
+
 void Endpoint::close_rails() {
   if (rails_.empty()) return;
+  close_lanes();
   const bool closable = !domain_->setup().is_fragile || finish_receives();
   if (!closable) warn("leaving an endpoint open: this provider cannot be closed in the middle of a receive");
   const std::string& name = domain_->device().name;

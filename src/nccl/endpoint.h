@@ -8,13 +8,14 @@
 
 #include "base/pool.h"
 #include "nccl/keeper.h"
+#include "nccl/lane.h"
 #include "nccl/rail.h"
 #include "nccl/switchboard.h"
 
 namespace spindrift::nccl {
 
-// The rails that a set of connections share: reads their completions, and hands each to its connection.
-// Lock it before any other call.
+// The rails and lanes that a set of connections share: reads their completions, and hands each to its
+// connection. Lock it before any other call.
 class Endpoint final : Keeper::Charge {
  public:
   struct Counters {
@@ -45,6 +46,10 @@ class Endpoint final : Keeper::Charge {
   void add_unattended(int change);
   void retry_later(Connection& connection) { backlogged_.push_back(connection); }
 
+  // Posts the buffers that a protocol's messages arrive in, unless it has already.
+  void open_inboxes(Protocol protocol);
+  // Returns libfabric's result. A lane reports its own refusals later.
+  ssize_t post(Operation& operation);
   Operation& create_operation(const Work& work) { return operations_.create(work); }
   void destroy_operation(Operation& operation);
   // Takes over a posted operation from its connection.
@@ -53,9 +58,11 @@ class Endpoint final : Keeper::Charge {
 
   Domain& domain() const { return *domain_; }
   const Settings& settings() const { return domain_->setup().settings; }
-  Rail& rail(std::size_t index) { return rails_[index]; }
+  // Lanes are numbered on from the rails.
+  Rail& rail(std::size_t index) { return index < rails_.size() ? rails_[index] : lane(index).rail(); }
   std::size_t rail_count() const { return domain_->device().rails.size(); }
-  const char* rail_name(std::size_t index) const { return domain_->device().rails[index]->domain_attr->name; }
+  std::size_t lane_count() const { return domain_->device().lanes; }
+  std::string_view rail_name(std::size_t index) const { return nic_name(domain_->device().info_of(index)); }
   BufferPool& buffers() { return buffers_; }
   Pool<Request>& requests() { return requests_; }
   Switchboard& switchboard() { return switchboard_; }
@@ -73,17 +80,21 @@ class Endpoint final : Keeper::Charge {
   };
 
   Nanos tend() override;
+  void stop_threads() override;
+  Lane& lane(std::size_t index) { return *lanes_[index - rail_count()]; }
   void add_stock(Inbox inbox, std::size_t buffer_bytes, PostedRange range);
   Stock& stock_of(const Operation& operation) {
     return stocks_[static_cast<std::size_t>(operation.inbox) * rail_count() + operation.rail];
   }
   void refill(Stock& stock);
   bool read_rail(std::size_t index);
+  void read_lane(Lane& lane);
   void on_entry(const fi_cq_data_entry& entry);
   void on_error(const Rail::Error& error);
   void on_arrival(const Operation& operation, ByteView bytes);
   void watch_peers();
   bool finish_receives();
+  void close_lanes();
   void close_rails();
 
   std::shared_ptr<Domain> domain_;
@@ -92,7 +103,9 @@ class Endpoint final : Keeper::Charge {
   BufferPool buffers_;
   Pool<Operation> operations_;
   Pool<Request> requests_;
-  std::vector<Rail> rails_;    // after the memory that the provider uses, so that they close before it goes
+  std::vector<Rail> rails_;  // after the memory that the provider uses, so that they close before it goes
+  std::vector<std::unique_ptr<Lane>> lanes_;
+  Lane::News lane_news_;
   std::vector<Stock> stocks_;  // by inbox, then by rail
   std::vector<fi_cq_data_entry> entries_;
   IntrusiveList<Operation> orphans_;

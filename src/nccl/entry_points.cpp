@@ -72,6 +72,8 @@ Status initialise(abi::Logger logger, void** context) {
   set_logger(logger);
   return guarded([&] {
     const Plugin::Context made = plugin().initialise(context != nullptr);
+    // Now that libfabric is loaded, so that this runs before its clean-up. We are never unloaded.
+    [[maybe_unused]] static const int kRegistered = std::atexit([] { plugin().stop_threads(); });
     if (context != nullptr) *context = reinterpret_cast<void*>(made);
   });
 }
@@ -268,9 +270,6 @@ abi::Net<version> make_table() {
     the_plugin = new Plugin;
   });
 }
-
-// At exit, since we are never unloaded.
-[[gnu::destructor]] void before_exit() { plugin().stop_thread(); }
 
 }  // namespace
 

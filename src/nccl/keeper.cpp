@@ -37,6 +37,8 @@ void Keeper::stop() {
     alarm_.notify_one();
   }
   if (thread_.joinable()) thread_.join();
+  const std::lock_guard lock(charges_mutex_);
+  for (Charge* charge : charges_) charge->stop_threads();
 }
 
 void Keeper::run() {

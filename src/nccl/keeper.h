@@ -18,6 +18,8 @@ class Keeper {
    public:
     // Must not wait for a lock. Returns how soon it wants the next call.
     virtual Nanos tend() = 0;
+    // The process is exiting. Must not wait for a lock either.
+    virtual void stop_threads() = 0;
 
    protected:
     ~Charge() = default;
@@ -33,6 +35,7 @@ class Keeper {
   void remove(Charge& charge);
   // Starts the next round now.
   void wake();
+  // Also the threads of its charges.
   void stop();
 
  private:

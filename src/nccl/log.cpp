@@ -1,8 +1,8 @@
 #include "nccl/log.h"
 
-#include <rdma/fi_errno.h>
-
 #include <atomic>
+
+#include "nccl/libfabric.h"
 
 namespace spindrift::nccl {
 namespace {
@@ -28,7 +28,8 @@ void warn(std::string_view message) { write_line(abi::LogLevel::kWarn, ~0UL, mes
 
 void check_call(long result, std::string_view call) {
   if (result >= 0) return;
-  throw Failure(abi::Status::kSystemError, "{} failed: {}", call, fi_strerror(static_cast<int>(-result)));
+  throw Failure(abi::Status::kSystemError, "{} failed: {}", call,
+                libfabric().strerror(static_cast<int>(-result)));
 }
 
 }  // namespace spindrift::nccl

@@ -74,16 +74,21 @@ std::vector<std::string> gpu_pci_paths() {
 }
 
 std::vector<std::vector<std::size_t>> group_by_gpu(const std::vector<std::string>& nics,
-                                                   const std::vector<std::string>& gpus) {
+                                                   const std::vector<std::string>& gpus,
+                                                   std::size_t most_strays) {
   std::vector<std::string> bridges;
   bridges.reserve(nics.size());
   for (const std::string& nic : nics) bridges.push_back(nearest_bridge_with_gpu(nic, gpus));
 
   std::vector<std::vector<std::size_t>> groups;
-  for (std::size_t first = 0; first < nics.size(); ++first) {
+  for (std::size_t first = 0, strays = 0, stray_group = 0; first < nics.size(); ++first) {
     const std::string& bridge = bridges[first];
     if (bridge.empty()) {
-      groups.push_back({first});
+      if (strays++ % most_strays == 0) {
+        stray_group = groups.size();
+        groups.emplace_back();
+      }
+      groups[stray_group].push_back(first);
     } else if (&*std::find(bridges.begin(), bridges.end(), bridge) == &bridge) {
       const std::size_t members = std::count(bridges.begin(), bridges.end(), bridge);
       const std::size_t shares = std::min(members, count_below(bridge, gpus)), base = groups.size();

@@ -14,8 +14,9 @@ std::string pci_path_of_interface(const std::string& name);
 std::vector<std::string> gpu_pci_paths();
 
 // Deals the NICs below each PCI bridge evenly to the GPUs below it, and returns the groups, as indices.
-// A NIC that shares no bridge with a GPU is a group of its own.
+// The NICs that share no bridge with a GPU form groups of up to `most_strays`.
 std::vector<std::vector<std::size_t>> group_by_gpu(const std::vector<std::string>& nics,
-                                                   const std::vector<std::string>& gpus);
+                                                   const std::vector<std::string>& gpus,
+                                                   std::size_t most_strays);
 
 }  // namespace spindrift::nccl

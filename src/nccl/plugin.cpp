@@ -106,8 +106,11 @@ std::shared_ptr<Endpoint> Plugin::endpoint_for(Context context, int device) {
 
   forget_expired(domains_);
   forget_expired(endpoints_);
-  std::weak_ptr<Domain>& known_domain =
-      domains_[{device, settings.domain_per_thread == 1 ? thread_number() : 0}];
+  // A lane shares its domain, and so the provider's lock, with no other.
+  const std::uint64_t owner = chosen.lanes > 0                  ? ++last_number_
+                              : settings.domain_per_thread == 1 ? thread_number()
+                                                                : 0;
+  std::weak_ptr<Domain>& known_domain = domains_[{device, owner}];
   std::shared_ptr<Domain> domain = known_domain.lock();
   if (!domain) known_domain = domain = std::make_shared<Domain>(setup_, chosen);
   std::shared_ptr<Keeper> keeper = keeper_.lock();
@@ -187,7 +190,7 @@ Connection* Plugin::connect(Context context, int device, void* handle) {
   return nullptr;
 }
 
-void Plugin::stop_thread() {
+void Plugin::stop_threads() {
   const std::unique_lock lock(mutex_, std::try_to_lock);
   if (const auto keeper = lock ? keeper_.lock() : nullptr) keeper->stop();
 }

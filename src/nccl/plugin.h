@@ -35,7 +35,7 @@ class Plugin {
   Connection* connect(Context context, int device, void* handle);
 
   // Before libfabric's own clean-up, should the process exit with connections open.
-  void stop_thread();
+  void stop_threads();
 
  private:
   struct Attempt {
@@ -51,9 +51,9 @@ class Plugin {
   std::mutex mutex_;
   std::shared_ptr<const Setup> setup_;
   int open_contexts_ = 0;
-  std::uint64_t last_number_ = 0;  // of a context or an attempt
+  std::uint64_t last_number_ = 0;  // of a context, an attempt or a domain
   std::weak_ptr<Keeper> keeper_;
-  std::map<std::pair<int, std::uint64_t>, std::weak_ptr<Domain>> domains_;  // by device and thread
+  std::map<std::pair<int, std::uint64_t>, std::weak_ptr<Domain>> domains_;  // by device and owner
   std::map<std::tuple<int, std::uint64_t, Context>, std::weak_ptr<Endpoint>> endpoints_;
   std::map<std::uint64_t, Attempt> attempts_;  // by ticket
   std::map<Listener*, Context> listeners_;

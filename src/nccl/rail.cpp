@@ -6,6 +6,8 @@
 
 #include <algorithm>
 
+#include "nccl/libfabric.h"
+
 namespace spindrift::nccl {
 namespace {
 
@@ -13,14 +15,15 @@ void* context_of(Operation& operation) { return static_cast<fi_context2*>(&opera
 
 }  // namespace
 
-Rail::Rail(const Domain& domain, std::size_t index) {
+Rail::Rail(const Domain& domain, std::size_t index, fi_wait_obj wait) : fabric_(domain.fabric(index)) {
   fi_cq_attr queue_attributes{.size = static_cast<std::size_t>(domain.setup().settings.queue_entries),
                               .format = FI_CQ_FORMAT_DATA,
-                              .wait_obj = FI_WAIT_NONE};
+                              .wait_obj = wait};
   fid_cq* queue = nullptr;
   check_call(fi_cq_open(domain.rail(index), &queue_attributes, &queue, nullptr),
              "fi_cq_open with OFI_NCCL_CQ_SIZE");
   queue_.reset(queue);
+  if (wait == FI_WAIT_FD) check_call(fi_control(&queue->fid, FI_GETWAIT, &wait_descriptor_), "FI_GETWAIT");
 
   fi_av_attr peer_attributes{};
   fid_av* peers = nullptr;
@@ -28,7 +31,7 @@ Rail::Rail(const Domain& domain, std::size_t index) {
   peers_.reset(peers);
 
   fid_ep* endpoint = nullptr;
-  check_call(fi_endpoint(domain.rail(index), domain.device().rails[index], &endpoint, nullptr),
+  check_call(fi_endpoint(domain.rail(index), domain.device().info_of(index), &endpoint, nullptr),
              "fi_endpoint");
   endpoint_.reset(endpoint);
   check_call(fi_ep_bind(endpoint, &queue->fid, FI_TRANSMIT | FI_RECV), "fi_ep_bind");
@@ -117,7 +120,7 @@ Rail::Error Rail::read_error() {
   } room{};
   fi_cq_err_entry& entry = room.entry;
   if (fi_cq_readerr(queue_.get(), &entry, 0) != 1) return {};
-  std::string text = fi_strerror(entry.err);
+  std::string text = libfabric().strerror(entry.err);
   if (entry.err_data != nullptr) {
     std::array<char, 256> detail{};
     if (const char* said =
@@ -125,6 +128,14 @@ Rail::Error Rail::read_error() {
       text = said;
   }
   return {static_cast<Operation*>(static_cast<fi_context2*>(entry.op_context)), entry.err, std::move(text)};
+}
+
+std::optional<int> Rail::prepare_to_sleep() {
+  fid* queue = &queue_->fid;
+  const int result = fi_trywait(fabric_, &queue, 1);
+  if (result == -FI_EAGAIN) return std::nullopt;
+  check_call(result, "fi_trywait");
+  return wait_descriptor_;
 }
 
 void Rail::give_up() {

@@ -3,6 +3,7 @@
 #include <rdma/fi_endpoint.h>
 
 #include <map>
+#include <optional>
 #include <span>
 #include <string>
 
@@ -29,7 +30,7 @@ class Rail {
     std::string text;
   };
 
-  Rail(const Domain& domain, std::size_t index);
+  Rail(const Domain& domain, std::size_t index, fi_wait_obj wait = FI_WAIT_NONE);
 
   const RailAddress& address() const { return address_; }
   fi_addr_t find_peer(const RailAddress& address);
@@ -41,6 +42,8 @@ class Rail {
   // Returns how many entries it has filled, or -FI_EAVAIL when an error is next.
   ssize_t read(std::span<fi_cq_data_entry> entries);
   Error read_error();
+  // With FI_WAIT_FD: the descriptor that the next completion makes readable, unless there is work already.
+  std::optional<int> prepare_to_sleep();
 
   // Lets the endpoint close without waiting for what it has not delivered.
   void give_up();
@@ -53,6 +56,8 @@ class Rail {
  private:
   ssize_t post_send(Operation& operation, const iovec& bytes, void** descriptor);
 
+  fid_fabric* fabric_;
+  int wait_descriptor_ = -1;
   Opened<fid_cq> queue_;
   Opened<fid_av> peers_;
   Opened<fid_ep> endpoint_;

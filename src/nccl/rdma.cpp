@@ -1,5 +1,6 @@
-// The RDMA protocol: the receiver offers each buffer, and the sender writes to it, over several rails if the
-// message is large. A small message does not wait for the offer: it goes eagerly, into the endpoint's inbox.
+// The RDMA protocol: the receiver offers each buffer, and the sender writes to it, over several lanes or
+// rails if the message is large. A small message does not wait for the offer: it goes eagerly, into the
+// endpoint's inbox.
 
 #include <tsl/robin_map.h>
 
@@ -16,6 +17,9 @@ namespace {
 
 // Offers and eager messages may come before their request, but never more than can be open at their sender.
 constexpr std::size_t kMaxAhead = abi::kMaxRequests * kMaxGroup;
+
+// Up to a step of LL, which is for latency, a message is not worth handing to another thread.
+constexpr std::int64_t kMaxCallersBytes = 64 * kKiB;
 
 // Takes the entry for a message out of a list of those that came ahead.
 template <typename Entry>
@@ -50,9 +54,11 @@ class RdmaConnection : public Connection {
     return {};
   }
 
-  std::uint8_t take_turn(std::size_t& turn) {
-    return static_cast<std::uint8_t>((id() + (turn = (turn + 1) % rails())) % rails());
+  std::uint8_t take_turn(std::size_t& turn, std::size_t among) {
+    return static_cast<std::uint8_t>((id() + (turn = (turn + 1) % among)) % among);
   }
+
+  std::size_t offer_bytes() const { return Offer::bytes_for(rails() + lanes()); }
 
  private:
   tsl::robin_map<std::int32_t, std::uint32_t> next_ordinals_;  // by tag
@@ -73,10 +79,9 @@ class RdmaSender final : public RdmaConnection {
   }
 
   void on_offers(ByteView offers) override {
-    const std::size_t offer_bytes = Offer::bytes_for(rails());
-    for (; offers.size() >= offer_bytes; offers = offers.subspan(offer_bytes)) {
+    for (; offers.size() >= offer_bytes(); offers = offers.subspan(offer_bytes())) {
       Offer offer{};
-      std::memcpy(&offer, offers.data(), offer_bytes);
+      std::memcpy(&offer, offers.data(), offer_bytes());
       if (const auto [request, part] = find_unmatched(offer.message); request != nullptr) {
         follow(*request, *part, offer);
       } else if (offers_.size() < kMaxAhead) {
@@ -91,9 +96,11 @@ class RdmaSender final : public RdmaConnection {
 
   // Small and medium messages take turns apart, so that small ones cannot leave a rail all the medium ones.
   std::uint8_t next_rail(std::size_t bytes) {
-    return take_turn(static_cast<std::int64_t>(bytes) < endpoint().settings().small_bytes ? small_turn_
-                                                                                          : medium_turn_);
+    const bool small = static_cast<std::int64_t>(bytes) < endpoint().settings().small_bytes;
+    return take_turn(small ? small_turn_ : medium_turn_, rails());
   }
+
+  std::uint8_t next_lane() { return static_cast<std::uint8_t>(rails() + take_turn(lane_turn_, lanes())); }
 
   void send_eagerly(Request& request, const Part& part, MessageId message) {
     const Buffer copy = endpoint().buffers().acquire(sizeof(EagerHeader) + part.bytes.size());
@@ -117,7 +124,10 @@ class RdmaSender final : public RdmaConnection {
   void write(Request& request, const Buffer& source, const Offer& offer) {
     constexpr std::size_t kCutBytes = 128;
     const std::size_t bytes = source.bytes.size();
-    const std::size_t ways = std::ssize(source.bytes) > endpoint().settings().stripe_bytes ? rails() : 1;
+    const std::int64_t least_bytes = endpoint().settings().stripe_bytes;
+    const bool on_lanes = lanes() > 0 && std::ssize(source.bytes) > std::min(kMaxCallersBytes, least_bytes);
+    std::size_t ways = std::ssize(source.bytes) > least_bytes ? rails() : 1;
+    if (on_lanes) ways = std::min<std::size_t>({(bytes - 1) / least_bytes + 1, lanes(), kMaxStripes});
     const std::size_t stripe_bytes = (bytes / ways / kCutBytes + 1) * kCutBytes;
     const std::size_t stripes = std::max<std::size_t>((bytes + stripe_bytes - 1) / stripe_bytes, 1);
     const Stripe stripe{.message_bytes = static_cast<std::uint32_t>(bytes),
@@ -125,7 +135,7 @@ class RdmaSender final : public RdmaConnection {
                         .slot = offer.slot & 0xffU,
                         .stripes = stripes & 0xfU};
     for (std::size_t offset = 0, left = stripes; left > 0; offset += stripe_bytes, --left) {
-      const std::uint8_t rail = next_rail(bytes);
+      const std::uint8_t rail = on_lanes ? next_lane() : next_rail(bytes);
       Work work{
           .verb = Work::Verb::kWrite,
           .rail = rail,
@@ -148,6 +158,7 @@ class RdmaSender final : public RdmaConnection {
   std::vector<Offer> offers_;  // that came before their send
   std::size_t small_turn_ = 0;
   std::size_t medium_turn_ = 0;
+  std::size_t lane_turn_ = 0;
 };
 
 class RdmaReceiver final : public RdmaConnection {
@@ -164,17 +175,16 @@ class RdmaReceiver final : public RdmaConnection {
     request.group =
         static_cast<std::uint8_t>(std::find(groups_.begin(), groups_.end(), nullptr) - groups_.begin());
     groups_.at(request.group) = &request;
-    const std::size_t offer_bytes = Offer::bytes_for(rails());
     const Buffer control =
-        endpoint().buffers().acquire(sizeof(ConnectionId) + request.part_count * offer_bytes);
+        endpoint().buffers().acquire(sizeof(ConnectionId) + request.part_count * offer_bytes());
     ByteWriter writer(control.bytes);
     writer.write(peer_id());
     std::uint32_t slot = request.group * kMaxGroup;
     for (Part& part : request.parts()) {
       const Offer offer = make_offer(request, part, slot++);
-      writer.append({reinterpret_cast<const std::byte*>(&offer), offer_bytes});
+      writer.append({reinterpret_cast<const std::byte*>(&offer), offer_bytes()});
     }
-    const std::uint8_t rail = endpoint().settings().spread_control ? take_turn(control_turn_) : 0;
+    const std::uint8_t rail = endpoint().settings().spread_control ? take_turn(control_turn_, rails()) : 0;
     submit({.verb = Work::Verb::kSend, .rail = rail, .buffer = control, .request = &request});
 
     request.early = request.polled && endpoint().domain().setup().completes_early;
@@ -192,7 +202,7 @@ class RdmaReceiver final : public RdmaConnection {
     bool staged = false;
     const Buffer destination = destination_of(request, part, staged);
     if (staged) part.staging = destination;
-    for (std::size_t rail = 0; rail < rails(); ++rail)
+    for (std::size_t rail = 0; rail < rails() + lanes(); ++rail)
       offer.targets[rail] = destination.region->target(rail, destination.bytes.data());
     return offer;
   }

@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <cctype>
 #include <charconv>
 #include <cmath>
 #include <cstdlib>
@@ -101,14 +102,7 @@ void read_latency(VariableReader& reader, Settings& settings) {
 void read_excluded_interfaces(VariableReader& reader, Settings& settings) {
   reader.text("EXCLUDE_TCP_IF");
   const char* value = std::getenv(reader.last_name().c_str());
-  if (value == nullptr) return;
-  settings.excluded_tcp_interfaces.assign(1, "");
-  for (const char c : std::string_view(value)) {
-    if (c == ',')
-      settings.excluded_tcp_interfaces.emplace_back();
-    else if (c != ' ')
-      settings.excluded_tcp_interfaces.back() += c;
-  }
+  if (value != nullptr) settings.excluded_tcp_interfaces = split_list(value, ',');
 }
 
 void read_those_without_effect(VariableReader& reader) {
@@ -154,22 +148,56 @@ long long nccl_number(const char* name, long long unset) {
   return value != nullptr ? std::strtoll(value, nullptr, 0) : unset;
 }
 
-// NCCL receives LL and LL128 into an eighth of that protocol's buffer, which by default is 600 KiB at most.
-// NCCL_PROTO governs only collectives: the others use LL over the network if they are given buffers for it.
-std::size_t find_max_polled_bytes() {
-  const char* protocols = variable("NCCL_PROTO");
-  if (protocols != nullptr && is_word(protocols, {"simple"}) &&
-      nccl_number("NCCL_ALLOC_P2P_NET_LL_BUFFERS", 0) == 0 &&
-      nccl_number("NCCL_NET_SHARED_BUFFERS", 1) != 0) {
-    return 0;
+// Whether NCCL_PROTO turns a protocol on for some collective. It has entries like "LL,Simple", "^LL128" and
+// "allreduce:LL128", with semicolons between them. What no entry covers is left as `by_default`.
+bool may_use_protocol(const char* protocol, bool by_default) {
+  const char* value = variable("NCCL_PROTO");
+  bool used = by_default;
+  for (const std::string& entry : split_list(value != nullptr ? value : "", ';')) {
+    const std::size_t colon = entry.find(':');
+    const std::string_view list = std::string_view(entry).substr(colon + 1);
+    const bool excludes = list.starts_with('^');
+    const bool named =
+        std::ranges::any_of(split_list(list.substr(excludes ? 1 : 0), ','),
+                            [&](const auto& word) { return is_word(word.c_str(), {protocol}); });
+    used = named != excludes || (used && colon != std::string::npos);
   }
-  return std::max<long long>(
-      {4 * kMiB, nccl_number("NCCL_LL_BUFFSIZE", 0) / 8, nccl_number("NCCL_LL128_BUFFSIZE", 0) / 8});
+  return used;
+}
+
+// NCCL receives LL and LL128 into an eighth of that protocol's buffer. Without GPUDirect it takes LL128 only
+// when told to. NCCL_PROTO governs only collectives: the others use LL over the network if they are given
+// buffers for it.
+Polling find_polling() {
+  const auto buffer_bytes = [](const char* name, std::size_t usual) {
+    const long long given = nccl_number(name, 0);
+    return given > 0 ? static_cast<std::size_t>(given) : usual;
+  };
+  Polling polling{.ll128_buffer_bytes = buffer_bytes("NCCL_LL128_BUFFSIZE", 4800 * kKiB)};
+  if (may_use_protocol("LL", true) || nccl_number("NCCL_ALLOC_P2P_NET_LL_BUFFERS", 0) != 0 ||
+      nccl_number("NCCL_NET_SHARED_BUFFERS", 1) == 0) {
+    polling.max_bytes = buffer_bytes("NCCL_LL_BUFFSIZE", 512 * kKiB) / 8;
+  }
+  if (may_use_protocol("LL128", false))
+    polling.max_bytes = std::max(polling.max_bytes, polling.ll128_buffer_bytes / 8);
+  return polling;
 }
 
 }  // namespace
 
 const char* name_of(Protocol protocol) { return protocol == Protocol::kRdma ? "RDMA" : "SENDRECV"; }
+
+std::vector<std::string> split_list(std::string_view list, char separator) {
+  std::vector<std::string> entries(1);
+  for (const char c : list) {
+    if (c == separator)
+      entries.emplace_back();
+    else if (std::isspace(static_cast<unsigned char>(c)) == 0)
+      entries.back() += c;
+  }
+  std::erase(entries, "");
+  return entries;
+}
 
 Settings read_settings() {
   Settings settings;
@@ -187,6 +215,7 @@ Settings read_settings() {
   reader.flag("DISABLE_CLOSE_MESSAGE", settings.no_close_message);
   reader.number("NIC_DUP_CONNS", settings.device_copies, 0, 16);
   reader.number("FORCE_NUM_RAILS", settings.forced_rails, 0, kMaxRails);
+  reader.number("LANES", settings.lanes, 0, kMaxLanes);
   reader.number("DOMAIN_PER_THREAD", settings.domain_per_thread, -1, 1);
   reader.number("CQ_SIZE", settings.queue_entries, 1, 1 << 24);
   reader.number("CQ_READ_COUNT", settings.queue_batch, 1, 4096);
@@ -200,7 +229,17 @@ Settings read_settings() {
   reader.range("CONTROL", settings.control_buffers);
   reader.warn_of_unknown_names();
   read_peer_timeout(settings);
-  settings.max_polled_bytes = find_max_polled_bytes();
+  settings.polling = find_polling();
+  if (const char* wanted = variable("NCCL_SOCKET_IFNAME");
+      wanted != nullptr && !variable("FI_SPINDRIFT_IFACE"))
+    settings.nccl_interfaces = wanted;
+  // With AF_XDP a process's endpoints share the NIC's rings, so more threads would only contend for those.
+  if (const char* backend = variable("FI_SPINDRIFT_BACKEND"); backend != nullptr && is_word(backend, {"xdp"}))
+    settings.lanes = std::max<std::int64_t>(settings.lanes, 1);
+  if (settings.lanes > 1 && settings.protocol == Protocol::kSendRecv) {
+    throw Failure(abi::Status::kInvalidArgument, "OFI_NCCL_LANES={} needs OFI_NCCL_PROTOCOL=RDMA, or none",
+                  settings.lanes);
+  }
   return settings;
 }
 

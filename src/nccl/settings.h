@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <optional>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "base/bytes.h"
@@ -21,6 +22,17 @@ struct PostedRange {
   std::int64_t most;
 };
 
+// Which receives NCCL's kernels may read by polling flags in them, as they do under LL and LL128.
+struct Polling {
+  std::size_t max_bytes = 0;
+  // NCCL registers each protocol's buffer by itself, so this size gives LL128 away where a tuner forces it.
+  std::size_t ll128_buffer_bytes = 0;
+
+  bool is_possible(std::size_t receive_bytes, std::size_t registered_bytes) const {
+    return receive_bytes <= max_bytes || registered_bytes == ll128_buffer_bytes;
+  }
+};
+
 // The environment's OFI_NCCL_* variables, with aws-ofi-nccl's defaults. docs/nccl.md says what each does.
 struct Settings {
   std::optional<Protocol> protocol;
@@ -29,6 +41,7 @@ struct Settings {
   std::vector<std::string> excluded_tcp_interfaces = {"lo", "docker0"};
   std::int64_t device_copies = 0;
   std::int64_t forced_rails = 0;
+  std::int64_t lanes = 0;  // 0: by the link and the cores
   float latency_us = 0;
   bool allow_emulated_writes = false;
 
@@ -56,8 +69,12 @@ struct Settings {
 
   // From variables that are not the plugin's own.
   Nanos peer_timeout_ns = 60 * kSecond;
-  std::size_t max_polled_bytes = 0;  // the largest receive that NCCL may read by polling flags
+  Polling polling;
+  std::string nccl_interfaces;  // NCCL_SOCKET_IFNAME, unless FI_SPINDRIFT_IFACE overrules it
 };
+
+// Without blanks and empty entries.
+std::vector<std::string> split_list(std::string_view list, char separator);
 
 // Throws for a bad value. Logs a name that is unknown, or that does not apply.
 Settings read_settings();

@@ -3,40 +3,21 @@
 #include <algorithm>
 #include <cstdlib>
 
+#include "nccl/lane_count.h"
 #include "nccl/log.h"
 #include "nccl/wire.h"
 
 namespace spindrift::nccl {
 namespace {
 
-std::shared_ptr<fi_info> query(Protocol protocol) {
-  const std::shared_ptr<fi_info> hints(fi_allocinfo(), fi_freeinfo);
-  if (!hints) throw std::bad_alloc();
-  hints->caps = FI_TAGGED;
-  hints->mode = FI_CONTEXT | FI_CONTEXT2;
-  hints->ep_attr->type = FI_EP_RDM;
-  hints->tx_attr->op_flags = FI_DELIVERY_COMPLETE;
-  hints->domain_attr->threading = FI_THREAD_SAFE;
-  hints->domain_attr->mr_mode = FI_MR_LOCAL | FI_MR_ALLOCATED | FI_MR_VIRT_ADDR | FI_MR_PROV_KEY;
-  if (protocol == Protocol::kRdma) {
-    hints->caps |= FI_MSG | FI_RMA | FI_SEND | FI_RECV | FI_WRITE | FI_REMOTE_WRITE;
-    hints->domain_attr->cq_data_size = sizeof(Stripe);
-  } else {
-    hints->tx_attr->msg_order = hints->rx_attr->msg_order = FI_ORDER_SAS;
-  }
-  fi_info* list = nullptr;
-  const int result = fi_getinfo(FI_VERSION(1, 17), nullptr, nullptr, 0, hints.get(), &list);
-  if (result != -FI_ENODATA) check_call(result, "fi_getinfo");
-  return {list, fi_freeinfo};
-}
-
 // Has no device if no provider serves this protocol.
 Setup setup_for(Protocol protocol, const Settings& settings) {
-  Setup setup{.settings = settings, .protocol = protocol, .infos = query(protocol)};
-  const Nics nics = choose_nics(setup.infos.get(), settings);
+  Setup setup{.settings = settings, .protocol = protocol, .catalogue = Catalogue(protocol, settings)};
+  const Nics& nics = setup.catalogue.nics();
   if (nics.empty()) return setup;
-  setup.devices = make_devices(nics, settings);
+  setup.devices = make_devices(setup.catalogue, settings);
   setup.provider = provider_of(nics.front());
+  setup.provider_watches_peers = setup.provider == kOurProvider;
   setup.is_fragile = setup.provider == "tcp;ofi_rxm" || setup.provider == "net;ofi_rxm";
   setup.provider_hash = nics.front()->addr_format;
   for (const char c : setup.provider) setup.provider_hash = setup.provider_hash * 131 + c;
@@ -48,14 +29,18 @@ bool has_refused_writes(const Setup& setup) {
   return setup.provider.ends_with("ofi_rxd") && !setup.settings.allow_emulated_writes;
 }
 
-// Unasked, RDMA is for devices with several rails, which only it can stripe over.
+// Unasked, RDMA is for devices with several rails or lanes, which only it can stripe over.
 Setup choose_protocol(const Settings& settings) {
   if (settings.protocol) return setup_for(*settings.protocol, settings);
   Setup plain = setup_for(Protocol::kSendRecv, settings);
-  const auto has_one_rail = [](const Device& device) { return device.rails.size() == 1; };
-  if (std::all_of(plain.devices.begin(), plain.devices.end(), has_one_rail)) return plain;
-  Setup striped = setup_for(Protocol::kRdma, settings);
-  return striped.provider == plain.provider && !has_refused_writes(striped) ? striped : plain;
+  const bool stripes = std::ranges::any_of(
+      plain.devices, [](const Device& device) { return device.rails.size() > 1 || device.lanes > 0; });
+  if (!stripes && plain.provider != kOurProvider) return plain;
+  Setup able = setup_for(Protocol::kRdma, settings);
+  if (settings.lanes <= 1 && (able.provider != plain.provider || has_refused_writes(able))) return plain;
+  able.follows_listener = able.provider == kOurProvider;
+  if (!stripes) able.protocol = Protocol::kSendRecv;
+  return able;
 }
 
 void settle_rdma(Setup& setup) {
@@ -77,14 +62,15 @@ void settle_rdma(Setup& setup) {
 }
 
 void log_setup(const Setup& setup) {
-  inform(fmt::format("version {}, provider {}, protocol {}; {}", SPINDRIFT_VERSION, setup.provider,
-                     name_of(setup.protocol),
-                     setup.settings.max_polled_bytes > 0 ? "receives are staged, for LL and LL128"
-                                                         : "receives are direct, for NCCL_PROTO=simple"));
+  inform(fmt::format(
+      "version {}, provider {}, protocol {}; receives of up to {} bytes are staged; usable cores: {}",
+      SPINDRIFT_VERSION, setup.provider, name_of(setup.protocol), setup.settings.polling.max_bytes,
+      count_cores().usable));
   for (std::size_t index = 0; index < setup.devices.size(); ++index) {
     const Device& device = setup.devices[index];
-    inform(fmt::format("device {}: {}, rails {}, {} Mb/s, PCI {}", index, device.name, device.rails.size(),
-                       device.speed_mbps, device.pci_path.empty() ? "none" : device.pci_path));
+    inform(fmt::format("device {}: {}, rails {}, lanes {}, {} Mb/s, PCI {}, through {}", index, device.name,
+                       device.rails.size(), std::max<std::size_t>(device.lanes, 1), device.speed_mbps,
+                       device.pci_path.empty() ? "none" : device.pci_path, nic_name(device.rails.front())));
   }
 }
 

@@ -13,7 +13,11 @@ namespace spindrift::nccl {
 // Everything that is decided at initialisation.
 struct Setup {
   Settings settings;
-  Protocol protocol = Protocol::kSendRecv;
+  Protocol protocol = Protocol::kSendRecv;  // of the connections that this rank accepts
+  // It connects with the listener's protocol. The number of lanes decides ours, and hosts may differ in that.
+  bool follows_listener = false;
+  // The provider fails what cannot be delivered, so the plugin needs no answers and no timeout of its own.
+  bool provider_watches_peers = false;
   bool completes_early = false;
   // rxm over sockets, which in libfabric 1.17 crashes if a connection ends within a write that has completion
   // data, or if an endpoint is closed within a long receive.
@@ -22,7 +26,7 @@ struct Setup {
   std::uint64_t provider_hash = 0;
   std::size_t max_message_bytes = 0;
   std::vector<Device> devices;
-  std::shared_ptr<fi_info> infos;  // owns the devices' rails
+  Catalogue catalogue;  // owns the devices' rails
 };
 
 // Reads the settings, chooses a provider, devices and a protocol, and logs the choice.

@@ -40,7 +40,9 @@ void Switchboard::stop_listening(std::uint64_t token) {
 
 Connection& Switchboard::dial(const Handle& handle) {
   const Setup& setup = endpoint_.domain().setup();
-  if (handle.protocol != static_cast<std::uint32_t>(setup.protocol)) {
+  const Protocol protocol =
+      handle.protocol == static_cast<std::uint32_t>(Protocol::kRdma) ? Protocol::kRdma : Protocol::kSendRecv;
+  if (protocol != setup.protocol && !setup.follows_listener) {
     throw Failure(
         abi::Status::kInvalidUsage,
         "this rank's protocol is {}, and the peer's is not: set OFI_NCCL_PROTOCOL alike on all hosts",
@@ -53,19 +55,19 @@ Connection& Switchboard::dial(const Handle& handle) {
                   setup.provider);
   }
   endpoint_.rail(0).find_peer(handle.address);  // which may throw
-  Connection& connection = add(handle.token, true);
+  endpoint_.open_inboxes(protocol);
+  Connection& connection = add(handle.token, true, protocol);
   connection.greet(handle.address);
   return connection;
 }
 
-Connection& Switchboard::add(std::uint64_t token, bool sends) {
+Connection& Switchboard::add(std::uint64_t token, bool sends, Protocol protocol) {
   if (connections_.size() > kConnectionIdMask)
     throw Failure(abi::Status::kSystemError, "too many connections");
   while (connections_.contains(next_id_)) next_id_ = (next_id_ + 1) & kConnectionIdMask;
   const Connection::Identity identity{std::exchange(next_id_, (next_id_ + 1) & kConnectionIdMask), token,
                                       sends};
-  const auto make = endpoint_.domain().setup().protocol == Protocol::kRdma ? make_rdma_connection
-                                                                           : make_sendrecv_connection;
+  const auto make = protocol == Protocol::kRdma ? make_rdma_connection : make_sendrecv_connection;
   return *connections_.emplace(identity.id, make(endpoint_, identity)).first->second;
 }
 
@@ -82,17 +84,22 @@ Connection* Switchboard::find(ConnectionId id) const {
 void Switchboard::on_notice(ByteView bytes, std::size_t rail) {
   Notice notice{};
   std::memcpy(&notice, bytes.data(), std::min(bytes.size(), sizeof notice));
-  if (notice.rails <= rail || notice.rails > kMaxRails || bytes.size() != Notice::bytes_for(notice.rails))
+  if (notice.rails <= rail || notice.rails > kMaxRails || notice.lanes > kMaxLanes ||
+      bytes.size() != Notice::bytes_for(notice.rails + notice.lanes))
     return;
 
   if (notice.type == Notice::Type::kHello) {
-    if (listeners_.contains(notice.token))
-      return listeners_[notice.token].emplace_back(&add(notice.token, false))->welcome(notice);
+    if (listeners_.contains(notice.token)) {
+      Connection& caller = add(notice.token, false, endpoint_.domain().setup().protocol);
+      return listeners_[notice.token].emplace_back(&caller)->welcome(notice);
+    }
   } else if (Connection* connection = find(notice.to);
              connection != nullptr && connection->is_addressee(notice)) {
     return connection->on_notice(notice, rail);
   }
-  if (notice.type == Notice::Type::kHello || notice.type == Notice::Type::kPing) {
+  // A knock from one that has yet to be welcomed names no connection.
+  if (notice.type == Notice::Type::kHello || notice.type == Notice::Type::kPing ||
+      (notice.type == Notice::Type::kKnock && notice.to != kNoConnection)) {
     say_gone({.token = notice.token, .to = notice.from, .from = notice.to}, rail,
              endpoint_.rail(rail).find_peer(notice.addresses[rail]));
   }
@@ -101,9 +108,12 @@ void Switchboard::on_notice(ByteView bytes, std::size_t rail) {
 Work Switchboard::write_notice(Notice notice, std::size_t rail) {
   notice.eager_bytes = static_cast<std::int32_t>(endpoint_.settings().eager_bytes);
   notice.rails = static_cast<std::uint8_t>(endpoint_.rail_count());
-  for (std::size_t index = 0; index < notice.rails; ++index)
+  if (notice.type == Notice::Type::kHello || notice.type == Notice::Type::kWelcome)
+    notice.lanes = static_cast<std::uint8_t>(endpoint_.lane_count());
+  const std::size_t addresses = notice.rails + notice.lanes;
+  for (std::size_t index = 0; index < addresses; ++index)
     notice.addresses[index] = endpoint_.rail(index).address();
-  const Buffer buffer = endpoint_.buffers().acquire(Notice::bytes_for(notice.rails));
+  const Buffer buffer = endpoint_.buffers().acquire(Notice::bytes_for(addresses));
   std::memcpy(buffer.bytes.data(), &notice, buffer.bytes.size());
   return {.verb = Work::Verb::kTaggedSend,
           .rail = static_cast<std::uint8_t>(rail),

@@ -40,7 +40,7 @@ class Switchboard {
   void say_gone(Notice notice, std::size_t rail, fi_addr_t peer);
 
  private:
-  Connection& add(std::uint64_t token, bool sends);
+  Connection& add(std::uint64_t token, bool sends, Protocol protocol);
 
   Endpoint& endpoint_;
   tsl::robin_map<ConnectionId, std::unique_ptr<Connection>> connections_;

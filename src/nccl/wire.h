@@ -11,14 +11,17 @@
 namespace spindrift::nccl {
 
 inline constexpr std::size_t kMaxRails = 8;
+inline constexpr std::size_t kMaxLanes = 16;
+inline constexpr std::size_t kMaxStripes = 8;               // of one message
 inline constexpr std::size_t kMaxGroup = 8;                 // buffers of one receive
 inline constexpr std::size_t kMaxMessageBytes = INT32_MAX;  // `test` reports sizes as int
-inline constexpr std::uint32_t kWireVersion = 0x5d4e'4301;
+inline constexpr std::uint32_t kWireVersion = 0x5d4e'4302;
 
 // Unique in an endpoint. Like every counter here, the first is just before the wrap, so that any run passes
 // it.
 using ConnectionId = std::uint32_t;
 inline constexpr ConnectionId kConnectionIdMask = (1U << 20) - 1;
+inline constexpr ConnectionId kNoConnection = kConnectionIdMask + 1;
 inline constexpr ConnectionId kFirstConnectionId = kConnectionIdMask - 1;
 
 // An endpoint's address on one rail, padded with zeros.
@@ -35,9 +38,10 @@ struct Handle {
 };
 static_assert(sizeof(Handle) <= abi::kHandleBytes);
 
-// Sets up and watches over connections. Only the addresses of `rails` rails are sent.
+// Sets up and watches over connections. Only the addresses of `rails` rails and then `lanes` lanes are sent.
 struct Notice {
-  enum class Type : std::uint8_t { kHello, kWelcome, kPing, kPong, kGone };
+  // A ping asks for a pong. A knock has only to be delivered. Either gets "gone" if its connection is.
+  enum class Type : std::uint8_t { kHello, kWelcome, kPing, kPong, kKnock, kGone };
 
   std::uint64_t token;
   ConnectionId to;  // unused in a hello
@@ -45,8 +49,9 @@ struct Notice {
   std::int32_t eager_bytes;  // the most that the notice's sender takes eagerly
   Type type;
   std::uint8_t rails;
-  std::uint16_t reserved;
-  std::array<RailAddress, kMaxRails> addresses;
+  std::uint8_t lanes;
+  std::uint8_t reserved;
+  std::array<RailAddress, kMaxRails + kMaxLanes> addresses;
 
   static constexpr std::size_t bytes_for(std::size_t rails) {
     return offsetof(Notice, addresses) + rails * sizeof(RailAddress);
@@ -62,8 +67,8 @@ struct MessageId {
 };
 inline constexpr std::uint32_t kFirstOrdinal = -16U;
 
-// A control message is a ConnectionId and, for each buffer of a receive, one of these up to the last rail's
-// target.
+// A control message is a ConnectionId and, for each buffer of a receive, one of these up to the target of the
+// last rail or lane.
 struct Offer {
   struct Target {
     std::uint64_t address;
@@ -73,7 +78,7 @@ struct Offer {
   MessageId message;
   std::uint32_t bytes;
   std::uint32_t slot;
-  std::array<Target, kMaxRails> targets;
+  std::array<Target, kMaxRails + kMaxLanes> targets;
 
   static constexpr std::size_t bytes_for(std::size_t rails) {
     return offsetof(Offer, targets) + rails * sizeof(Target);

@@ -1,6 +1,6 @@
 include(../support/pytest.cmake)
 
-# NCCL's side of the ABI. It takes only the ABI's declarations from the plugin's layer.
+# NCCL's side of the ABI. It takes only declarations from the plugin's layer.
 add_library(nccl_host STATIC net.cpp proxy.cpp)
 target_include_directories(nccl_host PUBLIC ${PROJECT_SOURCE_DIR}/tests ${PROJECT_BINARY_DIR}/layers/nccl)
 target_link_libraries(nccl_host PUBLIC spindrift_base Threads::Threads ${CMAKE_DL_LIBS})
@@ -11,17 +11,27 @@ target_compile_options(nccl_host PRIVATE ${SPINDRIFT_TEST_OPTIMISATION})
 add_dependencies(nccl_host nccl-net-spindrift spindrift-fi)
 
 spindrift_test(nccl
-  SOURCES failure_test.cpp fixture.cpp settings_test.cpp transfer_test.cpp
-  LIBRARIES nccl_host)
+  SOURCES failure_test.cpp fixture.cpp hints_test.cpp lanes_test.cpp settings_test.cpp transfer_test.cpp
+  LIBRARIES nccl_host PkgConfig::libfabric
+  LABEL threaded)
 target_compile_options(nccl_test PRIVATE -O0)
 
 add_executable(nccl_driver driver.cpp)
-set_target_properties(nccl_driver PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/bin)
 target_link_libraries(nccl_driver PRIVATE nccl_host)
 target_compile_options(nccl_driver PRIVATE -O1)
 
-spindrift_pytest(nccl collectives devices selection)
+add_executable(nccl_all_reduce ${PROJECT_SOURCE_DIR}/bench/nccl/all_reduce.cpp)
+target_link_libraries(nccl_all_reduce PRIVATE nccl_host)
+target_compile_options(nccl_all_reduce PRIVATE -ftree-vectorize)
 
 add_executable(nccl_stream EXCLUDE_FROM_ALL ${PROJECT_SOURCE_DIR}/bench/nccl/stream.cpp)
-set_target_properties(nccl_stream PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/bin)
 target_link_libraries(nccl_stream PRIVATE nccl_host PkgConfig::libfabric)
+
+set_target_properties(nccl_driver nccl_all_reduce nccl_stream
+  PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/bin)
+
+add_library(greedy-fi MODULE greedy_provider.cpp)
+set_target_properties(greedy-fi PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/lib)
+target_link_options(greedy-fi PRIVATE LINKER:-z,nodelete)
+
+spindrift_pytest(nccl collectives devices guest rails selection)

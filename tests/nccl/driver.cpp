@@ -7,7 +7,7 @@
 #include <cstring>
 #include <future>
 
-#include "nccl/proxy.h"
+#include "nccl/ring.h"
 #include "support/pattern.h"
 
 namespace spindrift::test {
@@ -22,65 +22,34 @@ void require(bool condition, const std::string& otherwise) {
   if (!condition) throw std::runtime_error(otherwise);
 }
 
-std::uint32_t addend(int rank, std::size_t position) {
-  return static_cast<std::uint32_t>(Random(position * 64 + rank).next());
-}
-
 class Rank {
  public:
   Rank(int version, const std::string& folder, int rank, int ranks)
       : net_(Net::load(version)), rank_(rank), ranks_(ranks) {
-    const auto add_lanes = [&](const std::string& use, int distance, int device, std::size_t slot_bytes,
+    const auto add_pipes = [&](const std::string& use, int distance, int device, std::size_t slot_bytes,
                                int group) {
       const std::string path = folder + "/" + std::to_string(version) + use + "-to-";
-      lanes_.push_back({true, device, path + std::to_string(ahead(distance)), slot_bytes, group});
-      lanes_.push_back({false, device, path + std::to_string(rank), slot_bytes, group});
+      pipes_.push_back({true, device, path + std::to_string(ahead(distance)), slot_bytes, group});
+      pipes_.push_back({false, device, path + std::to_string(rank), slot_bytes, group});
     };
     const int devices = net_->devices();
     require(net_->device(devices - 1).max_group >= kGroup, "the plugin has no grouped receives");
     for (int channel = 0; channel < kChannels; ++channel)
-      add_lanes("ring" + std::to_string(channel), 1, channel % devices, kSliceBytes, 1);
+      add_pipes("ring" + std::to_string(channel), 1, channel % devices, kSliceBytes, 1);
     for (int distance = 1; distance < ranks; ++distance)
-      add_lanes("all" + std::to_string(distance), distance, distance % devices, 160 * kKiB, kGroup);
+      add_pipes("all" + std::to_string(distance), distance, distance % devices, 160 * kKiB, kGroup);
     // NCCL sets connections up on one thread, and moves data on another.
-    std::async(std::launch::async, [&] { open_lanes(*net_, lanes_); }).get();
+    std::async(std::launch::async, [&] { open_pipes(*net_, pipes_); }).get();
   }
 
-  void close() { close_lanes(*net_, lanes_); }
+  void close() { close_pipes(*net_, pipes_); }
 
-  // Each channel's share is cut into a segment for each rank, and each segment into slices.
-  void all_reduce(std::size_t slices, std::size_t slice_words) {
-    std::vector<std::uint32_t> words(kChannels * ranks_ * slices * slice_words);
-    for (std::size_t at = 0; at < words.size(); ++at) words[at] = addend(rank_, at);
-    const std::size_t reducing_steps = (ranks_ - 1) * slices, bytes = slice_words * sizeof words[0];
-    std::array<std::size_t, kChannels> received{};
-    std::vector<Flow> flows;
-    for (int channel = 0; channel < kChannels; ++channel) {
-      const auto slice = [=, this, &words](std::size_t step) {
-        const std::size_t segment = ahead(2 * ranks_ - static_cast<int>(step / slices));
-        return words.data() + ((channel * ranks_ + segment) * slices + step % slices) * slice_words;
-      };
-      std::size_t& count = received[channel];
-      flows.push_back({&lanes_[2 * channel], 2 * reducing_steps,
-                       [=, &count](std::size_t step) { return step < count + slices; },
-                       [=](std::size_t step, int, ByteSpan slot) {
-                         std::memcpy(slot.data(), slice(step), bytes);
-                         return bytes;
-                       }});
-      flows.push_back({&lanes_[2 * channel + 1], 2 * reducing_steps, nullptr,
-                       [=, &count](std::size_t step, int, ByteSpan message) {
-                         require(message.size() == bytes, "all-reduce: a slice has the wrong size");
-                         ByteReader reader(message);
-                         for (std::uint32_t& word : std::span(slice(step + slices), slice_words))
-                           word = reader.read<std::uint32_t>() + (step < reducing_steps ? word : 0);
-                         return ++count;
-                       }});
-    }
-    run_flows(*net_, flows);
-    for (std::size_t at = 0; at < words.size(); ++at) {
-      for (int rank = 0; rank < ranks_; ++rank) words[at] -= addend(rank, at);
-      if (words[at] != 0) throw std::runtime_error("all-reduce: a wrong sum at " + std::to_string(at));
-    }
+  void all_reduce(std::size_t loops, std::size_t slices, std::size_t slice_words) {
+    const Ring ring{rank_, ranks_, std::span(pipes_).first(2 * kChannels), slice_words, slices};
+    std::vector<std::uint32_t> words(loops * ring.loop_words());
+    fill_addends(ring, words, slice_words);
+    test::all_reduce(*net_, ring, words);
+    check_sums(ring, words, slice_words);
   }
 
   // With more steps than a connection has requests, and sizes on both sides of each threshold.
@@ -97,7 +66,7 @@ class Rank {
     };
     std::vector<Flow> flows;
     for (int distance = 1; distance < ranks_; ++distance) {
-      Lane* pair = &lanes_[2 * (kChannels + distance - 1)];
+      Pipe* pair = &pipes_[2 * (kChannels + distance - 1)];
       flows.push_back({pair, steps, nullptr, [=, this](std::size_t step, int tag, ByteSpan slot) {
                          fill_pattern(slot.first(size_of(step, tag)),
                                       sequence(rank_, ahead(distance), step, tag));
@@ -126,12 +95,12 @@ class Rank {
         if (has_last(8) && !has_last(kLineBytes)) throw std::runtime_error("a flag came before its data");
       }
     };
-    run_flows(*net_, {{&lanes_[0], steps, nullptr,
+    run_flows(*net_, {{&pipes_[0], steps, nullptr,
                        [&](std::size_t step, int, ByteSpan slot) {
                          fill_pattern(slot, step);
                          return slot.size();
                        }},
-                      {&lanes_[1], steps, nullptr,
+                      {&pipes_[1], steps, nullptr,
                        [&](std::size_t step, int, ByteSpan message) {
                          require(message.size() == kSliceBytes && has_pattern(message, step),
                                  "a wrong message of flagged lines");
@@ -146,7 +115,7 @@ class Rank {
   std::unique_ptr<Net> net_;
   int rank_;
   int ranks_;
-  std::vector<Lane> lanes_;  // in pairs, out and in: the rings', then one for each other rank
+  std::vector<Pipe> pipes_;  // in pairs, out and in: the rings', then one for each other rank
 };
 
 void list_devices() {
@@ -162,8 +131,8 @@ void drive(const std::vector<std::string>& arguments) {
   if (arguments.empty()) return list_devices();
   for (std::size_t at = 3; at < arguments.size(); ++at) {
     Rank rank(std::stoi(arguments[at]), arguments[0], std::stoi(arguments[1]), std::stoi(arguments[2]));
-    rank.all_reduce(3, 25);
-    rank.all_reduce(1, kSliceBytes / 4 - 1);
+    rank.all_reduce(2, 3, 25);
+    rank.all_reduce(1, 1, kSliceBytes / 4 - 1);
     rank.all_to_all(40);
     rank.pass_flagged_lines(6);
     rank.close();

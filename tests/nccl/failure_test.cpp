@@ -16,6 +16,8 @@ namespace {
 using namespace std::chrono_literals;
 
 constexpr std::size_t kLongBytes = 32 * kMiB;  // more than sockets hold
+// A protocol, and a number of lanes.
+constexpr std::array kWays = {std::pair("SENDRECV", "1"), std::pair("RDMA", "1"), std::pair("RDMA", "2")};
 
 // Another process, with a connection each way, that never posts a send or a receive.
 class IdlePeer {
@@ -120,8 +122,8 @@ TEST(Failure, ASilentOrKilledPeerFailsTestButAnIdleOneDoesNot) {
 
 // A close that waited for the silent peer would warn, and take 10 s.
 TEST(Failure, AbortDoesNotWaitForASilentPeer) {
-  for (const char* protocol : kProtocols) {
-    Session session({{"PROTOCOL", protocol}, {"FI_SPINDRIFT_PEER_TIMEOUT", "never"}});
+  for (const auto& [protocol, lanes] : kWays) {
+    Session session({{"PROTOCOL", protocol}, {"LANES", lanes}, {"FI_SPINDRIFT_PEER_TIMEOUT", "never"}});
     const IdlePeer peer(session);
     peer.send_signal(SIGSTOP);
     const GuardedMemory memory;
@@ -137,9 +139,9 @@ TEST(Failure, AbortDoesNotWaitForASilentPeer) {
 }
 
 TEST(Failure, AbortInMidTransferNeverTouchesTheBuffersAgain) {
-  for (const char* protocol : kProtocols) {
+  for (const auto& [protocol, lanes] : kWays) {
     for (const bool sender_aborts : {true, false}) {
-      Session session({{"PROTOCOL", protocol}, {"FI_SPINDRIFT_PEER_TIMEOUT", "1s"}});
+      Session session({{"PROTOCOL", protocol}, {"LANES", lanes}, {"FI_SPINDRIFT_PEER_TIMEOUT", "1s"}});
       const Link link = session.link();
       const GuardedMemory out, in;
       out.bytes.front() = std::byte{1};
@@ -233,8 +235,8 @@ TEST(Failure, AListenerEndsWithItsCommunicator) {
 
 TEST(Process, LoadingAndUnloadingLeaksNoThreadOrDescriptor) {
   const auto cycle = [](int version) {
-    Session session({{"PROTOCOL", kProtocols[version % 2]}}, version);
-    session.log_of({20'000});
+    Session session({{"PROTOCOL", kWays[version % 3].first}, {"LANES", kWays[version % 3].second}}, version);
+    session.log_of({200'000});
     if (version < 11) return;
     NetHandle handle{};
     session->close_listener(session->listen(0, handle));
@@ -253,8 +255,8 @@ TEST(Process, LoadingAndUnloadingLeaksNoThreadOrDescriptor) {
 }
 
 TEST(Process, ForkingInMidTransferIsSafe) {
-  for (const char* protocol : kProtocols) {
-    Session session(Variables{{"PROTOCOL", protocol}});
+  for (const auto& [protocol, lanes] : kWays) {
+    Session session({{"PROTOCOL", protocol}, {"LANES", lanes}});
     const Link link = session.link(true);
     std::vector<std::byte> out = make_pattern(3 * kMiB, 1), in(out.size());
     const NetBuffer destination{in, 0, session->register_memory(link.receiver, in)};

@@ -18,6 +18,7 @@ std::shared_ptr<void> set_variables(Variables variables) {
   variables.insert({{"FI_SPINDRIFT_IFACE", "lo"},
                     {"FI_SPINDRIFT_SHM", "off"},
                     {"FI_TCP_IFACE", "lo"},
+                    {"LANES", "1"},
                     {"EXCLUDE_TCP_IF", ""}});
   std::vector<std::string> names;
   for (const auto& [name, value] : variables) {

@@ -15,7 +15,7 @@ namespace {
 
 class Stream {
  public:
-  Stream(Net& net, const Flow& flow) : net_(net), flow_(flow), lane_(*flow.lane) {}
+  Stream(Net& net, const Flow& flow) : net_(net), flow_(flow), pipe_(*flow.pipe) {}
 
   bool finished() const { return done_ == flow_.steps * per_step(); }
   bool advance() {
@@ -24,13 +24,13 @@ class Stream {
   }
 
  private:
-  std::size_t per_step() const { return lane_.sends ? lane_.group : 1; }
+  std::size_t per_step() const { return pipe_.sends ? pipe_.group : 1; }
 
   bool post() {
     const std::size_t step = posted_ / per_step();
-    if (step == flow_.steps || step == done_ / per_step() + Lane::kSlots) return false;
+    if (step == flow_.steps || step == done_ / per_step() + Pipe::kSlots) return false;
     if (flow_.is_ready && !flow_.is_ready(step)) return false;
-    void* request = lane_.sends ? post_send(step) : post_receive(step);
+    void* request = pipe_.sends ? post_send(step) : post_receive(step);
     if (request == nullptr) return false;
     requests_.push_back(request);
     ++posted_;
@@ -39,26 +39,26 @@ class Stream {
 
   // The tags of a step come in a different order each time.
   void* post_send(std::size_t step) {
-    const int tag = static_cast<int>((posted_ + step) % lane_.group);
-    const ByteSpan slot = lane_.slot(step, tag);
-    return net_.send(lane_.connection, {slot.first(flow_.handle(step, tag, slot)), tag, lane_.registration});
+    const int tag = static_cast<int>((posted_ + step) % pipe_.group);
+    const ByteSpan slot = pipe_.slot(step, tag);
+    return net_.send(pipe_.connection, {slot.first(flow_.handle(step, tag, slot)), tag, pipe_.registration});
   }
 
   void* post_receive(std::size_t step) {
-    std::vector<NetBuffer> group(lane_.group);
-    for (int tag = 0; tag < lane_.group; ++tag) group[tag] = {lane_.slot(step, tag), tag, lane_.registration};
-    return net_.receive(lane_.connection, group, flow_.peek != nullptr);
+    std::vector<NetBuffer> group(pipe_.group);
+    for (int tag = 0; tag < pipe_.group; ++tag) group[tag] = {pipe_.slot(step, tag), tag, pipe_.registration};
+    return net_.receive(pipe_.connection, group, flow_.peek != nullptr);
   }
 
   bool complete() {
     if (requests_.empty()) return false;
     std::array<int, 8> sizes{};
     if (!net_.test(requests_.front(), sizes.data())) {
-      if (flow_.peek) flow_.peek(done_, lane_.slot(done_, 0));
+      if (flow_.peek) flow_.peek(done_, pipe_.slot(done_, 0));
       return false;
     }
-    for (int tag = 0; !lane_.sends && tag < lane_.group; ++tag)
-      flow_.handle(done_, tag, lane_.slot(done_, tag).first(sizes[tag]));
+    for (int tag = 0; !pipe_.sends && tag < pipe_.group; ++tag)
+      flow_.handle(done_, tag, pipe_.slot(done_, tag).first(sizes[tag]));
     requests_.pop_front();
     ++done_;
     return true;
@@ -66,7 +66,7 @@ class Stream {
 
   Net& net_;
   const Flow& flow_;
-  Lane& lane_;
+  Pipe& pipe_;
   std::deque<void*> requests_;
   std::size_t posted_ = 0;
   std::size_t done_ = 0;
@@ -90,37 +90,37 @@ void await_file(const std::string& path, ByteSpan bytes) {
   throw std::runtime_error("no rank wrote " + path);
 }
 
-void open_lanes(Net& net, std::vector<Lane>& lanes) {
-  std::vector<NetHandle> handles(lanes.size());
-  std::vector<void*> listeners(lanes.size());
-  for (std::size_t at = 0; at < lanes.size(); ++at) {
-    if (lanes[at].sends) continue;
-    listeners[at] = net.listen(lanes[at].device, handles[at]);
-    publish(lanes[at].handle_path, handles[at]);
+void open_pipes(Net& net, std::vector<Pipe>& pipes) {
+  std::vector<NetHandle> handles(pipes.size());
+  std::vector<void*> listeners(pipes.size());
+  for (std::size_t at = 0; at < pipes.size(); ++at) {
+    if (pipes[at].sends) continue;
+    listeners[at] = net.listen(pipes[at].device, handles[at]);
+    publish(pipes[at].handle_path, handles[at]);
   }
-  for (std::size_t at = 0; at < lanes.size(); ++at) {
-    if (lanes[at].sends) await_file(lanes[at].handle_path, handles[at]);
+  for (std::size_t at = 0; at < pipes.size(); ++at) {
+    if (pipes[at].sends) await_file(pipes[at].handle_path, handles[at]);
   }
-  for (std::size_t left = lanes.size(); left > 0; usleep(200)) {
-    for (std::size_t at = 0; at < lanes.size(); ++at) {
-      Lane& lane = lanes[at];
-      if (lane.connection != nullptr) continue;
-      lane.connection = lane.sends ? net.connect(lane.device, handles[at]) : net.accept(listeners[at]);
-      if (lane.connection == nullptr) continue;
-      if (!lane.sends) net.close_listener(listeners[at]);
-      lane.memory.resize(Lane::kSlots * lane.group * lane.slot_bytes);
-      lane.registration = net.register_memory(lane.connection, lane.memory);
+  for (std::size_t left = pipes.size(); left > 0; usleep(200)) {
+    for (std::size_t at = 0; at < pipes.size(); ++at) {
+      Pipe& pipe = pipes[at];
+      if (pipe.connection != nullptr) continue;
+      pipe.connection = pipe.sends ? net.connect(pipe.device, handles[at]) : net.accept(listeners[at]);
+      if (pipe.connection == nullptr) continue;
+      if (!pipe.sends) net.close_listener(listeners[at]);
+      pipe.memory.resize(Pipe::kSlots * pipe.group * pipe.slot_bytes);
+      pipe.registration = net.register_memory(pipe.connection, pipe.memory);
       --left;
     }
   }
 }
 
-void close_lanes(Net& net, std::vector<Lane>& lanes) {
-  for (const Lane& lane : lanes) {
-    net.deregister(lane.connection, lane.registration);
-    lane.sends ? net.close_sender(lane.connection) : net.close_receiver(lane.connection);
+void close_pipes(Net& net, std::vector<Pipe>& pipes) {
+  for (const Pipe& pipe : pipes) {
+    net.deregister(pipe.connection, pipe.registration);
+    pipe.sends ? net.close_sender(pipe.connection) : net.close_receiver(pipe.connection);
   }
-  lanes.clear();
+  pipes.clear();
 }
 
 void run_flows(Net& net, const std::vector<Flow>& flows, int patient_rounds) {

@@ -16,7 +16,7 @@ void publish(const std::string& path, ByteView bytes);
 void await_file(const std::string& path, ByteSpan bytes);
 
 // One end of a connection, and the registered slots that its messages pass through.
-struct Lane {
+struct Pipe {
   static constexpr std::size_t kSlots = 8;
 
   bool sends;
@@ -34,11 +34,11 @@ struct Lane {
   }
 };
 
-void open_lanes(Net& net, std::vector<Lane>& lanes);
-void close_lanes(Net& net, std::vector<Lane>& lanes);
+void open_pipes(Net& net, std::vector<Pipe>& pipes);
+void close_pipes(Net& net, std::vector<Pipe>& pipes);
 
 struct Flow {
-  Lane* lane;
+  Pipe* pipe;
   std::size_t steps;
   std::function<bool(std::size_t step)> is_ready;  // to be sent; if empty, always
   // A sender fills the slot and returns the message's size. A receiver is given the message.

@@ -42,6 +42,7 @@ TEST(Settings, ABadValueOrCombinationIsNamed) {
                          {"EARLY_COMPLETION", "1"},
                          {"FORCE_NUM_RAILS", "9"},
                          {"CQ_SIZE", "0"},
+                         {"LANES", "17"},
                          {"SCHED_MAX_SMALL_RR_SIZE", "-1"},
                          {"RDMA_MIN_POSTED_EAGER_BUFFERS", "129"},
                          {"RDMA_MAX_POSTED_EAGER_BUFFERS", "63"},
@@ -202,7 +203,10 @@ TEST(Settings, EarlyCompletionEndsAPolledReceiveBeforeItsData) {
     EXPECT_EQ(session->test(receive), *setting == '1');
     void* send = session->send(link.sender, {out});
     spin_until([&] { return session->test(send); });
-    spin_until([&] { return has_pattern(in, 1); });  // with no call on the receiver
+    // With no call on the receiver. The last word is stored last.
+    const auto* flag = reinterpret_cast<const std::uint64_t*>(in.data() + in.size()) - 1;
+    spin_until([&] { return __atomic_load_n(flag, __ATOMIC_ACQUIRE) != 0; });
+    EXPECT_TRUE(has_pattern(in, 1));
     session.close(link);
   }
 }

@@ -8,16 +8,12 @@ from pathlib import Path
 
 import pytest
 
+from nccl.ranks import DRIVER, figures
 from support.command import BUILD, PROVIDER, finish, run, start
 from support.lab import new_lab
 
-DRIVER = BUILD / "tests/bin/nccl_driver"
 VERSIONS = [str(version) for version in range(6, 13)]
 HOSTS = 4
-
-
-def figures(log: str, name: str) -> list[int]:
-    return [int(value) for value in re.findall(rf" {name}=(\d+)", log)]
 
 
 @pytest.mark.parametrize("provider", ["spindrift", "tcp"])
@@ -32,9 +28,11 @@ def test_every_version_protocol_and_number_of_rails(provider: str, tmp_path: Pat
                 folder.mkdir()
                 settings = {"FI_PROVIDER": provider, "FI_PROVIDER_PATH": str(PROVIDER.parent),
                             "FI_SPINDRIFT_STATS_DIR": str(folder), "OFI_NCCL_PROTOCOL": protocol,
-                            "OFI_NCCL_FORCE_NUM_RAILS": str(rails)}
+                            "OFI_NCCL_FORCE_NUM_RAILS": str(rails), "OFI_NCCL_LANES": "1"}
+                # Our provider would bond two NICs, so its two rails of the plugin's share one.
+                settings["FI_SPINDRIFT_IFACE"] = f"eth{rails - 1}"
                 if rails == 1:
-                    settings |= {"FI_SPINDRIFT_IFACE": "eth0", "OFI_NCCL_EXCLUDE_TCP_IF": "lo,eth1"}
+                    settings["OFI_NCCL_EXCLUDE_TCP_IF"] = "lo,eth1"
                 jobs[protocol, rails, folder] = [
                     start([*lab.on(f"h{rank + 1}"), DRIVER, folder, str(rank), str(HOSTS), *VERSIONS], settings)
                     for rank in range(HOSTS)]
@@ -63,5 +61,5 @@ def test_every_version_protocol_and_number_of_rails(provider: str, tmp_path: Pat
 
 def test_transfers_and_failures_over_tcp() -> None:
     """Cases that otherwise run over Spindrift, on loopback."""
-    cases = "Failure.*:Process.Fork*:Keys.*:Transfer.Holds*:Transfer.APolling*:Transfer.AMessage*"
+    cases = "Failure.*:Process.Fork*:Keys.*:Lanes.Large*:Transfer.Holds*:Transfer.APolling*:Transfer.AMessage*"
     run([BUILD / "tests/bin/nccl_test", f"--gtest_filter={cases}"], {"FI_PROVIDER": "tcp"}).ok()

@@ -1,14 +1,14 @@
 """Which provider, NICs and rails the plugin offers to NCCL, on a lab host with four interfaces."""
+import os
 import re
 from collections.abc import Iterator
 from pathlib import Path
 
 import pytest
 
+from nccl.ranks import DRIVER, PLUGIN
 from support.command import BUILD, PROVIDER, Ended, Word, run
 from support.lab import Lab, new_lab
-
-PLUGIN = BUILD / "lib/libnccl-net-spindrift.so"
 
 
 @pytest.fixture(scope="module")
@@ -19,17 +19,18 @@ def host() -> Iterator[Lab]:
 
 def start_plugin(lab: Lab, *wrapper: Word, **variables: str) -> Ended:
     settings = {"FI_PROVIDER": "spindrift", "FI_PROVIDER_PATH": str(PROVIDER.parent)} | variables
-    return run([*lab.on("h1"), *wrapper, BUILD / "tests/bin/nccl_driver"], settings)
+    return run([*lab.on("h1"), *wrapper, DRIVER], settings)
 
 
 def devices(ended: Ended) -> list[str]:
     return re.findall(r"^device (\S+)", ended.ok().out, re.MULTILINE)
 
 
-def test_the_library_exports_its_tables_alone_and_has_a_link() -> None:
+def test_the_library_exports_its_tables_alone_and_has_links() -> None:
     symbols = run(["nm", "--dynamic", "--defined-only", "--just-symbols", PLUGIN]).ok().out.split()
     assert sorted(symbols) == sorted(f"ncclNetPlugin_v{version}" for version in range(6, 13))
-    assert [link.resolve() for link in (BUILD / "lib/spindrift-nccl").glob("libnccl-net.so")] == [PLUGIN.resolve()]
+    for name in ("libnccl-net.so", "libnccl-net-spindrift.so", "librccl-net.so", "librccl-net-spindrift.so"):
+        assert (BUILD / "lib/spindrift-nccl" / name).resolve() == PLUGIN.resolve()
 
 
 def test_it_answers_to_the_names_of_aws_ofi_nccl(host: Lab) -> None:
@@ -39,9 +40,12 @@ def test_it_answers_to_the_names_of_aws_ofi_nccl(host: Lab) -> None:
 
 
 def test_forced_rails_share_out_the_nics(host: Lab) -> None:
-    assert devices(start_plugin(host)) == ["eth0", "eth1", "eth2", "eth3"]
+    assert devices(start_plugin(host)) == ["eth0+eth1+eth2+eth3"]
+    apart = start_plugin(host, OFI_NCCL_FORCE_NUM_RAILS="1")
+    assert devices(apart) == re.findall(r"through (\S+)", apart.out) == ["eth0", "eth1", "eth2", "eth3"]
     paired = start_plugin(host, OFI_NCCL_FORCE_NUM_RAILS="2")
     assert devices(paired) == ["eth0+eth1", "eth2+eth3"] and "eth0+eth1 20000" in paired.out
+    assert re.findall(r"through (\S+)", paired.out) == ["eth0,eth1", "eth2,eth3"]
     assert "OFI_NCCL_FORCE_NUM_RAILS=3 is neither" in start_plugin(host, OFI_NCCL_FORCE_NUM_RAILS="3").err
 
 
@@ -61,8 +65,26 @@ def test_nics_join_the_gpus_that_are_nearest_in_the_pci_tree(host: Lab, tmp_path
             (tmp_path / "class/net" / name).mkdir()
             (tmp_path / "class/net" / name / "device").symlink_to(f"/sys/{place}")
     ended = start_plugin(host, "sh", "-c", f'mount --bind {tmp_path} /sys && exec "$0"')
-    assert devices(ended) == ["eth0+eth2", "eth1", "eth3"] and "protocol RDMA" in ended.out
+    assert devices(ended) == ["eth0+eth2", "eth1", "eth3"] and ended.out.count("through eth0,eth1,eth2,eth3\n") == 3
     assert re.search(r"^device eth3 \d+ /sys/devices/pci0000:00/0000:00:02.0/0000:02:04.0$", ended.out, re.MULTILINE)
+
+
+def test_nccls_own_variable_chooses_interfaces(host: Lab) -> None:
+    for wanted, device in [("eth", "eth0+eth1+eth2+eth3"), ("ib,eth2", "eth2"), ("=eth1,eth3:99", "eth1+eth3"),
+                           ("^docker,eth1", "eth0+eth2+eth3"), ("^=eth", "eth0+eth1+eth2+eth3"), ("lo", "lo")]:
+        assert devices(start_plugin(host, NCCL_SOCKET_IFNAME=wanted)) == [device]
+    for wanted in ("=eth", "^eth", "ib0"):
+        assert f"NCCL_SOCKET_IFNAME={wanted} leaves no interface" in start_plugin(host, NCCL_SOCKET_IFNAME=wanted).err
+
+
+def test_affinity_other_ranks_and_a_cpu_quota_limit_the_cores_for_lanes(host: Lab) -> None:
+    pinned = start_plugin(host, "taskset", "-c", str(min(os.sched_getaffinity(0)))).ok().out
+    assert "usable cores: 1\n" in pinned and "lanes 1," in pinned
+    assert "usable cores: 1\n" in start_plugin(host, LOCAL_WORLD_SIZE=str(os.cpu_count())).ok().out
+    quota = ("mount -t tmpfs none /sys/fs/cgroup && cd /sys/fs/cgroup && mkdir cpu && echo {0} 100000 >cpu.max && "
+             'echo {0} >cpu/cpu.cfs_quota_us && echo 100000 >cpu/cpu.cfs_period_us && exec "$0"')
+    for limit, cores in [("150000", 1), ("max", len(os.sched_getaffinity(0)))]:
+        assert f"usable cores: {cores}\n" in start_plugin(host, "sh", "-c", quota.format(limit)).ok().out
 
 
 def test_interfaces_of_tcp_can_be_excluded(host: Lab) -> None:

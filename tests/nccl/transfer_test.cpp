@@ -16,9 +16,31 @@ TEST(Transfer, CarriesEverySizeStagedAndDirect) {
                        {"FI_SPINDRIFT_SHM", nccl_protocols[0] == 'S' ? "on" : "off"}},
                       8);
       const std::string log = session.log_of({0, 1, 8192, 8193, 128 * kKiB + 1, 1'000'003, 4 * kMiB});
-      EXPECT_EQ(total(log, "direct_receives"), nccl_protocols[0] == 'S' ? 7 : 1) << log;
+      EXPECT_EQ(total(log, "direct_receives"), nccl_protocols[0] == 'S' ? 7 : 3) << log;
     }
   }
+}
+
+TEST(Transfer, OnlyWhatLlOrAForcedLl128CanPollIsStaged) {
+  constexpr std::size_t kLlStep = 64 * kKiB, kLl128Step = 600 * kKiB, kSlack = 5;  // a receive has that more
+  const auto staged = [&](const Variables& variables) {
+    return total(Session(variables).log_of({kLlStep - kSlack, kLlStep, kLl128Step - kSlack, kLl128Step}),
+                 "staged_receives");
+  };
+  EXPECT_EQ(staged({}), 1);
+  for (const auto& [protocols, count] : std::map<std::string, long>{{"Simple", 0},
+                                                                    {"^LL,LL128", 0},
+                                                                    {"^ll128", 1},
+                                                                    {"allreduce:Simple", 1},
+                                                                    {"LL128", 3},
+                                                                    {"^LL", 3},
+                                                                    {"Simple;allgather:LL128", 3}}) {
+    EXPECT_EQ(staged({{"NCCL_PROTO", protocols}}), count) << protocols;
+  }
+  EXPECT_EQ(staged({{"NCCL_PROTO", "Simple"}, {"NCCL_ALLOC_P2P_NET_LL_BUFFERS", "1"}}), 1);
+  EXPECT_EQ(staged({{"NCCL_LL_BUFFSIZE", "0x100000"}}), 2);
+  EXPECT_EQ(total(Session({}).log_of({8 * kLl128Step - kSlack}), "staged_receives"), 1)
+      << "LL128's own buffer";
 }
 
 TEST(Transfer, HoldsAllTheRequestsThatNcclMayOpen) {
@@ -72,7 +94,7 @@ bool flags_follow_data(const std::vector<std::uint64_t>& words, std::uint64_t ro
 
 TEST(Transfer, APollingReaderNeverSeesAFlagBeforeItsData) {
   for (const Variables& variables : {Variables{{"PROTOCOL", "SENDRECV"}}, Variables{{"FORCE_NUM_RAILS", "2"}},
-                                     Variables{{"FORCE_NUM_RAILS", "2"}, {"EAGER_MAX_SIZE", "-1"}}}) {
+                                     Variables{{"LANES", "2"}, {"EAGER_MAX_SIZE", "-1"}}}) {
     Session session(variables);
     const Link link = session.link();
     for (std::uint64_t round = 1; round <= 20; ++round) {
@@ -138,7 +160,7 @@ TEST(Transfer, RanksThatDisagreeOnTheProtocolAreTold) {
     Session session(Variables{{"PROTOCOL", "RDMA"}});
     session->close_listener(session->listen(0, handle));
   }
-  Session session({});
+  Session session(Variables{{"PROTOCOL", "SENDRECV"}});
   EXPECT_TRUE(mentions(error_of([&] { session->connect(0, handle); }), "OFI_NCCL_PROTOCOL"));
 }
 
