@@ -27,11 +27,25 @@ target_compile_options(nccl_all_reduce PRIVATE -ftree-vectorize)
 add_executable(nccl_stream EXCLUDE_FROM_ALL ${PROJECT_SOURCE_DIR}/bench/nccl/stream.cpp)
 target_link_libraries(nccl_stream PRIVATE nccl_host PkgConfig::libfabric)
 
-set_target_properties(nccl_driver nccl_all_reduce nccl_stream
+# It is copied to other machines.
+add_executable(real_nccl_all_reduce ${PROJECT_SOURCE_DIR}/examples/nccl/all_reduce.cpp)
+target_link_libraries(real_nccl_all_reduce PRIVATE ${CMAKE_DL_LIBS} -static-libstdc++)
+
+set_target_properties(nccl_driver nccl_all_reduce nccl_stream real_nccl_all_reduce
   PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/bin)
 
 add_library(greedy-fi MODULE greedy_provider.cpp)
 set_target_properties(greedy-fi PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/lib)
 target_link_options(greedy-fi PRIVATE LINKER:-z,nodelete)
 
-spindrift_pytest(nccl collectives devices guest rails selection)
+# NCCL wants the runtime's symbols under a version that is the library's name.
+set(cuda_folder ${PROJECT_BINARY_DIR}/tests/cuda)
+add_library(cudart SHARED cuda_stand_in.cpp)
+set_target_properties(cudart PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${cuda_folder} SOVERSION 11.0)
+target_link_options(cudart PRIVATE LINKER:--default-symver)
+file(MAKE_DIRECTORY ${cuda_folder})
+foreach(link libcuda.so.1 libnvidia-ml.so.1)
+  file(CREATE_LINK libcudart.so.11.0 ${cuda_folder}/${link} SYMBOLIC)
+endforeach()
+
+spindrift_pytest(nccl collectives devices guest rails real_nccl selection)
