@@ -49,15 +49,22 @@ def meet(number: int) -> None:
 def begin_all_reduce(count: int) -> None:
     uint32, total = 3, 0
     call("ncclAllReduce", memory, memory, ctypes.c_size_t(count), uint32, total, communicator, None)
-    time.sleep(1)
+    # The proxy posts its receives first, and then spins.
+    begun_at = time.process_time() - time.thread_time()
+    while time.process_time() - time.thread_time() < begun_at + 0.1:
+        time.sleep(0.01)
 
 
 def await_error() -> None:
-    began, error = time.monotonic(), ctypes.c_int()
+    error = ctypes.c_int()
     while error.value == 0:
         time.sleep(0.005)
         call("ncclCommGetAsyncError", communicator, ctypes.byref(error))
-    print(f"error {error.value} after {time.monotonic() - began:.2f} s")
+    print(f"the communicator has error {error.value}")
+
+
+def list_threads() -> None:
+    print("threads", *(name.read_text().strip() for name in Path("/proc/self/task").glob("*/comm")))
 
 
 def take_signals() -> None:
@@ -78,7 +85,7 @@ for place, step in enumerate(sys.argv[5:]):
      "abort": lambda: call("ncclCommAbort", communicator),
      "destroy": lambda: call("ncclCommDestroy", communicator),
      "signals": take_signals,
-     "threads": lambda: print("threads", *(name.read_text().strip() for name in Path("/proc/self/task").glob("*/comm"))),
+     "threads": list_threads,
      "die": lambda: os.kill(os.getpid(), signal.SIGKILL),
      "await-error": await_error}[step]()
     sys.stdout.flush()

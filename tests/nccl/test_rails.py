@@ -1,6 +1,5 @@
 """An all-reduce through the plugin between lab hosts with three rails: which it uses, and what it outlives."""
 import subprocess
-import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -11,7 +10,7 @@ from nccl.ranks import figures
 from support.command import BUILD, PROVIDER, finish, start
 from support.lab import Lab, new_lab
 
-Ranks = list["subprocess.Popen[str]"]
+Ranks = list[subprocess.Popen[str]]
 
 
 @pytest.fixture
@@ -83,7 +82,5 @@ def test_a_killed_rank_is_reported_without_the_timeout(lab: Lab, tmp_path: Path,
     with job(lab, tmp_path, 1_000_000, lanes, FI_SPINDRIFT_PEER_TIMEOUT="never") as ranks:
         await_first_round(ranks)
         ranks[1].kill()
-        killed_at = time.monotonic()
-        ended = finish(ranks[0], 30)
-        print(f"reported after {time.monotonic() - killed_at:.2f} s")
+        ended = finish(ranks[0])
     assert ended.status == 1 and "10.200.2.2" in ended.err

@@ -75,7 +75,7 @@ def test_the_example_runs_from_its_bundle_and_sees_that_no_kernel_sums(lab: Lab,
 
 def test_a_killed_rank_becomes_the_communicators_error(lab: Lab, tmp_path: Path) -> None:
     survivor, killed = run_ranks(lab, tmp_path, ["join large meet await-error abort", "join large meet die"],
-                                 FI_SPINDRIFT_PEER_TIMEOUT="3s")
+                                 FI_SPINDRIFT_PEER_TIMEOUT="never")
     remote_error = 6
-    assert killed.status == -signal.SIGKILL and f"error {remote_error} after" in survivor.ok().out
+    assert killed.status == -signal.SIGKILL and f"has error {remote_error}\n" in survivor.ok().out
     assert "10.200.2.2" in survivor.out
