@@ -11,6 +11,7 @@ namespace spindrift::nccl {
 namespace {
 
 constexpr std::size_t kLineBytes = 128;
+constexpr std::size_t kRcclLineBytes = 64;
 
 void copy_word(std::byte* to, const std::byte* from, bool is_flag) {
   std::uint64_t word = 0;
@@ -40,7 +41,7 @@ void copy_flags_last(std::byte* to, ByteView from) {
   }
 #endif
   for (; address % 8 == 0 && done + 8 <= from.size(); done += 8)
-    copy_word(to + done, &from[done], (done + 8) % kLineBytes == 0);
+    copy_word(to + done, &from[done], (done + 8) % kRcclLineBytes == 0);
   if (done < from.size()) std::memcpy(to + done, &from[done], from.size() - done);  // no flag lies askew
 }
 
