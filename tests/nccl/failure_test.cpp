@@ -16,6 +16,7 @@ namespace {
 using namespace std::chrono_literals;
 
 constexpr std::size_t kLongBytes = 32 * kMiB;  // more than sockets hold
+constexpr std::size_t kLongTransfers = 8;
 // A protocol, and a number of lanes.
 constexpr std::array kWays = {std::pair("SENDRECV", "1"), std::pair("RDMA", "1"), std::pair("RDMA", "2")};
 
@@ -80,9 +81,15 @@ struct GuardedMemory {
   ~GuardedMemory() { munmap(bytes.data(), bytes.size()); }
   void forbid() const { mprotect(bytes.data(), bytes.size(), PROT_NONE); }
 
+  // While another thread may be writing it.
+  __attribute__((no_sanitize("thread"))) bool starts_with_one() const {
+    return *static_cast<const volatile std::byte*>(bytes.data()) == std::byte{1};
+  }
+
+  static constexpr std::size_t kBytes = kLongTransfers * kLongBytes;
   ByteSpan bytes{static_cast<std::byte*>(
-                     mmap(nullptr, kLongBytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0)),
-                 kLongBytes};
+                     mmap(nullptr, kBytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0)),
+                 kBytes};
 };
 
 std::string await_error(Session& session, void* request) {
@@ -147,17 +154,17 @@ TEST(Failure, AbortInMidTransferNeverTouchesTheBuffersAgain) {
       out.bytes.front() = std::byte{1};
       const NetBuffer source{out.bytes, 0, session->register_memory(link.sender, out.bytes)};
       const NetBuffer destination{in.bytes, 0, session->register_memory(link.receiver, in.bytes)};
-      for (int transfers = 0; transfers < 8; ++transfers) {
-        session->receive(link.receiver, {&destination, 1});
-        session->send(link.sender, source);
+      for (std::size_t at = 0; at < out.bytes.size(); at += kLongBytes) {
+        const NetBuffer part{in.bytes.subspan(at, kLongBytes), 0, destination.registration};
+        session->receive(link.receiver, {&part, 1});
+        session->send(link.sender, {out.bytes.subspan(at, kLongBytes), 0, source.registration});
       }
       // Those may all finish during the abort, so each end also has a request that the other never matches.
-      const NetBuffer unsent{in.bytes, 1, destination.registration},
-          unwanted{out.bytes, 2, source.registration};
+      const NetBuffer unsent{in.bytes.last(kLongBytes), 1, destination.registration},
+          unwanted{out.bytes.last(kLongBytes), 2, source.registration};
       void* receive = session->receive(link.receiver, {&unsent, 1});
       void* send = session->send(link.sender, unwanted);
-      spin_until(
-          [&] { return session->test(send) || session->test(receive) || in.bytes.front() == std::byte{1}; });
+      spin_until([&] { return session->test(send) || session->test(receive) || in.starts_with_one(); });
 
       const auto abort_sender = [&] { session->deregister(link.sender, source.registration), out.forbid(); };
       const auto abort_receiver = [&] {
@@ -242,15 +249,15 @@ TEST(Process, LoadingAndUnloadingLeaksNoThreadOrDescriptor) {
     session->close_listener(session->listen(0, handle));
     EXPECT_EQ(session->connect(0, handle), nullptr);  // an attempt that NCCL gives up
   };
+  std::thread([] {}).join();  // ThreadSanitizer starts its own with the first
   const int threads = count_entries("/proc/self/task");
   cycle(12);  // libfabric keeps what it opens as it starts
   const int descriptors = count_entries("/proc/self/fd");
   for (int version = 6; version <= 12; ++version) {
     cycle(version);
     EXPECT_EQ(count_entries("/proc/self/fd"), descriptors) << version;
-    spin_until([&] {
-      return count_entries("/proc/self/task") == threads;
-    });  // a joined thread is listed a little longer
+    // A joined thread is listed a little longer.
+    spin_until([&] { return count_entries("/proc/self/task") <= threads; });
   }
 }
 
