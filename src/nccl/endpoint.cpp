@@ -246,13 +246,9 @@ bool Endpoint::finish_receives() {
 
 // They stay in their list, which stop_threads() reads without the lock.
 void Endpoint::close_lanes() {
-  stop_threads();
-  for (std::size_t index = 0; index < lanes_.size(); ++index) {
-    Lane& lane = *lanes_[index];
-    inform(fmt::format("lane {} of {}: {}", index, domain_->device().name, lane.describe_counters()));
-    if (!lingers_) lane.rail().give_up();
-    lane.close();
-  }
+  for (const auto& lane : lanes_) lane->begin_closing(lingers_);
+  for (std::size_t index = 0; index < lanes_.size(); ++index)
+    inform(fmt::format("lane {} of {}: {}", index, domain_->device().name, lanes_[index]->finish_closing()));
 }
 
 void Endpoint::close_rails() {

@@ -56,8 +56,24 @@ void Lane::stop() {
   });
 }
 
-std::string Lane::describe_counters() const {
-  return fmt::format("{} sleeps={}", rail_->describe_counters(), sleeps_);
+void Lane::begin_closing(bool lingers) {
+  lingers_ = lingers;
+  closing_ = true;
+  stopping_ = true;
+  eventfd_write(doorbell_.get(), 1);
+}
+
+const std::string& Lane::finish_closing() {
+  stop();
+  close_rail();  // if the thread had ended before
+  return last_counters_;
+}
+
+void Lane::close_rail() {
+  if (!rail_) return;
+  last_counters_ = fmt::format("{} sleeps={}", rail_->describe_counters(), sleeps_);
+  if (!lingers_) rail_->give_up();
+  rail_.reset();
 }
 
 void Lane::run() try {
@@ -70,6 +86,7 @@ void Lane::run() try {
       sleep();
     }
   }
+  if (closing_) close_rail();
 } catch (const std::exception& error) {
   fresh_.breakdown = Failure(abi::Status::kSystemError, "a lane has failed: {}", error.what());
   publish();

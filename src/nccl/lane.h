@@ -40,15 +40,17 @@ class Lane {
 
   // Waits for the thread's end. Any thread may call it.
   void stop();
-  // After stop().
-  std::string describe_counters() const;
-  void close() { rail_.reset(); }
+  // A close may wait for peers that have vanished, so each lane's own thread does it, and all wait at once.
+  void begin_closing(bool lingers);
+  // Returns its counters, for the log.
+  const std::string& finish_closing();
 
  private:
   void run();
   bool work();
   void sleep();
   void publish();
+  void close_rail();
 
   std::optional<Rail> rail_;
   FileDescriptor doorbell_;
@@ -60,11 +62,14 @@ class Lane {
   std::atomic<bool> has_handed_ = false;
   std::atomic<bool> has_news_ = false;
   std::atomic<bool> stopping_ = false;
+  std::atomic<bool> closing_ = false;
+  bool lingers_ = true;
 
   // The thread's own.
   std::deque<Operation*> unposted_;
   News fresh_;
   std::uint64_t sleeps_ = 0;
+  std::string last_counters_;
 
   std::once_flag stopped_;
   std::thread thread_;
