@@ -59,7 +59,19 @@ def test_every_version_protocol_and_number_of_rails(provider: str, tmp_path: Pat
         assert sum(lab.spines("dropped_packets")) > 100 and min(lab.rails("bytes")) > 10_000_000
 
 
+def test_lanes(tmp_path: Path) -> None:
+    settings = {"FI_PROVIDER_PATH": str(PROVIDER.parent), "OFI_NCCL_LANES": "3"}
+    with new_lab("--hosts", str(HOSTS), "--rails", "2", "--leaves", str(HOSTS), "--stock") as lab:
+        lab.do("loss", "1%")
+        for rank in [start([*lab.on(f"h{rank + 1}"), DRIVER, tmp_path, str(rank), str(HOSTS), "6", "12"], settings)
+                     for rank in range(HOSTS)]:
+            log = finish(rank).ok().out
+            writes = figures("".join(re.findall(r": lane .*", log)), "writes")
+            assert log.count(" passed") == 2 and "WARN" not in log and len(writes) == 2 * 3 and min(writes) > 0
+        assert sum(lab.spines("dropped_packets")) > 10
+
+
 def test_transfers_and_failures_over_tcp() -> None:
     """Cases that otherwise run over Spindrift, on loopback."""
-    cases = "Failure.*:Process.Fork*:Keys.*:Lanes.Large*:Transfer.Holds*:Transfer.APolling*:Transfer.AMessage*"
+    cases = "Failure.*:Process.Fork*:Keys.*:Transfer.Holds*:Transfer.APolling*:Transfer.AMessage*"
     run([BUILD / "tests/bin/nccl_test", f"--gtest_filter={cases}"], {"FI_PROVIDER": "tcp"}).ok()
