@@ -93,6 +93,7 @@ Catalogue::Catalogue(Protocol protocol, const Settings& settings) : protocol_(pr
   const std::string_view provider =
       std::ranges::any_of(usable, is_ours) ? kOurProvider : provider_of(usable.front());
   std::erase_if(usable, [&](fi_info* info) { return provider_of(info) != provider; });
+  listed_name_ = usable.front()->fabric_attr->prov_name;
   if (provider == kOurProvider && !settings.nccl_interfaces.empty())
     keep_named_by_nccl(usable, settings.nccl_interfaces);
   nics_ = like_the_best(usable);
@@ -150,7 +151,7 @@ fi_info* Catalogue::query(const std::string& our_domain) {
     hints->tx_attr->msg_order = hints->rx_attr->msg_order = FI_ORDER_SAS;
   }
   if (!our_domain.empty()) {
-    hints->fabric_attr->prov_name = strndup(kOurProvider.data(), kOurProvider.size());
+    hints->fabric_attr->prov_name = strdup(listed_name_.c_str());
     hints->domain_attr->name = strdup(our_domain.c_str());
   }
   fi_info* list = nullptr;

@@ -15,7 +15,11 @@ using Nics = std::vector<fi_info*>;
 
 inline constexpr std::string_view kOurProvider = "spindrift";
 
-inline std::string_view provider_of(const fi_info* info) { return info->fabric_attr->prov_name; }
+// Ours is known by its protocol, since under `spindrift run` it also answers to the name efa.
+inline std::string_view provider_of(const fi_info* info) {
+  constexpr std::uint32_t kOurProtocol = FI_PROV_SPECIFIC | 0x535244U;
+  return info->ep_attr->protocol == kOurProtocol ? kOurProvider : info->fabric_attr->prov_name;
+}
 inline std::string_view nic_name(const fi_info* info) { return info->domain_attr->name; }
 std::size_t bits_per_second(const fi_info* info);  // 0 if the NIC does not say
 
@@ -39,6 +43,7 @@ class Catalogue {
   void keep_named_by_nccl(Nics& ours, const std::string& wanted);
 
   Protocol protocol_;
+  std::string listed_name_;  // of the chosen provider
   std::vector<std::shared_ptr<fi_info>> lists_;
   fi_info* providers_bond_ = nullptr;
   Nics nics_;

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from nccl.ranks import DRIVER, PLUGIN
-from support.command import BUILD, PROVIDER, Ended, Word, run
+from support.command import BUILD, PROVIDER, SPINDRIFT, Ended, Word, run
 from support.lab import Lab, new_lab
 
 
@@ -37,6 +37,13 @@ def test_it_answers_to_the_names_of_aws_ofi_nccl(host: Lab) -> None:
     for wanted, name in [("Socket", "Spindrift"), ("AWS Libfabric", "AWS Libfabric"), ("libfabric", "Libfabric"),
                          ("OFI", "OFI")]:
         assert start_plugin(host, NCCL_NET=wanted).ok().out.startswith(f"name {name}\n")
+
+
+def test_a_script_that_asks_for_efa_loses_nothing(host: Lab) -> None:
+    ended = start_plugin(host, SPINDRIFT, "run", "--", "sh", "-c", 'export FI_PROVIDER=efa; exec "$0"',
+                         NCCL_SOCKET_IFNAME="^eth0")
+    assert devices(ended) == ["eth1+eth2+eth3"] and "through eth1,eth2,eth3\n" in ended.out
+    assert "provider spindrift," in ended.out and "gets Spindrift in its place" in ended.err
 
 
 def test_forced_rails_share_out_the_nics(host: Lab) -> None:
