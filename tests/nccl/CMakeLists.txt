@@ -39,7 +39,7 @@ set_target_properties(greedy-fi PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BI
 target_link_options(greedy-fi PRIVATE LINKER:-z,nodelete)
 
 # NCCL wants the runtime's symbols under a version that is the library's name.
-set(cuda_folder ${PROJECT_BINARY_DIR}/tests/cuda)
+set(cuda_folder ${CMAKE_CURRENT_BINARY_DIR}/cuda)
 add_library(cudart SHARED cuda_stand_in.cpp)
 set_target_properties(cudart PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${cuda_folder} SOVERSION 11.0)
 target_link_options(cudart PRIVATE LINKER:--default-symver)

@@ -13,7 +13,7 @@ from support.lab import Lab, new_lab
 from support.mpi import CONDA_CACHE, Counters
 
 NCCL_HOME = CONDA_CACHE / "nccl-2.14"
-STAND_IN = BUILD / "tests/cuda"
+STAND_IN = BUILD / "tests/nccl/cuda"
 HOSTS = 3
 
 
