@@ -49,9 +49,11 @@ void run_cases(const World& world, std::span<char*> filters) {
 }  // namespace spindrift::conformance
 
 int main(int argc, char** argv) {
+  // A library may take other components when it has no threads to allow for.
+  const bool has_threads = spindrift::conformance::is_chosen("thread.", {argv + 1, argv + argc});
   int threading = 0;
-  MPI_Init_thread(&argc, &argv, MPI_THREAD_MULTIPLE, &threading);
-  EXPECT(threading == MPI_THREAD_MULTIPLE);
+  MPI_Init_thread(&argc, &argv, has_threads ? MPI_THREAD_MULTIPLE : MPI_THREAD_SINGLE, &threading);
+  EXPECT(threading == MPI_THREAD_MULTIPLE || !has_threads);
   spindrift::conformance::World world;
   MPI_Comm_rank(MPI_COMM_WORLD, &world.rank);
   MPI_Comm_size(MPI_COMM_WORLD, &world.size);

@@ -126,6 +126,40 @@ void a_cancelled_receive_takes_nothing(const World& world) {
   EXPECT(buffer == Bytes(100));
 }
 
+void a_send_that_has_arrived_is_not_cancelled(const World& world) {
+  const Bytes mine = test::make_pattern(100, world.rank);
+  MPI_Request request;
+  MPI_Isend(mine.data(), length_of(mine), MPI_BYTE, world.ahead(1), 8, MPI_COMM_WORLD, &request);
+  expect_message(100, world.behind(1), world.behind(1), 8);
+  MPI_Barrier(MPI_COMM_WORLD);
+  MPI_Cancel(&request);
+  MPI_Status status;
+  MPI_Wait(&request, &status);
+  int cancelled = 0;
+  MPI_Test_cancelled(&status, &cancelled);
+  EXPECT(cancelled == 0);
+}
+
+void a_datatype_may_hold_absolute_addresses(const World& world) {
+  const Bytes mine = test::make_pattern(3000, world.rank);
+  Bytes theirs(mine.size());
+  const auto type_at = [length = length_of(mine)](const void* start) {
+    MPI_Aint address = 0;
+    MPI_Get_address(start, &address);
+    MPI_Datatype type;
+    MPI_Type_create_hindexed(1, &length, &address, MPI_BYTE, &type);
+    MPI_Type_commit(&type);
+    return type;
+  };
+  MPI_Datatype sent = type_at(mine.data());
+  MPI_Datatype received = type_at(theirs.data());
+  MPI_Sendrecv(MPI_BOTTOM, 1, sent, world.ahead(1), 9, MPI_BOTTOM, 1, received, world.behind(1), 9, MPI_COMM_WORLD,
+               MPI_STATUS_IGNORE);
+  EXPECT(test::has_pattern(theirs, world.behind(1)));
+  MPI_Type_free(&sent);
+  MPI_Type_free(&received);
+}
+
 void truncation_is_an_error_that_harms_nothing(const World& world) {
   const int across = world.ahead(world.size / 2);
   MPI_Comm_set_errhandler(MPI_COMM_WORLD, MPI_ERRORS_RETURN);
@@ -156,6 +190,8 @@ std::vector<Case> point_to_point_cases() {
           {"send.synchronous", a_synchronous_send_waits_for_its_receive},
           {"send.strided", persistent_strided_transfers},
           {"send.cancel", a_cancelled_receive_takes_nothing},
+          {"send.cancel-late", a_send_that_has_arrived_is_not_cancelled},
+ {"send.bottom", a_datatype_may_hold_absolute_addresses},
           {"send.truncation", truncation_is_an_error_that_harms_nothing}};
 }
 

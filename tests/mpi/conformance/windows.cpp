@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <array>
 #include <numeric>
 
 #include "mpi/conformance/harness.h"
@@ -155,6 +156,41 @@ void compare_and_swap_has_one_winner(const World& world) {
   }
 }
 
+void one_integer_takes_every_operator(const World& world) {
+  const std::array<MPI_Op, 4> operators = {MPI_MAX, MPI_MIN, MPI_BOR, MPI_LOR};
+  const std::array<int, 4> operands = {world.rank + 1, -world.rank, 1 << world.rank % 8, world.rank};
+  Window<int> window(operators.size());
+  MPI_Win_lock_all(0, window.handle);
+  for (int to = 0; to < world.size; ++to) {
+    for (int at = 0; at < 4; ++at)
+      MPI_Accumulate(&operands[at], 1, MPI_INT, to, at, 1, MPI_INT, operators[at], window.handle);
+  }
+  MPI_Win_unlock_all(window.handle);
+  window.settle(world);
+  EXPECT(window.memory == std::vector({world.size, 1 - world.size, (1 << std::min(world.size, 8)) - 1, 1}));
+}
+
+void a_window_of_one_host_swaps(const World& /*world*/) {
+  MPI_Comm host;
+  MPI_Comm_split_type(MPI_COMM_WORLD, MPI_COMM_TYPE_SHARED, 0, MPI_INFO_NULL, &host);
+  long* memory = nullptr;
+  MPI_Win window;
+  MPI_Win_allocate(sizeof(long), sizeof(long), MPI_INFO_NULL, host, &memory, &window);
+  *memory = 0;
+  MPI_Barrier(host);
+  const long nobody = 0;
+  const long taken = 1;
+  long found = -1;
+  MPI_Win_lock_all(0, window);
+  MPI_Compare_and_swap(&taken, &nobody, &found, MPI_LONG, 0, 0, window);
+  MPI_Win_unlock_all(window);
+  int winners = found == nobody ? 1 : 0;
+  MPI_Allreduce(MPI_IN_PLACE, &winners, 1, MPI_INT, MPI_SUM, host);
+  EXPECT(winners == 1);
+  MPI_Win_free(&window);
+  MPI_Comm_free(&host);
+}
+
 void an_allocated_window_with_requests(const World& world) {
   constexpr int kBytes = 100'000;
   const int across = world.ahead(world.size / 2);
@@ -207,6 +243,8 @@ std::vector<Case> window_cases() {
           {"window.order", accumulates_of_one_origin_keep_their_order},
           {"window.fetch", fetch_and_add_gives_each_ticket_once},
           {"window.swap", compare_and_swap_has_one_winner},
+{"window.operators", one_integer_takes_every_operator},
+{"window.host", a_window_of_one_host_swaps},
           {"window.allocated", an_allocated_window_with_requests},
           {"window.dynamic", a_dynamic_window}};
 }
