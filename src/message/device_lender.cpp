@@ -16,10 +16,11 @@ constexpr std::size_t kSpareBytes = 64 * kKiB;
 }  // namespace
 
 // The loans' owners may be gone.
-DeviceLender::~DeviceLender() {
+void DeviceLender::abandon_all() {
   for (const auto& [peer, stream] : streams_) {
     while (Piece* piece = stream->pieces.front()) destroy(*piece);
   }
+  streams_.clear();
 }
 
 void DeviceLender::queue(link::PeerId peer, StagedLoan& loan) {

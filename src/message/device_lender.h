@@ -24,7 +24,9 @@ class DeviceLender {
  public:
   // `owner` is given the loans back.
   DeviceLender(PeerTable& peers, link::Sink& owner) : peers_(peers), owner_(owner) {}
-  ~DeviceLender();
+
+  // At the end, while the loans still exist. None is given back.
+  void abandon_all();
 
   // As a carrier's, for a loan of either kind.
   void lend(link::PeerId peer, StagedLoan& loan) {

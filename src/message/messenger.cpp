@@ -23,7 +23,10 @@ class Messenger::Parts {
         initiator(commons),
         receiver(commons, credit),
         target(commons, credit, order, regions) {}
-  ~Parts() { commons.landings.settle(); }
+  ~Parts() {
+    commons.landings.settle();
+    commons.lender.abandon_all();
+  }
 
   bool dispatch(link::PeerId id, Peer& peer, const link::Fragment& fragment) {
     const wire::RecordType type = wire::record_type(fragment.header);

@@ -12,22 +12,30 @@
 #include <dlfcn.h>
 
 #include <array>
+#include <cstring>
+#include <string>
 #include <string_view>
 
 namespace spindrift::openmpi {
 
-// Whether this process has an Open MPI 4.1 whose objects are laid out as in our headers. A debug build's are
-// not.
-inline bool is_in_open_mpi_4_1() {
+// The last number of this process's Open MPI, if that is a 4.1. Else empty.
+inline std::string release_of_open_mpi_4_1() {
   void* const library = dlopen("libmpi.so.40", RTLD_LAZY | RTLD_NOLOAD);
-  if (library == nullptr) return false;
+  if (library == nullptr) return "";
   std::array<char, 256> version{};  // MPI_MAX_LIBRARY_VERSION_STRING
   int length = 0;
   if (void* const ask = dlsym(library, "PMPI_Get_library_version"))
     reinterpret_cast<int (*)(char*, int*)>(ask)(version.data(), &length);
   dlclose(library);
-  return std::string_view(version.data()).starts_with("Open MPI v4.1.") &&
-         opal_value_t_class.cls_sizeof == sizeof(opal_value_t) &&
+  constexpr std::string_view kSeries = "Open MPI v4.1.";
+  if (!std::string_view(version.data()).starts_with(kSeries)) return "";
+  const char* const number = version.data() + kSeries.size();
+  return {number, std::strspn(number, "0123456789")};
+}
+
+// And its objects are laid out as in our headers, which a debug build's are not.
+inline bool is_in_open_mpi_4_1() {
+  return !release_of_open_mpi_4_1().empty() && opal_value_t_class.cls_sizeof == sizeof(opal_value_t) &&
          opal_proc_t_class.cls_sizeof == sizeof(opal_proc_t) &&
          mca_btl_base_descriptor_t_class.cls_sizeof == sizeof(mca_btl_base_descriptor_t);
 }

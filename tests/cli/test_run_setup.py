@@ -14,7 +14,7 @@ OPEN_MPI_5 = "mpirun (Open MPI) 5.0.3"
 MPICH = "HYDRA build details:"
 INTEL = "Intel(R) MPI Library for Linux* OS"
 FOLDERS = f"{PROVIDER.parent}:{PROVIDER.parent}/efa"
-OURS = ["FI_PROVIDER", "FI_PROVIDER_PATH", "FI_SPINDRIFT_STATS_DIR"]
+OURS = ["FI_PROVIDER", "FI_PROVIDER_PATH", "SPINDRIFT_RUN"]
 
 
 @dataclass
@@ -62,7 +62,7 @@ def test_a_plain_program_gets_the_selection_of_every_library(site: Site) -> None
     assert plan.notes == ""
     assert plan.env.items() >= {
         "FI_PROVIDER": "spindrift,efa", "FI_PROVIDER_PATH": FOLDERS,
-        "OMPI_MCA_pml": "cm", "OMPI_MCA_mtl": "ofi", "OMPI_MCA_btl": "self,ofi",
+        "OMPI_MCA_pml": "cm,", "OMPI_MCA_mtl": "ofi", "OMPI_MCA_btl": "self,ofi",
         "MPIR_CVAR_CH4_NETMOD": "ofi", "I_MPI_FABRICS": "shm:ofi"}.items()
 
 
@@ -152,7 +152,7 @@ def test_the_name_efa_is_ours_only_under_run_and_only_when_asked_for() -> None:
 def test_choices_that_allow_spindrift_are_narrowed_or_kept(site: Site) -> None:
     plan = site.plan(OPEN_MPI_4, "mpirun --mca pml ^ucx --mca osc pt2pt ./a",
                      I_MPI_FABRICS="ofi", FI_PROVIDER_PATH="@/theirs")
-    assert plan.after("pml") == ["cm"] and plan.after("osc") == ["pt2pt"]
+    assert plan.after("pml") == ["cm,"] and plan.after("osc") == ["pt2pt"]
     assert plan.env["I_MPI_FABRICS"] == "ofi"
     assert plan.env["FI_PROVIDER_PATH"] == f"@{FOLDERS}:/theirs"
 
@@ -161,8 +161,27 @@ def test_choices_that_allow_spindrift_are_narrowed_or_kept(site: Site) -> None:
     "--mca pml ob1", "-mca pml ^cm", "--mca mtl ^ofi", "--mca osc ucx", "FI_PROVIDER=tcp",
     "-genv I_MPI_FABRICS shm:tcp", "-env MPIR_CVAR_CH4_NETMOD ucx"])
 def test_a_flag_for_another_transport_is_refused(site: Site, flag: str) -> None:
-    ended = site.attempt(OPEN_MPI_4, f"mpirun {flag} ./a")
+    ended = site.attempt(OPEN_MPI_5, f"mpirun {flag} ./a")
     assert ended.status == 125 and f"'{flag}' would keep the job off Spindrift" in ended.err
+
+
+def test_a_scripts_text_is_no_assignment(site: Site) -> None:
+    assert site.plan("", "sh -ec 'FI_PROVIDER=efa exec ./a'").words[-1] == "FI_PROVIDER=efa exec ./a"
+
+
+def test_an_open_mpi_4_that_does_not_load_our_btl_takes_its_own(site: Site) -> None:
+    write_script(site.folder / "ompi_info", "echo mca:mca:base:param:mca_base_env_list:value:; echo mca:mtl:ofi:")
+    plan = site.plan(OPEN_MPI_4, "mpirun ./a")
+    wanted = {"OMPI_MCA_pml": "ob1", "OMPI_MCA_osc": "pt2pt,sm", "OMPI_MCA_btl_ofi_mode": "2"}
+    assert plan.env.items() >= wanted.items() and "slower btl/ofi" in plan.notes
+    assert site.plan(OPEN_MPI_4, "mpirun --mca pml cm ./a").env["OMPI_MCA_pml"] == "cm"
+
+
+@pytest.mark.parametrize("flag", ["--with-ft ulfm", "--with-ft=mpi", "--mca mpi_ft_enable true"])
+def test_fault_tolerance_is_refused_with_the_reason(site: Site, flag: str) -> None:
+    ended = site.attempt(OPEN_MPI_5, f"mpirun {flag} ./a")
+    assert ended.status == 125 and "crash in MPI_Finalize" in ended.err
+    site.attempt(OPEN_MPI_5, "mpirun --with-ft no ./a").ok()
 
 
 def test_an_mpi_without_libfabric_is_refused(site: Site) -> None:

@@ -8,13 +8,14 @@ from support.mpi import EVERY_MPI, OPEN_MPI_4, Mpi, build, on_lab
 
 SOURCES = sorted(Path(__file__).with_name("conformance").glob("*.cpp"))
 CASES = 31
-THREAD_CASES = 2
 
 
 def check_conformance(mpi: Mpi, fabric: Lab, tmp_path: Path, with_threads: bool = True) -> None:
-    left_out = [] if with_threads else ["-thread."]
+    left_out = [] if with_threads else ["-thread.send", "-thread.probe"]
+    if mpi == OPEN_MPI_4:  # these two fail over TCP as well: see docs/running.md
+        left_out += ["-send.truncation", *(["-window.dynamic"] if with_threads else [])]
     ended, counters = on_lab(fabric, [*mpi.launcher(["h1", "h2"], 2), build(mpi, *SOURCES), *left_out], tmp_path)
-    assert f"passed {CASES - THREAD_CASES * len(left_out)} cases" in ended.ok().out
+    assert f"passed {CASES - len(left_out)} cases" in ended.ok().out
     counters.prove_route(fabric, ranks=4, least_bytes=15_000_000)
     assert counters.total("bytes_sent", "shm") > 0 or not mpi.is_open_mpi  # MPICH has its own
 
@@ -26,6 +27,12 @@ def test_conformance(mpi: Mpi, fabric: Lab, tmp_path: Path) -> None:
 
 def test_open_mpi_4_without_threads(fabric: Lab, tmp_path: Path) -> None:
     check_conformance(OPEN_MPI_4, fabric, tmp_path, with_threads=False)
+
+
+def test_open_mpi_4_fails_a_window_in_which_it_would_hang(lab: Lab, tmp_path: Path) -> None:
+    job = [*OPEN_MPI_4.launcher(["h1", "h2"]), build(OPEN_MPI_4, *SOURCES), "window.dynamic", "thread."]
+    ended, _ = on_lab(lab, job, tmp_path)
+    assert "passed 3 cases" in ended.out or "would hang in a dynamic window" in ended.err  # by its release
 
 
 def test_with_delay_reordering_loss_and_stock_buffers(tmp_path: Path) -> None:

@@ -55,6 +55,13 @@ def test_a_launcher_inside_a_script(mpi: Mpi, lab: Lab, tmp_path: Path) -> None:
     assert "verified" in ended.ok().out and len(counters.ranks()) == 2 and "efa" not in ended.err
 
 
+@pytest.mark.parametrize("flags, endpoints", [([], 2), (["--mca", "pml", "cm"], 4)], ids=["default", "cm"])
+def test_open_mpi_4_takes_our_btl_and_may_be_told_to_take_cm(flags: list[str], endpoints: int, lab: Lab,
+                                                             tmp_path: Path) -> None:
+    ended, counters = on_lab(lab, [*OPEN_MPI_4.launcher(["h2", "h3"]), *flags, *halo_exchange(OPEN_MPI_4)], tmp_path)
+    assert "verified" in ended.ok().out and len(counters.endpoints) == endpoints and "btl/ofi" not in ended.err
+
+
 @for_every_mpi
 def test_a_script_that_asks_for_efa_gets_spindrift(mpi: Mpi, lab: Lab, tmp_path: Path) -> None:
     job = shlex.join([*mpi.launcher(["h2", "h3"]), *halo_exchange(mpi, "FI_PROVIDER=efa")])
@@ -64,7 +71,7 @@ def test_a_script_that_asks_for_efa_gets_spindrift(mpi: Mpi, lab: Lab, tmp_path:
 
 
 @pytest.mark.parametrize("mpi, flags, blamed", [
-    (OPEN_MPI_4, OVER_TCP, "OMPI_MCA_pml=ob1"), (MPICH, ["-genv", "FI_PROVIDER", "tcp"], "FI_PROVIDER=tcp")])
+    (OPEN_MPI_4, OVER_TCP, "OMPI_MCA_btl=self,tcp"), (MPICH, ["-genv", "FI_PROVIDER", "tcp"], "FI_PROVIDER=tcp")])
 def test_a_script_that_falls_back_fails(mpi: Mpi, flags: list[str], blamed: str, lab: Lab, tmp_path: Path) -> None:
     job = [*mpi.launcher(["h1", "h2"]), *flags, str(build(mpi, HALO_EXCHANGE))]
     ended, _ = on_lab(lab, [write_script(tmp_path / "job", shlex.join(job))], tmp_path)

@@ -1,4 +1,5 @@
 // Usage: conformance [-]PREFIX... runs the cases with such names, or with '-' all but those; by default, all.
+#include <algorithm>
 #include <cstdio>
 #include <cstdlib>
 #include <span>
@@ -50,7 +51,9 @@ void run_cases(const World& world, std::span<char*> filters) {
 
 int main(int argc, char** argv) {
   // A library may take other components when it has no threads to allow for.
-  const bool has_threads = spindrift::conformance::is_chosen("thread.", {argv + 1, argv + argc});
+  const bool has_threads = std::ranges::any_of(spindrift::conformance::thread_cases(), [&](const auto& each) {
+    return spindrift::conformance::is_chosen(each.name, {argv + 1, argv + argc});
+  });
   int threading = 0;
   MPI_Init_thread(&argc, &argv, has_threads ? MPI_THREAD_MULTIPLE : MPI_THREAD_SINGLE, &threading);
   EXPECT(threading == MPI_THREAD_MULTIPLE || !has_threads);
