@@ -42,6 +42,9 @@ constexpr Nanos kCongestionMemoryNs = kSecond;  // a pause after a cut is taken 
 constexpr std::uint32_t kRoundsToSuspect = 8;  // enough to have emptied any queue of our own
 constexpr Nanos kTimeToSuspectNs = 20 * kMillisecond;
 constexpr double kRivalExcess = 1.25;  // times the target
+// The target rises as we give way, so it is taken at no less than this share of our mean rate over this time.
+constexpr double kUsualShare = 2.0 / 3;
+constexpr double kUsualRateNs = 500 * kMillisecond;
 // An overflow after so much without one is not of our making.
 constexpr std::uint32_t kSteadyRounds = 32;
 constexpr double kSteadyPackets = 384;
@@ -82,6 +85,7 @@ void Controller::on_resume(Nanos now, Nanos pause_ns, Nanos base_ns) {
   if (pause_ns <= 4 * base_ns) return;
   steady_rounds_ = 0;
   steady_bytes_ = 0;
+  usual_rate_ /= 1 + real(pause_ns) / kUsualRateNs;
   round_.started_at = now;
   if (senders_ == 1 || congested_at_ == kNever || now - pause_ns - congested_at_ > kCongestionMemoryNs)
     return;
@@ -94,6 +98,7 @@ void Controller::on_resume(Nanos now, Nanos pause_ns, Nanos base_ns) {
 void Controller::measure_rate(Nanos now, Nanos base_ns) {
   const double round_ns = real(std::max(now - round_.started_at, base_ns) + 1);
   delivery_rate_ += kRateGain * (real(round_.delivered_bytes) / round_ns - delivery_rate_);
+  usual_rate_ += (delivery_rate_ - usual_rate_) * round_ns / (round_ns + kUsualRateNs);
 }
 
 bool Controller::skip_round(Nanos now, Nanos base_ns, Nanos median_ns) {
@@ -151,17 +156,20 @@ void Controller::on_needless_repairs(std::size_t packets) {
   undo_.rounds_left = 0;
 }
 
+double Controller::target_at(double bytes_per_ns, const Reading& reading) const {
+  const double flow_scaling_ns =
+      std::sqrt(real(config_.queue_bytes) * real(config_.queue_ns) / (real(senders_) * bytes_per_ns));
+  return real(config_.jitter_ns) + std::min(flow_scaling_ns, kMaxFlowScalingNs) +
+         reading.base_ns * kBaseShare;
+}
+
 Controller::Reading Controller::read(Nanos now, const Delays& delays) {
   Reading reading{.queue_ns = real(delays.queue_ns),
                   .base_ns = real(delays.base_ns),
                   .used_bytes = std::min(window_bytes_, std::max(real(round_.peak_bytes), packet_bytes_)),
                   .typical_queue_ns = real(delays.typical_queue_ns),
                   .queue_is_local = delays.queue_is_local};
-  const double bytes_per_ns = real(senders_) * reading.used_bytes / reading.rtt_ns();
-  const double flow_scaling_ns = std::sqrt(real(config_.queue_bytes) * real(config_.queue_ns) / bytes_per_ns);
-  reading.target_ns =
-      real(config_.jitter_ns) + std::min(flow_scaling_ns, kMaxFlowScalingNs) + reading.base_ns * kBaseShare;
-  reading.full_target_ns = reading.target_ns;
+  reading.full_target_ns = reading.target_ns = target_at(reading.used_bytes / reading.rtt_ns(), reading);
   loss_rate_ /= 1 + real(now - round_.started_at) / kLossMemoryNs;
   judge_losses(reading);
   if (reading.overflowed && round_.lost_packets > 0) set_rtt_limit(reading);
@@ -275,7 +283,9 @@ bool Controller::meets_rivals(Nanos now, const Reading& reading) {
       loss_rate_before_ < kHighLossRate / 8 && reading.queue_ns > kBackOff * reading.target_ns) {
     return true;
   }
-  if (!plausible || reading.collapsed || reading.queue_ns < kRivalExcess * reading.full_target_ns)
+  const double target_ns =
+      target_at(std::max(reading.used_bytes / reading.rtt_ns(), kUsualShare * usual_rate_), reading);
+  if (!plausible || reading.collapsed || reading.queue_ns < kRivalExcess * target_ns)
     enter(Mode::kFollowingDelay, now);
   return ++mode_rounds_ > kRoundsToSuspect && now - mode_since_ > kTimeToSuspectNs;
 }

@@ -124,6 +124,7 @@ class Controller {
   double share_bytes() const;
   double least_bytes() const;
   double cautious_share() const;
+  double target_at(double bytes_per_ns, const Reading& reading) const;
   Reading read(Nanos now, const Delays& delays);
   void judge_losses(Reading& reading);
   void set_rtt_limit(const Reading& reading);
@@ -145,6 +146,7 @@ class Controller {
   std::size_t burst_bytes_ = 0;
   std::size_t senders_ = 1;
   double delivery_rate_ = 0;
+  double usual_rate_ = 0;
   double burst_rate_ = 0;  // in bytes a nanosecond
   Round round_;
   Undo undo_;
