@@ -94,6 +94,27 @@ def test_a_defect_is_named_with_its_file_and_line(tmp_path: Path, text: str, cau
     assert f"{tmp_path}/a.toml{cause}" in ended.err
 
 
+@pytest.mark.parametrize("name, text, flags, lines", [
+    ("a.toml", "[fabric]\nbufer = 1\nhots = 4", [], [2, 3]),
+    ("a.cm", "0->0 start 0 size 1\n0->1 start 0 size 1\n0->1 start x size 1", ["--traffic"], [1, 3]),
+    ("a.cm", "Connections 2\n0->1 trigger 7 size 1", ["--traffic"], [1, 2]),
+    ("a.topo", TOPOLOGY.replace("Radix_Down", "Radix"), ["--topology"], [6, 11]),
+])
+def test_several_defects_each_have_a_line(tmp_path: Path, name: str, text: str, flags: list[str],
+                                          lines: list[int]) -> None:
+    printed = spindrift("sim", *flags, write(tmp_path / name, text)).err.splitlines()
+    assert [line.split(": ")[:2] for line in printed] == [["spindrift", f"{tmp_path / name}:{at}"] for at in lines]
+
+
+@pytest.mark.parametrize("encoding", ["utf-16-le", "utf-16-be"])
+def test_utf_16_is_decoded_whole(tmp_path: Path, encoding: str) -> None:
+    saved = "\ufeffname = 'Zürich 🌊'\nfabric.hosts = 2\nworkload.size = 1".encode(encoding)
+    (tmp_path / "a.toml").write_bytes(saved)
+    assert spindrift("sim", tmp_path / "a.toml").ok().out.startswith("Zürich 🌊\n")
+    (tmp_path / "a.toml").write_bytes(saved[:-1])
+    assert "not valid UTF-16" in spindrift("sim", tmp_path / "a.toml").err
+
+
 def test_an_output_that_cannot_be_written_is_found_before_the_work(tmp_path: Path) -> None:
     ended = spindrift("sim", "--hosts", "65536", "--size", "100MB", "--report", tmp_path / "no/a.html")
     assert ended.status == 1 and "No such file or directory" in ended.err

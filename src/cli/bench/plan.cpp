@@ -21,9 +21,7 @@ Words list_in(const sim::Value& value) {
   return items;
 }
 
-// K and M are powers of 1,024, as in the settings.
-std::uint64_t size_in(std::string text) {
-  if (!text.empty() && mentions("kKmMgG", {&text.back(), 1})) text += "iB";
+std::uint64_t size_in(const std::string& text) {
   return sim::Value{"", text, "--sizes"}.bytes(1, kMostBytes);
 }
 
@@ -42,9 +40,8 @@ std::vector<std::uint64_t> sizes_in(const sim::Value& value) {
 }
 
 // A bare number is in seconds.
-Nanos time_in(const char* flag, std::string text, Nanos least, Nanos most) {
-  if (!text.empty() && mentions("0123456789", {&text.back(), 1})) text += "s";
-  return sim::Value{"", text, flag}.time_ns(least, most);
+Nanos time_in(const char* flag, const std::string& text, Nanos least, Nanos most) {
+  return sim::Value{"", text, flag}.time_ns(least, most, kSecond);
 }
 
 }  // namespace

@@ -21,7 +21,7 @@ class ScenarioReader {
 
   // `cases` is null within a case.
   void read_description(const toml::table& table, sim::Description& description,
-                        std::vector<sim::Description>* cases) const {
+                        std::vector<sim::Description>* cases) {
     for (const auto& [key, node] : table) {
       const std::string name = sim::lower_case(key.str());
       if (name == "fault" || name == "flow") {
@@ -39,6 +39,8 @@ class ScenarioReader {
     }
   }
 
+  const sim::Defects& defects() const { return defects_; }
+
  private:
   std::vector<const toml::table*> tables_in(const std::string& name, const toml::node& node) const {
     if (node.is_table()) return {node.as_table()};
@@ -51,12 +53,17 @@ class ScenarioReader {
   }
 
   void read_settings(const std::string& name, const toml::node& node, const toml::source_region& source,
-                     sim::Settings& settings) const {
+                     sim::Settings& settings) {
     if (const toml::table* table = node.as_table(); table != nullptr) {
       for (const auto& [key, item] : *table)
         read_settings(name + "." + std::string(key.str()), item, key.source(), settings);
       return;
     }
+    defects_.attempt([&] { read_value(name, node, source, settings); });
+  }
+
+  void read_value(const std::string& name, const toml::node& node, const toml::source_region& source,
+                  sim::Settings& settings) const {
     sim::Value value{name, "", origin_of(source)};
     const sim::SettingInfo& info = sim::find_setting(name, value.origin);
     if (node.is_array() && info.form != "LIST")
@@ -80,6 +87,7 @@ class ScenarioReader {
   }
 
   std::string path_;
+  sim::Defects defects_;
 };
 
 }  // namespace
@@ -89,11 +97,12 @@ void read_scenario_file(const std::string& path, sim::Request& request) {
   if (extension == ".cm" || extension == ".topo")
     throw sim::InputError(path, fmt::format("this is not a scenario: give it with --{}",
                                             extension == ".cm" ? "traffic" : "topology"));
-  const ScenarioReader reader(path);
+  ScenarioReader reader(path);
   try {
     const toml::table table = toml::parse(sim::read_text(path));
     if (table.empty()) throw sim::InputError(path, "the file has no settings");
     reader.read_description(table, request.scenario, &request.cases);
+    reader.defects().throw_if_any();
   } catch (const toml::parse_error& error) {
     throw sim::InputError(reader.origin_of(error.source()),
                           fmt::format("not TOML (values with units need quotes): {}", error.description()));

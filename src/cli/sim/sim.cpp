@@ -24,7 +24,9 @@ Result<sim::Study> study_from(const SimOptions& options) {
       request.flags.faults.push_back(sim::parse_fault(text, "--fault"));
     return sim::plan_study(request);
   } catch (const sim::InputError& error) {
-    return fail(printable(error.what()));
+    const Words& defects = error.defects();
+    for (std::size_t index = 0; index + 1 < defects.size(); ++index) tell(printable(defects[index]));
+    return fail(printable(defects.back()));
   }
 }
 

@@ -1,6 +1,7 @@
 #include "sim/input/text.h"
 
 #include <fmt/format.h>
+#include <iconv.h>
 
 #include <algorithm>
 #include <array>
@@ -14,20 +15,21 @@ namespace {
 
 constexpr std::size_t kMaxFileBytes = 512 << 20;
 
-// Outside the basic plane there is nothing that an input needs.
-std::string from_utf16(std::string_view bytes, bool big_endian) {
-  std::string text;
-  for (std::size_t index = 0; index + 1 < bytes.size(); index += 2) {
-    const unsigned code = static_cast<unsigned char>(bytes[index + (big_endian ? 0 : 1)]) << 8 |
-                          static_cast<unsigned char>(bytes[index + (big_endian ? 1 : 0)]);
-    if (code < 0x80 || (code >= 0xd800 && code < 0xe000)) {
-      text += code < 0x80 ? static_cast<char>(code) : '?';
-      continue;
-    }
-    if (code >= 0x800) text += static_cast<char>(0xe0 | code >> 12);
-    text += static_cast<char>(code >= 0x800 ? 0x80 | (code >> 6 & 0x3f) : 0xc0 | code >> 6);
-    text += static_cast<char>(0x80 | (code & 0x3f));
-  }
+// The byte-order mark tells iconv which half of a unit comes first.
+std::string from_utf16(std::string bytes, const std::string& path) {
+  iconv_t converter = iconv_open("UTF-8", "UTF-16");
+  if (converter == reinterpret_cast<iconv_t>(-1))
+    throw InputError(path, "this system cannot decode UTF-16: save the file as UTF-8");
+  std::string text(bytes.size() / 2 * 3, '\0');
+  char* from = bytes.data();
+  char* to = text.data();
+  std::size_t unread = bytes.size();
+  std::size_t room = text.size();
+  iconv(converter, &from, &unread, &to, &room);
+  iconv_close(converter);
+  if (unread > 0)
+    throw InputError(path, fmt::format("it is not valid UTF-16 from byte {}", bytes.size() - unread));
+  text.resize(text.size() - room);
   return text;
 }
 
@@ -47,14 +49,29 @@ std::string read_bytes(const std::string& path) {
 }  // namespace
 
 InputError::InputError(std::string_view origin, std::string_view cause)
-    : std::runtime_error(origin.empty() ? std::string(cause) : fmt::format("{}: {}", origin, cause)) {}
+    : InputError(std::vector{origin.empty() ? std::string(cause) : fmt::format("{}: {}", origin, cause)}) {}
+
+InputError::InputError(std::vector<std::string> defects)
+    : std::runtime_error(fmt::to_string(fmt::join(defects, "\n"))), defects_(std::move(defects)) {}
+
+void Defects::add(const InputError& error) {
+  constexpr std::size_t kMostShown = 20;
+  for (const std::string& defect : error.defects()) {
+    if (std::ranges::count(found_, defect) == 0) found_.push_back(defect);
+  }
+  if (found_.size() >= kMostShown) throw_if_any();
+}
+
+void Defects::throw_if_any() const {
+  if (!found_.empty()) throw InputError(found_);
+}
 
 std::string read_text(const std::string& path) {
   constexpr std::string_view kByteOrderMark = "\xef\xbb\xbf";
   constexpr std::string_view kNoBreakSpace = "\xc2\xa0";
   std::string bytes = read_bytes(path);
   if (bytes.starts_with("\xff\xfe") || bytes.starts_with("\xfe\xff"))
-    bytes = from_utf16(bytes, bytes[0] == '\xfe');
+    bytes = from_utf16(std::move(bytes), path);
   if (bytes.find('\0') != std::string::npos) throw InputError(path, "this is not a text file");
 
   std::string text;

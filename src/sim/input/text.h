@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <stdexcept>
 #include <string>
 #include <string_view>
@@ -15,6 +16,33 @@ class InputError : public std::runtime_error {
  public:
   // `origin` is "FILE:LINE", a file or a flag.
   InputError(std::string_view origin, std::string_view cause);
+  explicit InputError(std::vector<std::string> defects);
+
+  // Each is for a line of its own.
+  const std::vector<std::string>& defects() const { return defects_; }
+
+ private:
+  std::vector<std::string> defects_;
+};
+
+// Gathers errors that do not depend on each other, so that one run names them all. It throws by itself once
+// it has a screenful.
+class Defects {
+ public:
+  template <typename Work>
+  void attempt(const Work& work) {
+    try {
+      work();
+    } catch (const InputError& error) {
+      add(error);
+    }
+  }
+
+  void add(const InputError& error);
+  void throw_if_any() const;
+
+ private:
+  std::vector<std::string> found_;
 };
 
 // The text of a file in UTF-8 with plain line ends, however it was saved.
@@ -65,11 +93,12 @@ struct Value {
   std::size_t choice(std::string_view names) const;
 
   std::uint64_t bytes(std::uint64_t least, std::uint64_t most) const;  // 4096, 35KB, 2MiB
-  Nanos time_ns(Nanos least, Nanos most) const;                        // 500ns, 1.5ms
   double gbps() const;                                                 // 100Gbps, 500Mb/s
   double ns_per_byte() const;                                          // 0.3ns/B, or a speed
   double share(double most = 1) const;                                 // 0.01, 1%
   double ratio(double least, double most) const;                       // 2:1, 2
+  // 500ns, 1.5ms, and a bare number where it has a unit.
+  Nanos time_ns(Nanos least, Nanos most, std::optional<Nanos> bare_unit_ns = std::nullopt) const;
 };
 
 }  // namespace spindrift::sim

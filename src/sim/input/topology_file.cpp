@@ -37,28 +37,41 @@ struct Sections {
   std::array<Section, 3> tiers;
 };
 
+Value only_value(const LineReader& lines) {
+  const auto& words = lines.words();
+  if (words.size() != 2)
+    throw InputError(lines.origin(), fmt::format("{} takes one number", shown(words[0])));
+  return {std::string(words[0]), std::string(words[1]), lines.origin()};
+}
+
+void read_setting(const LineReader& lines, Section& section, std::string_view known) {
+  const auto& words = lines.words();
+  if (std::ranges::count(split_at(known, ","), words[0]) == 0)
+    throw InputError(lines.origin(),
+                     fmt::format("unknown key {}: expected {} or tier", shown(words[0]), known));
+  const Value value = only_value(lines);
+  if (!section.values.emplace(value.name, value).second) value.refuse("it is given twice");
+}
+
 Sections read_sections(const std::string& path) {
   Sections sections{{"the file", path}};
   Section* current = &sections.header;
+  Defects defects;
   for (LineReader lines(path); lines.next();) {
-    const auto& words = lines.words();
-    const std::string_view known = current == &sections.header ? kHeaderKeys : kTierKeys;
-    if (words[0] != "tier" && std::ranges::count(split_at(known, ","), words[0]) == 0)
-      throw InputError(lines.origin(),
-                       fmt::format("unknown key {}: expected {} or tier", shown(words[0]), known));
-    if (words.size() != 2)
-      throw InputError(lines.origin(), fmt::format("{} takes one number", shown(words[0])));
-
-    const Value value{std::string(words[0]), std::string(words[1]), lines.origin()};
-    if (words[0] == "tier") {
-      const std::uint32_t number = value.count(0, sections.header.get("tiers").count(2, 3) - 1);
-      current = &sections.tiers[number];
-      if (!current->origin.empty()) value.refuse("it is described twice");
-      *current = {fmt::format("tier {}", number), value.origin};
-    } else if (!current->values.emplace(value.name, value).second) {
-      value.refuse("it is given twice");
+    if (lines.words()[0] != "tier") {
+      defects.attempt(
+          [&] { read_setting(lines, *current, current == &sections.header ? kHeaderKeys : kTierKeys); });
+      continue;
     }
+    // What follows a bad header cannot be placed.
+    if (current == &sections.header) defects.throw_if_any();
+    const Value value = only_value(lines);
+    const std::uint32_t number = value.count(0, sections.header.get("tiers").count(2, 3) - 1);
+    current = &sections.tiers[number];
+    if (!current->origin.empty()) value.refuse("it is described twice");
+    *current = {fmt::format("tier {}", number), value.origin};
   }
+  defects.throw_if_any();
   return sections;
 }
 

@@ -15,12 +15,14 @@ class TrafficReader {
       : path_(path), lines_(path), ns_per_start_unit_(ns_per_start_unit) {}
 
   TrafficFile read() {
+    Defects defects;
     while (lines_.next()) {
       origin_ = lines_.origin();
       position_ = 0;
       keys_.clear();
-      read_line();
+      defects.attempt([&] { read_line(); });
     }
+    defects.throw_if_any();
     check_whole_file();
     if (file_.nodes == 0) file_.nodes = used_nodes_;
     file_.traffic = std::make_shared<Traffic>(std::move(traffic_));
@@ -210,7 +212,7 @@ class TrafficReader {
           "'trigger id {} oneshot'",
           lines_.origin_of(first->first_used_on), first->id, records_.size() - triggers_.found, first->id));
     }
-    if (!defects.empty()) throw InputError("", fmt::format("{}", fmt::join(defects, "\n")));
+    if (!defects.empty()) throw InputError(defects);
     if (flows_.found == 0) throw InputError(path_, "the file has no flows");
   }
 

@@ -64,8 +64,8 @@ std::uint64_t Value::bytes(std::uint64_t least, std::uint64_t most) const {
                                real(most), " bytes"));
 }
 
-Nanos Value::time_ns(Nanos least, Nanos most) const {
-  return std::llround(1e9 * in_range(*this, in_units_of(1e9, parse_duration_ns(text)),
+Nanos Value::time_ns(Nanos least, Nanos most, std::optional<Nanos> bare_unit_ns) const {
+  return std::llround(1e9 * in_range(*this, in_units_of(1e9, parse_duration_ns(text, bare_unit_ns)),
                                      "a time in ns, us, ms or s, such as 1.5us", real(least) / 1e9,
                                      real(most) / 1e9, " s"));
 }
