@@ -6,15 +6,20 @@ spindrift_layer(sim
     fabric/topology.cpp
     flows.cpp
     simulation.cpp
+    stacks/bbr.cpp
+    stacks/kernel.cpp
     stacks/rate_control.cpp
     stacks/rdma.cpp
     stacks/srd.cpp
     stacks/srd_nic.cpp
     stacks/srd_sockets.cpp
+    stacks/stack.cpp
     stacks/stream.cpp
     stacks/tcp.cpp
     stacks/tcp_window.cpp
     summary.cpp
+    workloads/collective.cpp
+    workloads/collective_job.cpp
     workloads/job.cpp
     workloads/listed_job.cpp
     workloads/pattern.cpp
@@ -23,9 +28,11 @@ spindrift_layer(sim
 
 # Apart from the rest, since optimising it would take longer than it could ever save.
 add_library(spindrift_sim_input STATIC
+  input/assumptions.cpp
   input/build_faults.cpp
   input/build_scenario.cpp
   input/build_shape.cpp
+  input/build_stacks.cpp
   input/describe.cpp
   input/settings.cpp
   input/settings_table.cpp

@@ -14,8 +14,9 @@ void Timeline::add(Nanos at, std::uint64_t bytes) {
   bytes_[index] += bytes;
 }
 
-FlowId Flows::add(Host from, Host to, std::uint64_t bytes, std::uint64_t tag) {
-  flows_.push_back({.from = from, .to = to, .bytes = bytes, .tag = tag, .started_at = events_.now()});
+FlowId Flows::add(Host from, Host to, std::uint64_t bytes, std::uint64_t tag, std::uint8_t channel) {
+  flows_.push_back(
+      {.from = from, .to = to, .bytes = bytes, .tag = tag, .started_at = events_.now(), .channel = channel});
   return static_cast<FlowId>(flows_.size() - 1);
 }
 
@@ -26,10 +27,12 @@ void Flows::note_received(FlowId id, std::uint64_t bytes) {
   timeline_.add(events_.now(), bytes);
   Flow& flow = flows_[id];
   flow.received_bytes += bytes;
+  listener_->on_progress(flow, bytes);
   if (flow.received_bytes == flow.bytes) listener_->on_received(Flow(flow));
 }
 
 void Flows::note_sent(FlowId id) {
+  if (--flows_[id].open_parts > 0) return;
   assert(flows_[id].received_bytes == flows_[id].bytes);
   flows_[id].ended_at = last_progress_at_ = events_.now();
   ++completed_;

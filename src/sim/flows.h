@@ -19,6 +19,8 @@ struct Flow {
   std::uint64_t received_bytes = 0;
   Nanos started_at = 0;
   Nanos ended_at = kNever;
+  std::uint16_t open_parts = 1;  // on as many connections
+  std::uint8_t channel = 0;      // of a collective; each has connections of its own
   bool failed = false;
 
   bool completed() const { return ended_at != kNever && !failed; }
@@ -41,6 +43,7 @@ class Flows {
  public:
   class Listener {
    public:
+    virtual void on_progress(const Flow& /*flow*/, std::uint64_t /*bytes*/) {}
     virtual void on_received(const Flow& flow) = 0;
     virtual void on_sent(const Flow& flow) = 0;
 
@@ -51,11 +54,13 @@ class Flows {
   explicit Flows(const EventQueue& events) : events_(events) {}
 
   void listen(Listener& listener) { listener_ = &listener; }
-  FlowId add(Host from, Host to, std::uint64_t bytes, std::uint64_t tag);
+  FlowId add(Host from, Host to, std::uint64_t bytes, std::uint64_t tag, std::uint8_t channel);
   const Flow& operator[](FlowId id) const { return flows_[id]; }
 
   // Only of bytes that had not arrived before.
   void note_received(FlowId id, std::uint64_t bytes);
+  void split(FlowId id, std::uint16_t parts) { flows_[id].open_parts = parts; }
+  // Once for each part.
   void note_sent(FlowId id);
   void note_failed(FlowId id);
 

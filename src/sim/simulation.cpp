@@ -13,24 +13,6 @@ constexpr Nanos kLongestRunNs = 1'000'000 * kSecond;  // ports count picoseconds
 constexpr std::uint64_t kFutilePackets = 200'000;
 constexpr std::uint64_t kFutilePacketsPerFlow = 2'000;
 
-SwitchRules rules_for(const Scenario& scenario) {
-  SwitchRules rules = scenario.transport == TransportKind::kSrd   ? srd_rules(scenario)
-                      : scenario.transport == TransportKind::kTcp ? tcp_rules(scenario)
-                                                                  : rdma_rules(scenario);
-  const Marking& marking = scenario.marking;
-  rules.mark_min_bytes =
-      marking.min_bytes.value_or(std::min(rules.mark_min_bytes, marking.max_bytes.value_or(~0U)));
-  rules.mark_max_bytes = marking.max_bytes.value_or(std::max(rules.mark_max_bytes, rules.mark_min_bytes));
-  rules.mark_probability = marking.probability.value_or(rules.mark_probability);
-  if (!marking.enabled) rules.mark_min_bytes = UINT32_MAX;
-  return rules;
-}
-
-std::unique_ptr<Stack> make_stack(const World& world) {
-  if (world.scenario.transport == TransportKind::kSrd) return make_srd_stack(world);
-  return world.scenario.transport == TransportKind::kTcp ? make_tcp_stack(world) : make_rdma_stack(world);
-}
-
 class Simulation {
  public:
   explicit Simulation(const Scenario& scenario)
@@ -63,25 +45,27 @@ class Simulation {
                     .sent = stack_->totals(),
                     .fabric = fabric_.totals(),
                     .link_balance = fabric_.link_balance(),
-                    .step_times = job_->step_times()};
+                    .step_times = job_->step_times(),
+                    .collective = job_->collective_time(),
+                    .busiest_inner_link_ns = job_->busiest_inner_link_ns()};
     if (!done()) std::tie(outcome.end, outcome.cause) = diagnose(livelocked);
     if (outcome.end == Outcome::End::kGaveUp || outcome.end == Outcome::End::kDeadlock)
       outcome.ended_at = flows_.last_progress_at();
+    if (outcome.end == Outcome::End::kTimeLimit) outcome.ended_at = limit_ns;
     outcome.flows = flows_.take();
     return outcome;
   }
 
  private:
-  bool done() const {
-    return flows_.completed() == planned_flows_ && (!scenario_.workload.in_steps() || job_->step_times());
-  }
+  bool done() const { return flows_.completed() == planned_flows_ && job_->has_ended(); }
 
   bool is_livelocked() {
     if (received_bytes_ != flows_.received_bytes() || faults_.has_more_changes())
       packets_at_progress_ = fabric_.packets_sent();
     received_bytes_ = flows_.received_bytes();
     const std::uint64_t open_flows = flows_.started() - flows_.completed();
-    const std::uint64_t pairs = open_flows * scenario_.srd.ranks * scenario_.srd.ranks;
+    const std::uint64_t pairs =
+        open_flows * scenario_.srd.ranks * scenario_.srd.ranks * scenario_.connections_per_pair();
     return fabric_.packets_sent() - packets_at_progress_ > kFutilePackets + kFutilePacketsPerFlow * pairs;
   }
 
@@ -97,11 +81,14 @@ class Simulation {
     if (!events_.empty()) return {Outcome::End::kTimeLimit, left + " had not ended"};
     if (const std::uint32_t ports = fabric_.blocked_ports(); ports > 0) {
       const std::optional<Host> host = faults_.stalled_host();
-      return {
-          Outcome::End::kDeadlock,
-          fmt::format(
-              "{} cannot end: flow control has stopped {} ports{}, and nothing arrived after {:.1f} µs", left,
-              ports, host ? fmt::format(" behind the stalled NIC of host {}", *host) : "", since_us)};
+      return {Outcome::End::kDeadlock,
+              fmt::format(
+                  "{} cannot end: flow control has stopped {} ports{}, and nothing arrived after {:.1f} µs",
+                  left, ports,
+                  host ? fmt::format(" behind the stalled NIC of host {}",
+                                     scenario_.shape.gpu_of(*host) / scenario_.shape.gpus.per_host)
+                       : "",
+                  since_us)};
     }
     if (flows_.started() > flows_.completed()) {
       return {Outcome::End::kGaveUp, fmt::format("{} did not end: the senders of {} got no answer", left,

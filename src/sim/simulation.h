@@ -22,6 +22,8 @@ struct Outcome {
   FabricTotals fabric;
   std::optional<double> link_balance;
   std::optional<StepTimes> step_times;
+  std::optional<CollectiveTime> collective;
+  double busiest_inner_link_ns = 0;
 };
 
 // The same scenario always gives the same outcome. Another thread may watch `progress` go from 0 to 1.

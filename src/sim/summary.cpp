@@ -34,7 +34,6 @@ void add_completion_times(const Scenario& scenario, const Outcome& outcome, Summ
   std::vector<double> slowdowns;
   std::vector<double> short_slowdowns;
   std::map<std::uint64_t, std::vector<double>> by_size;
-  double gbps_sum = 0;
   for (const Flow& flow : outcome.flows) {
     if (!flow.completed()) continue;
     const double time_us = times_us.emplace_back(fct_us_of(flow));
@@ -44,10 +43,8 @@ void add_completion_times(const Scenario& scenario, const Outcome& outcome, Summ
     std::uint64_t up_to_bytes = 100;
     while (up_to_bytes < flow.bytes) up_to_bytes *= 10;
     by_size[up_to_bytes].push_back(slowdown);
-    gbps_sum += 8 * real(flow.bytes) / (time_us * kMicrosecond);
   }
   if (times_us.empty()) return;
-  summary.flow_goodput_gbps = gbps_sum / real(times_us.size());
   summary.fct_us = spread_of(times_us);
   summary.slowdown = spread_of(slowdowns);
   summary.short_slowdown = spread_of(short_slowdowns);
@@ -61,6 +58,32 @@ double total_goodput_gbps(const Outcome& outcome) {
   double bytes = 0;
   for (const Flow& flow : outcome.flows) bytes += real(flow.received_bytes);
   return 8 * bytes / std::max(real(outcome.ended_at - outcome.flows.front().started_at), 1.0);
+}
+
+double mean_flow_goodput_gbps(const Traffic* listed, const Outcome& outcome) {
+  double sum = 0;
+  double count = 0;
+  for (const Flow& flow : outcome.flows) {
+    const bool endless = listed != nullptr && listed->flows[flow.tag].bytes == Traffic::kEndless;
+    if (!flow.completed() && !endless) continue;
+    const Nanos ended_at = endless ? outcome.ended_at : flow.ended_at;
+    sum += 8 * real(flow.received_bytes) / std::max(real(ended_at - flow.started_at), 1.0);
+    ++count;
+  }
+  return sum / std::max(count, 1.0);
+}
+
+std::optional<Bandwidths> bandwidths_of(const Workload& workload, const Outcome& outcome) {
+  using enum Workload::Kind;
+  const bool reduces_all =
+      workload.kind == kAllReduce || workload.kind == kRing || workload.kind == kRecursiveDoubling;
+  double time_ns = outcome.collective ? outcome.collective->total_ns : 0;
+  if (reduces_all && outcome.step_times)
+    time_ns = outcome.step_times->step_ns - outcome.step_times->compute_ns;
+  if (time_ns <= 0 || workload.ranks == 1) return std::nullopt;
+  const double algorithm = real(workload.bytes) / time_ns;
+  return Bandwidths{time_ns / kMicrosecond, algorithm,
+                    algorithm * (reduces_all ? 2 : 1) * (workload.ranks - 1) / workload.ranks};
 }
 
 std::vector<Summary::NamedFlow> named_flows(const Traffic& traffic, const Outcome& outcome) {
@@ -78,6 +101,9 @@ std::vector<Summary::NamedFlow> named_flows(const Traffic& traffic, const Outcom
 }  // namespace
 
 double ideal_ns(const Scenario& scenario, const Topology& topology, const Flow& flow) {
+  const Gpus& gpus = scenario.shape.gpus;
+  if (scenario.shape.share_a_host(flow.from, flow.to))
+    return real(gpus.link_delay_ns) + 8 * real(flow.bytes) / gpus.link_gbps;
   const std::uint32_t top = topology.tier_between(flow.from, flow.to);
   const double packet_bytes = real(std::min<std::uint64_t>(flow.bytes, scenario.payload_bytes));
   const double ns_per_byte = std::max(8 / topology.least_gbps(top), scenario.host.beta_ns_per_byte);
@@ -90,6 +116,10 @@ Summary summarise(const Scenario& scenario, const Outcome& outcome) {
   Summary summary;
   add_completion_times(scenario, outcome, summary);
   summary.goodput_gbps = total_goodput_gbps(outcome);
+  summary.flow_goodput_gbps = mean_flow_goodput_gbps(workload.listed.get(), outcome);
+  summary.collective = bandwidths_of(workload, outcome);
+  summary.span_us =
+      real(outcome.ended_at - (outcome.flows.empty() ? 0 : outcome.flows.front().started_at)) / kMicrosecond;
   summary.resent_fraction = real(outcome.sent.resent_packets) / std::max(real(outcome.sent.new_packets), 1.0);
   if (workload.listed) summary.named_flows = named_flows(*workload.listed, outcome);
   if (outcome.step_times && outcome.step_times->step_ns > 0 && workload.compute_ns > 0) {

@@ -25,6 +25,13 @@ struct Scaling {
   double overhead = 0;
 };
 
+// As nccl-tests gives them, in GB/s.
+struct Bandwidths {
+  double time_us = 0;
+  double algorithm = 0;  // the size over the time
+  double bus = 0;        // that, scaled to what one rank's links have to carry
+};
+
 // The figures of one run. Those about flows count the completed ones.
 struct Summary {
   struct SizeClass {
@@ -44,9 +51,11 @@ struct Summary {
   std::vector<double> fct_quantiles_us;  // evenly spaced, from the least to the greatest
   std::vector<NamedFlow> named_flows;
   double goodput_gbps = 0;       // of all together, from the first start to the end of the run
-  double flow_goodput_gbps = 0;  // the mean of each one's own
+  double flow_goodput_gbps = 0;  // the mean of each one's own; endless ones count too
   double resent_fraction = 0;    // of the packets that were sent for the first time
   std::optional<Scaling> scaling;
+  std::optional<Bandwidths> collective;
+  double span_us = 0;  // from the first start to the end of the run
 };
 
 inline constexpr std::uint64_t kShortFlowBytes = 10'000;

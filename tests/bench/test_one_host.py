@@ -85,18 +85,19 @@ def test_the_csv_and_the_page_hold_the_same_run(measured: Path) -> None:
 
 
 def simulated_us(*flags: Word) -> float:
-    ended = spindrift("sim", "--hosts", "4", "--tiers", "2", "--size", "100KB", "--transport", "roce", "--json", *flags)
+    ended = spindrift("sim", "--hosts", "4", "--tiers", "2", "--size", "100KB", "--transport", "tcp", "--json", *flags)
     return float(json.loads(ended.ok().out)["results"][0]["fct_us"]["mean"])
 
 
 def test_the_simulator_takes_the_fit(measured: Path) -> None:
     costs: list[Word] = ["--host-costs", measured / "a.json"]
+    bare = ["--kernel", "off"]
     choices: list[list[str]] = [[], ["--host-provider", "tcp"]]
     for result, choice in zip(results_in(measured), choices):
         fit = result["hockney"]["send"]
         alpha, beta = ["--alpha", f"{fit['alpha_us']}us"], ["--beta", f"{fit['beta_ns_per_byte']}ns/B"]
-        assert simulated_us(*costs, *choice) == simulated_us(*alpha, *beta) > simulated_us()
-        assert simulated_us(*costs, *choice, "--alpha", "0us") == simulated_us(*beta)
+        assert simulated_us(*costs, *choice) == simulated_us(*bare, *alpha, *beta) > simulated_us(*bare)
+        assert simulated_us(*costs, *choice, "--alpha", "0us") == simulated_us(*bare, *beta)
 
 
 @pytest.mark.parametrize("text, message", [

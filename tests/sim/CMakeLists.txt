@@ -1,5 +1,7 @@
 spindrift_test(sim
   SOURCES
+    collective_test.cpp
+    fairness_test.cpp
     input_test.cpp
     parts_test.cpp
     quantity_test.cpp
@@ -7,4 +9,4 @@ spindrift_test(sim
   LIBRARIES spindrift_sim_input)
 
 include(../support/pytest.cmake)
-spindrift_pytest(sim command examples)
+spindrift_pytest(sim answer command examples)

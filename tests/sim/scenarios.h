@@ -7,7 +7,8 @@
 
 namespace spindrift::sim {
 
-// From words such as "fabric.hosts=16", "fault=kind=dead,share=1%" and "flow=0:5:1MB".
+// From words such as "fabric.hosts=16", "fault=kind=dead,share=1%" and "flow=0:5:1MB". The last of a key
+// counts.
 inline Scenario scenario_of(const std::string& words) {
   Request request;
   request.scenario.settings.set("transport", {.text = "srd"});
@@ -23,10 +24,10 @@ inline Scenario scenario_of(const std::string& words) {
       flow.set("flow.to", {.text = std::string(parts[1])});
       flow.set("flow.size", {.text = std::string(parts[2])});
     } else {
-      request.flags.settings.set(key, {key, text});
+      request.flags.settings.replace(find_setting(key, "").key, {key, text});
     }
   }
-  return plan_study(request).points.at(0);
+  return plan_study(request).points.at(0).scenario;
 }
 
 struct Ran : Outcome, Summary {};

@@ -9,20 +9,22 @@ using End = Outcome::End;
 
 const std::vector<std::string> kStacks{
     "transport=srd",
-    "transport=srd srd.mode=sockets",
+    "transport=spindrift",
     "transport=roce",
     "transport=roce roce.cc=hpcc",
     "transport=roce roce.cc=none roce.pfc=off roce.timeout=1ms",
     "transport=infiniband",
-    "transport=infiniband infiniband.adaptive_routing=on",
+    "transport=infiniband infiniband.adaptive_routing=off",
     "transport=tcp",
     "transport=tcp tcp.cc=dctcp tcp.min_rto=1ms",
+    "transport=tcp tcp.cc=bbr tcp.connections=2",
 };
 
 TEST(Simulation, EveryTransportDeliversEveryWorkloadOverLossyLinks) {
   for (const std::string& stack : kStacks) {
-    for (const std::string kind : {"permutation", "incast", "all-to-all", "ring", "recursive-doubling",
-                                   "halo", "poisson workload.duration=50us"}) {
+    for (const std::string kind :
+         {"permutation", "incast", "all-to-all", "ring", "recursive-doubling", "halo", "all-reduce",
+          "nccl-all-to-all", "poisson workload.duration=50us"}) {
       const Ran run = ran(stack + " workload.kind=" + kind +
                           " fabric.hosts=16 workload.ranks=7 workload.placement=scattered workload.size=70KB"
                           " fault=kind=lossy,share=100%,loss=0.3%");
@@ -39,7 +41,7 @@ TEST(Simulation, ALoneFlowTakesItsBytesAndOneRoundTrip) {
   const double expected_us = (2'000'000 + 489 * 82 + 5 * 4178 + 6 * 86) * 8 / 100e3 + 12;
   EXPECT_NEAR(ran("transport=roce fabric.hosts=128 flow=0:127:2MB").fct_us.max, expected_us, 0.02);
   for (const std::string& stack : kStacks)
-    EXPECT_LT(ran(stack + " fabric.hosts=16 flow=0:15:10MB").slowdown.max, 1.25) << stack;
+    EXPECT_LT(ran(stack + " host.kernel=off fabric.hosts=16 flow=0:15:10MB").slowdown.max, 1.25) << stack;
 }
 
 TEST(Simulation, TheSeedAloneDecidesTheOutcome) {
@@ -72,7 +74,8 @@ TEST(FlowControl, PausesAndCreditsLoseNothingWhereADropTailDoes) {
 }
 
 TEST(Congestion, EachControlSharesALinkEvenlyAndKeepsItsQueueShort) {
-  const std::string words = " fabric.hosts=16 fabric.buffer=2MB fabric.link_speed=40Gbps flow=4-6:0:8MB";
+  const std::string words =
+      " host.kernel=off fabric.hosts=16 fabric.buffer=2MB fabric.link_speed=40Gbps flow=4-6:0:8MB";
   for (const std::string stack :
        {"transport=srd", "transport=roce roce.cc=hpcc", "transport=tcp tcp.cc=dctcp"}) {
     const Ran run = ran(stack + words);
@@ -102,6 +105,9 @@ TEST(Faults, TheyBeginAndEndOnTime) {
       "transport=infiniband fabric.hosts=2 flow=0:1:2MB fault=links=host1,at=50us,until=150us,kind=";
   const double healthy_us = ran("transport=infiniband fabric.hosts=2 flow=0:1:2MB").fct_us.max;
   EXPECT_NEAR(ran(words + "slow,speed=50Gbps").fct_us.max, healthy_us + 50, 1);
+  EXPECT_NEAR(ran("transport=infiniband fabric.hosts=2 flow=0:1:2MB fault=links=host1,kind=slow,delay=10us")
+                  .fct_us.max,
+              healthy_us + 20, 1);
   EXPECT_NEAR(ran(words + "stall").fct_us.max, healthy_us + 100 - 350'000 * 8 / 100e3, 4);
 }
 

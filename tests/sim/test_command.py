@@ -52,7 +52,7 @@ def test_a_sweep_is_tabled_and_plotted(tmp_path: Path) -> None:
     table = spindrift("sim", *SWEEP, "--report", tmp_path / "a.html").ok().out
     assert re.search(r"Hosts +Step, µs +compute +communication +waiting +S\(N\) +E\(N\) +γ\(N\)", table)
     page = (tmp_path / "a.html").read_text()
-    assert page.count("<svg") == 5
+    assert page.count("<svg") == 6
     assert not re.search(r"src=|href=|<script|\bnan\b|\binf\b", page)
 
 
@@ -96,6 +96,7 @@ def test_a_defect_is_named_with_its_file_and_line(tmp_path: Path, text: str, cau
 
 @pytest.mark.parametrize("name, text, flags, lines", [
     ("a.toml", "[fabric]\nbufer = 1\nhots = 4", [], [2, 3]),
+    ("a.toml", "host.alpha = 1\nroce.cc = 'x'\nfabric.buffer = 'x'", [], [1, 2, 3]),
     ("a.cm", "0->0 start 0 size 1\n0->1 start 0 size 1\n0->1 start x size 1", ["--traffic"], [1, 3]),
     ("a.cm", "Connections 2\n0->1 trigger 7 size 1", ["--traffic"], [1, 2]),
     ("a.topo", TOPOLOGY.replace("Radix_Down", "Radix"), ["--topology"], [6, 11]),
@@ -121,7 +122,7 @@ def test_an_output_that_cannot_be_written_is_found_before_the_work(tmp_path: Pat
 
 
 def test_the_manual_names_every_flag() -> None:
-    manual = (ROOT / "docs/simulator.md").read_text()
+    manual = "".join(path.read_text() for path in ROOT.glob("docs/simulator*.md"))
     flags = set(re.findall(r"--[a-z-]+", spindrift("sim", "--help").ok().out)) - {"--help"}
     assert len(flags) > 50
     assert not [flag for flag in flags if flag not in manual]

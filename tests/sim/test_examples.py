@@ -69,3 +69,25 @@ def test_dcqcn_protects_the_victim() -> None:
 def test_hpcc_has_the_shorter_tail_for_short_flows() -> None:
     dcqcn, hpcc = results("short-flows", "--transport", "roce", "--duration", "1ms").values()
     assert hpcc["short_flow_slowdown"]["p99"] < 0.7 * dcqcn["short_flow_slowdown"]["p99"]
+
+
+@pytest.mark.parametrize("example, flags, case, measured", [
+    ("lab-far", [], ", no loss", 0.97),
+    ("lab-far", [], ", 0.1% loss", 1.56),
+    ("lab-uneven", ["--seeds", "1"], "", 3.09),
+    ("lab-incast", ["--steps", "50"], "", 15.9),
+])
+def test_the_lab_s_ratio_to_tcp_is_predicted(example: str, flags: list[str], case: str, measured: float) -> None:
+    runs = results(example, *flags)
+    ratio = runs["tcp" + case]["step_us"]["total"] / runs["spindrift" + case]["step_us"]["total"]
+    assert ratio == pytest.approx(measured, rel=0.25)
+
+
+def test_on_rails_the_nics_are_level_and_only_srd_survives_a_silent_link() -> None:
+    printed = spindrift("sim", EXAMPLES / "gpu-cluster.toml", "--json", "--hosts", "4", "--gpus-per-host", "2",
+                        "--hosts-per-leaf", "2", "--oversubscription", "1", "--placement", "packed", "--sample", "8MB",
+                        "--transport", "srd,spindrift,ib").ok().out
+    healthy, down, dead = json.loads(printed)["answer"]
+    assert sorted(healthy["fastest"]) == sorted(down["fastest"]) == ["EFA-like NIC", "InfiniBand"]
+    assert healthy["ranking"][2]["to_fastest"] > 10
+    assert [ranked["finished"] for ranked in dead["ranking"]] == [1, 1, 0]

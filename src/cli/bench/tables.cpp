@@ -47,7 +47,8 @@ std::string simulator_hint(const Results& results) {
   for (const Measured& measured : results.providers) {
     if (const auto fit = measured.fit(Operation::kSend)) {
       return fmt::format(
-          "To simulate hosts like these under {}: spindrift sim --alpha {:.3f}us --beta {:.4g}ns/B",
+          "To simulate hosts like these under {}: spindrift sim --alpha {:.3f}us --beta {:.4g}ns/B --kernel "
+          "off --transport spindrift,tcp",
           measured.provider, fit->alpha_us, fit->beta_ns_per_byte);
     }
   }

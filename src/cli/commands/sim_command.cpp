@@ -29,12 +29,11 @@ struct MeasuredHosts {
   std::string provider;
 };
 
-// The flags for either term come first.
+// The fit holds all that the kernel costs.
 Result<> take_host_costs(const MeasuredHosts& measured, SimOptions& options) {
   if (measured.path.empty()) return {};
   return bench::read_host_costs(measured.path, measured.provider).map([&](const bench::HostCosts& costs) {
-    for (const auto& [key, text] : {std::pair("host.alpha", costs.alpha), std::pair("host.beta", costs.beta)})
-      options.settings[key] = options.settings[key].value_or(text);
+    options.measured_hosts = {{"host.alpha", costs.alpha}, {"host.beta", costs.beta}, {"host.kernel", "off"}};
   });
 }
 
@@ -42,8 +41,8 @@ Result<> take_host_costs(const MeasuredHosts& measured, SimOptions& options) {
 
 void add_sim_command(CLI::App& app, Action& action) {
   const auto options = std::make_shared<SimOptions>();
-  CLI::App& command =
-      *app.add_subcommand("sim", "Simulate SRD, RoCEv2, InfiniBand and TCP, packet by packet");
+  CLI::App& command = *app.add_subcommand(
+      "sim", "Simulate Spindrift, an EFA-like NIC, RoCEv2, InfiniBand and TCP, packet by packet");
   command.get_formatter()->column_width(38);
   command.add_option("scenario", options->scenario_path, "A TOML file, whose settings the flags override")
       ->type_name("FILE");
@@ -54,16 +53,24 @@ void add_sim_command(CLI::App& app, Action& action) {
       .add_option("--fault", options->faults, "As in kind=dead,share=1% or kind=stall,links=host3,at=50us")
       ->type_name("KEY=VALUE,...")
       ->allow_extra_args(false);
-  command.add_flag("--list-points", options->list_points, "List the runs (number, hosts, name), and do none");
+  command
+      .add_option("--sweep", options->sweeps,
+                  "Run with each value of a setting, as in link-speed=100G,400G; numbers alone are ranks")
+      ->type_name("[FLAG=]LIST")
+      ->allow_extra_args(false);
+  command.add_flag("--list-points", options->list_points,
+                   "List the runs (number, ranks, name, seed, swept values), and do none");
   command.add_option("--point", options->point, "Do only this run, as one task of a job array")
       ->type_name("N");
   command.add_option("-j,--jobs", options->threads, "Runs at a time (one on each core)")->type_name("N");
   add_setting_flags(command, *options);
   const auto measured = std::make_shared<MeasuredHosts>();
-  CLI::Option* costs =
-      command.add_option("--host-costs", measured->path, "Both, as fitted by `spindrift bench --json`")
-          ->type_name("FILE")
-          ->group("[host]");
+  CLI::Option* costs = command
+                           .add_option("--host-costs", measured->path,
+                                       "For spindrift and tcp: alpha and beta from `spindrift bench --json`, "
+                                       "in place of the kernel's costs")
+                           ->type_name("FILE")
+                           ->group("[host]");
   command.add_option("--host-provider", measured->provider, "Whose fit to take from that file (spindrift)")
       ->type_name("NAME")
       ->group("[host]")
@@ -73,6 +80,8 @@ void add_sim_command(CLI::App& app, Action& action) {
       "Examples:\n"
       "  spindrift sim --workload incast --hosts 128 --ranks 49 --report incast.html\n"
       "  spindrift sim --topology tree.topo --traffic flows.cm --transport srd,roce --json\n"
+      "  spindrift sim --workload all-reduce --size 20GB --hosts 64 --gpus-per-host 8 --link-speed 400G\n"
+      "  spindrift sim --sweep oversubscription=1,2,4 --seeds 5\n"
       "  spindrift sim --workload ring --size 8MB --compute 2ms --sweep 4,16,64");
   command.callback([options, measured, &action] {
     action = [options, measured] {

@@ -14,9 +14,12 @@ class Page {
   explicit Page(std::string_view title);
 
   void add_heading(std::string_view text);
+  void add_subheading(std::string_view text);
   void add_paragraph(std::string_view text);
   void add_warning(std::string_view text);
-  void add_table(const Table& table);
+  // What the page is about, in larger type, after `topic` in bold.
+  void add_finding(std::string_view topic, std::string_view text, const Words& details = {});
+  void add_table(const Table& table, Alignment alignment = Alignment::kRight);
   // Plots that follow each other stand side by side where there is room.
   void add_plot(const LinePlot& plot) { body_ += draw(plot); }
   void add_plot(const BarPlot& plot) { body_ += draw(plot); }

@@ -137,6 +137,10 @@ std::string draw_series(const Series& series, std::string_view colour, bool dash
   for (const Series::Point& point : series.points) {
     if (!x.takes(point.x) || !y.takes(point.y)) continue;
     corners += fmt::format("{:.1f},{:.1f} ", x(point.x), y(point.y));
+    if (y.takes(point.least_y)) {
+      marks += fmt::format(R"(<path d="M{0:.1f} {1:.1f}h8m-4 0V{2:.1f}m-4 0h8" fill="none" stroke="{3}"/>)",
+                           x(point.x) - 4, y(point.least_y), y(point.most_y), colour);
+    }
     if (series.is_reference || series.points.size() > kMostMarkedPoints) continue;
     marks += fmt::format(
         R"(<circle cx="{:.1f}" cy="{:.1f}" r="3" fill="{}"><title>{}: {:g}, {:.4g}</title></circle>)",
@@ -165,7 +169,7 @@ std::string draw(const LinePlot& plot) {
   for (const Series& series : plot.series) {
     for (const Series::Point& point : series.points) {
       xs.push_back(point.x);
-      ys.push_back(point.y);
+      ys.insert(ys.end(), {point.y, point.least_y, point.most_y});
     }
     for (const Series::Point& point : series.model) ys.push_back(point.y);
   }
@@ -196,11 +200,12 @@ std::string draw(const LinePlot& plot) {
 std::string draw(const BarPlot& plot) {
   constexpr double kPitch = 22;
   constexpr double kLetterWidth = 6.8;
-  std::vector<double> totals;
+  std::vector<double> totals{plot.reach};
   double left = 0;
   for (const BarPlot::Bar& bar : plot.bars) {
     totals.push_back(0);
     for (const double value : bar.values) totals.back() += value;
+    totals.push_back(bar.most);
     left = std::clamp(kLetterWidth * static_cast<double>(bar.name.size()) + 12, left, kPlotWidth / 2);
   }
   const double bottom = kPlotTop + kPitch * static_cast<double>(plot.bars.size());
@@ -217,10 +222,14 @@ std::string draw(const BarPlot& plot) {
           x(start), top + 3, x(start + bar.values[part]) - x(start), kColours[part % kColours.size()],
           escape_html(plot.parts[part]), bar.values[part]);
     }
+    if (x.takes(bar.least)) {
+      svg += fmt::format(R"(<path d="M{:.1f} {}v8m0 -4H{:.1f}m0 -4v8" fill="none" stroke="currentColor"/>)",
+                         x(bar.least), top + 7, x(bar.most));
+    }
     top += kPitch;
   }
   std::string legend;
-  for (std::size_t part = 0; part < plot.parts.size(); ++part)
+  for (std::size_t part = 0; plot.parts.size() > 1 && part < plot.parts.size(); ++part)
     legend += legend_entry(plot.parts[part], kColours[part % kColours.size()]);
   return figure_of(plot.title, bottom + kAxisRoom, svg, legend);
 }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cmath>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -19,6 +20,8 @@ struct Series {
   struct Point {
     double x = 0;
     double y = 0;
+    double least_y = NAN;  // the two ends of a whisker, if it has one
+    double most_y = NAN;
   };
 
   std::string name;
@@ -40,12 +43,15 @@ struct BarPlot {
   struct Bar {
     std::string name;
     std::vector<double> values;
+    double least = NAN;  // the two ends of a whisker, if it has one
+    double most = NAN;
   };
 
   std::string title;
   std::string axis_label;
   Words parts;
   std::vector<Bar> bars;
+  double reach = 0;  // the axis goes at least so far, to match that of another plot
 };
 
 // A <figure> of inline SVG, for a Page.

@@ -14,7 +14,7 @@ std::size_t width_of(std::string_view text) {
 
 }  // namespace
 
-std::string format_table(const Table& table) {
+std::string format_table(const Table& table, Alignment alignment) {
   std::vector<std::size_t> widths;
   for (const Words& row : table) {
     widths.resize(std::max(widths.size(), row.size()));
@@ -25,8 +25,10 @@ std::string format_table(const Table& table) {
   for (const Words& row : table) {
     for (std::size_t column = 0; column < row.size(); ++column) {
       const std::string padding(widths[column] - width_of(row[column]), ' ');
-      text += column == 0 ? row[column] + padding : "   " + padding + row[column];
+      text += column == 0 ? "" : "   ";
+      text += column == 0 || alignment == Alignment::kLeft ? row[column] + padding : padding + row[column];
     }
+    if (alignment == Alignment::kLeft) text.erase(text.find_last_not_of(' ') + 1);
     text += '\n';
   }
   return text;

@@ -37,6 +37,13 @@ void put_heap_on_huge_pages(std::size_t hosts) {
 
 }  // namespace
 
+bool has_finished(const SimRun& run) {
+  const sim::Traffic* listed = run.scenario.workload.listed.get();
+  if (run.outcome.end == sim::Outcome::End::kTimeLimit)
+    return listed != nullptr && listed->has_endless_flows();
+  return run.outcome.end == sim::Outcome::End::kCompleted;
+}
+
 void simulate_all(std::vector<SimRun>& runs, unsigned threads, bool keep_flows) {
   std::vector<double> weights;
   std::size_t most_hosts = 0;

@@ -30,6 +30,8 @@ class ScenarioReader {
           entries.push_back({origin_of(item->source())});
           read_settings(name, *item, item->source(), entries.back().settings);
         }
+      } else if (name == "sweep") {
+        read_sweeps("", node, key.source(), description.sweeps);
       } else if (name == "case" && cases != nullptr) {
         for (const toml::table* item : tables_in(name, node))
           read_description(*item, cases->emplace_back(), nullptr);
@@ -62,6 +64,30 @@ class ScenarioReader {
     defects_.attempt([&] { read_value(name, node, source, settings); });
   }
 
+  // A table has a list for each setting. A list alone has numbers of ranks.
+  void read_sweeps(const std::string& name, const toml::node& node, const toml::source_region& source,
+                   std::vector<sim::Sweep>& sweeps) {
+    if (const toml::table* table = node.as_table(); table != nullptr) {
+      for (const auto& [key, item] : *table)
+        read_sweeps((name.empty() ? "" : name + ".") + std::string(key.str()), item, key.source(), sweeps);
+      return;
+    }
+    defects_.attempt([&] {
+      const std::string text = text_of(node, {"sweep", "", origin_of(source)});
+      sim::Sweep sweep = sim::parse_sweep(name.empty() ? text : name + "=" + text, origin_of(source));
+      if (sim::Settings::form_of(sweep.key) == "FILE") {
+        Words paths = split(sweep.values.text, ',');
+        for (std::string& path : paths) path = beside_scenario(path);
+        sweep.values.text = join(paths, ",");
+      }
+      sweeps.push_back(std::move(sweep));
+    });
+  }
+
+  std::string beside_scenario(const std::string& path) const {
+    return (Path(path_).parent_path() / path).string();
+  }
+
   void read_value(const std::string& name, const toml::node& node, const toml::source_region& source,
                   sim::Settings& settings) const {
     sim::Value value{name, "", origin_of(source)};
@@ -69,7 +95,7 @@ class ScenarioReader {
     if (node.is_array() && info.form != "LIST")
       throw sim::InputError(value.origin, name + " takes one value, not a list");
     value.text = text_of(node, value);
-    if (info.form == "FILE") value.text = (Path(path_).parent_path() / value.text).string();
+    if (info.form == "FILE") value.text = beside_scenario(value.text);
     if (sim::lower_case(name).ends_with("name")) value.text = printable(value.text);
     settings.set(name, value);
   }

@@ -20,6 +20,10 @@ Result<sim::Study> study_from(const SimOptions& options) {
         request.flags.settings.set(key,
                                    {.name = std::string(sim::find_setting(key, "").flag), .text = *text});
     }
+    for (const auto& [key, text] : options.measured_hosts)
+      request.measured_hosts.set(key, {key, text, "--host-costs"});
+    for (const std::string& text : options.sweeps)
+      request.flags.sweeps.push_back(sim::parse_sweep(text, "--sweep"));
     for (const std::string& text : options.faults)
       request.flags.faults.push_back(sim::parse_fault(text, "--fault"));
     return sim::plan_study(request);
@@ -39,14 +43,6 @@ Result<> save_flows(const std::string& path, const std::vector<SimRun>& runs) {
   return {};
 }
 
-std::string results_text(const sim::Study& study, const std::vector<SimRun>& runs) {
-  const Words troubles = describe_troubles(runs, study.is_sweep);
-  return fmt::format("{}{}{}\n\n{}{}", study.title, study.title.empty() ? "" : "\n",
-                     join(describe_runs(runs, study.is_sweep), "\n"),
-                     format_table(study.is_sweep ? sweep_table(runs) : comparison_table(runs)),
-                     troubles.empty() ? "" : "\n" + join(troubles, "\n") + "\n");
-}
-
 }  // namespace
 
 Result<> run_simulations(const SimOptions& options) {
@@ -54,25 +50,28 @@ Result<> run_simulations(const SimOptions& options) {
   if (!study) return tl::unexpected(study.error());
   std::vector<SimRun> runs;
   for (std::size_t point = 0; point < study->points.size(); ++point) {
-    if (options.point.value_or(point) == point) runs.push_back({point, study->points[point]});
+    if (options.point.value_or(point) == point) runs.push_back({study->points[point], point});
   }
   if (runs.empty())
     return fail(
         fmt::format("there is no point {}: they run from 0 to {}", *options.point, study->points.size() - 1));
   if (options.list_points) {
     std::string lines;
-    for (const SimRun& run : runs)
-      lines += fmt::format("{}\t{}\t{}\n", run.point, run.scenario.workload.ranks, run.scenario.name);
+    for (const SimRun& run : runs) {
+      lines += fmt::format("{}\t{}\t{}\t{}\t{}\n", run.point, run.scenario.workload.ranks, run.name,
+                           run.scenario.seed, describe_swept(run));
+    }
     return print_results(lines);
   }
   for (const std::string& path : {options.csv_path, options.report_path}) {
     if (Result<> writable = check_writable(path); !writable) return writable;
   }
 
+  for (const std::string& note : study->notes) tell(note);
   simulate_all(runs, options.threads, !options.csv_path.empty());
 
   if (options.json) {
-    for (const std::string& line : describe_troubles(runs, study->is_sweep)) tell(line);
+    for (const std::string& line : describe_troubles(runs)) tell(line);
   }
   // Whichever of them fails, the others still keep the work.
   const Result<> printed = print_results(options.json ? results_json(runs) : results_text(*study, runs));

@@ -12,6 +12,8 @@ namespace spindrift::cli {
 struct SimOptions {
   std::string scenario_path;
   std::map<std::string, std::optional<std::string>> settings;  // by key
+  std::map<std::string, std::string> measured_hosts;           // likewise, for the stacks in software
+  Words sweeps;
   Words faults;
   std::optional<std::size_t> point;
   bool list_points = false;

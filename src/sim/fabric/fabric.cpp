@@ -26,6 +26,7 @@ Fabric::Fabric(const Scenario& scenario, const SwitchRules& rules, EventQueue& e
 
     Port& port = ports_[id];
     port.ps_per_byte = static_cast<float>(8000 / full_gbps(tier));
+    port.tier = static_cast<std::uint8_t>(tier);
     port.delay_ns = static_cast<std::uint32_t>(delay_ns);
     port.buffer_bytes =
         is_upward(id) && tier > 0 ? tiers[tier - 1].up_buffer_bytes : tiers[tier].down_buffer_bytes;
@@ -58,11 +59,13 @@ Nanos Fabric::base_rtt_ns() const {
 void Fabric::set_health(Link link, const LinkHealth& health) {
   unrouted_links_ += static_cast<int>(!health.routed) - static_cast<int>(!health_[link].routed);
   unrouted_[link] = !health.routed;
+  const Nanos longer_ns = health.added_delay_ns - health_[link].added_delay_ns;
   health_[link] = health;
   const double full = full_gbps(topology_.tier_of(link));
   for (const PortId id : {upward(link), downward(link)}) {
     ports_[id].ps_per_byte =
         static_cast<float>(8000 / (health.gbps > 0 ? std::min(health.gbps, full) : full));
+    ports_[id].delay_ns = static_cast<std::uint32_t>(ports_[id].delay_ns + longer_ns);
     ports_[id].faulty = health.stalled || health.loss > 0 || health.drop_every > 0;
   }
   if (link >= topology_.shape().hosts || health.stalled) return;
@@ -139,10 +142,11 @@ Packet* Fabric::take_from_queue(Port& port) {
   port.queued_bytes -= packet.wire_bytes;
   if (is_controlled(packet)) release(packet);
 
-  if (packet.ecn_capable && !packet.marked && port.queued_bytes > rules_.mark_min_bytes) {
-    packet.marked = port.queued_bytes >= rules_.mark_max_bytes ||
-                    random_.chance(rules_.mark_probability * (port.queued_bytes - rules_.mark_min_bytes) /
-                                   (rules_.mark_max_bytes - rules_.mark_min_bytes));
+  const MarkingRange& range = rules_.marking[port.tier];
+  if (packet.ecn_capable && !packet.marked && port.queued_bytes > range.min_bytes) {
+    packet.marked = port.queued_bytes >= range.max_bytes ||
+                    random_.chance(rules_.mark_probability * (port.queued_bytes - range.min_bytes) /
+                                   (range.max_bytes - range.min_bytes));
     totals_.marks += packet.marked ? 1 : 0;
   }
   if (packet.has_telemetry) {
@@ -308,6 +312,8 @@ FabricTotals Fabric::totals() const {
   FabricTotals totals = totals_;
   for (PortId id = 0; id < ports_.size(); ++id) {
     if (ports_[id].blocked) totals.paused_ns += events_.now() - records_[id].blocked_since;
+    double& busiest_ns = ports_[id].tier == 0 ? totals.busiest_host_link_ns : totals.busiest_uplink_ns;
+    busiest_ns = std::max(busiest_ns, real(ports_[id].sent_bytes) * ports_[id].ps_per_byte / 1000);
   }
   return totals;
 }

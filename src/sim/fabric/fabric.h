@@ -10,6 +10,12 @@
 
 namespace spindrift::sim {
 
+// The queues between which a port marks ever more packets.
+struct MarkingRange {
+  std::uint32_t min_bytes = UINT32_MAX;
+  std::uint32_t max_bytes = UINT32_MAX;
+};
+
 // How a transport wants the switches set up.
 struct SwitchRules {
   enum class FlowControl : std::uint8_t { kNone, kPause, kCredit };
@@ -20,10 +26,9 @@ struct SwitchRules {
   std::uint32_t max_wire_bytes = 0;
   std::optional<std::uint32_t> pause_bytes;  // else as late as the buffer and `pause_by_bytes` allow
   std::uint32_t pause_by_bytes = UINT32_MAX;
-  std::uint32_t mark_min_bytes = UINT32_MAX;
-  std::uint32_t mark_max_bytes = UINT32_MAX;
-  double mark_probability = 1;  // at mark_max_bytes; above it, every packet is marked
-  Nanos host_delay_ns = 0;      // on the way out, and again on the way in
+  std::array<MarkingRange, 3> marking;  // by the tier of the link
+  double mark_probability = 1;          // at the end of the range; above it, every packet is marked
+  Nanos host_delay_ns = 0;              // on the way out, and again on the way in
 };
 
 // The hosts' side of the fabric.
@@ -45,6 +50,8 @@ struct FabricTotals {
   std::uint64_t pauses = 0;
   Nanos paused_ns = 0;  // summed over ports
   std::uint32_t peak_queue_bytes = 0;
+  double busiest_host_link_ns = 0;  // that it spent sending
+  double busiest_uplink_ns = 0;
 };
 
 // Links and output-queued, store-and-forward switches. Without flow control each output port has a buffer
@@ -55,6 +62,7 @@ class Fabric {
     bool routed = true;
     bool stalled = false;  // of a host's link: its NIC neither sends nor takes in
     double gbps = 0;       // zero for its full speed
+    Nanos added_delay_ns = 0;
     double loss = 0;
     std::uint32_t drop_every = 0;
   };
@@ -94,6 +102,7 @@ class Fabric {
     std::uint32_t queued_bytes = 0;
     std::uint32_t held_bytes = 0;  // that it sent, and the other end still has
     std::uint32_t owed_bytes = 0;  // that it sent, and has had no credit back for
+    std::uint8_t tier = 0;
     bool scheduled = false;
     bool blocked = false;
     bool pause_sent = false;

@@ -14,7 +14,8 @@ void worsen(Fabric::LinkHealth& health, const Fault& fault) {
       health.loss = 1;
       break;
     case Fault::Kind::kSlow:
-      health.gbps = health.gbps > 0 ? std::min(health.gbps, fault.gbps) : fault.gbps;
+      if (fault.gbps > 0) health.gbps = health.gbps > 0 ? std::min(health.gbps, fault.gbps) : fault.gbps;
+      health.added_delay_ns = std::max(health.added_delay_ns, fault.delay_ns);
       break;
     case Fault::Kind::kLossy:
       health.loss = 1 - (1 - health.loss) * (1 - fault.loss);

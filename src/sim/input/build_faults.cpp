@@ -13,7 +13,7 @@ enum class Node : std::uint8_t { kHost, kLeaf, kSpine, kCore };
 constexpr std::array<std::string_view, 4> kNodeNames{"host", "leaf", "spine", "core"};
 
 std::uint32_t count_of(Node node, const Shape& shape) {
-  const std::array counts{shape.hosts, shape.leaves(), shape.spines(),
+  const std::array counts{shape.gpus.hosts, shape.leaves(), shape.spines(),
                           shape.spines_per_pod() * shape.spine_uplinks / shape.core_bundle};
   return counts[static_cast<std::size_t>(node)];
 }
@@ -25,7 +25,8 @@ std::vector<Link> links_of(Node node, std::uint32_t number, const Topology& topo
   const auto add = [&](Link first, std::uint32_t count) {
     for (Link link = first; link < first + count; ++link) links.push_back(link);
   };
-  if (node == Node::kHost) add(number, 1);
+  for (std::uint32_t gpu = 0; node == Node::kHost && gpu < shape.gpus.per_host; ++gpu)
+    add(shape.nic_of(number * shape.gpus.per_host + gpu), 1);
   if (node == Node::kLeaf) add(topology.leaf_uplink(number, 0), shape.leaf_uplinks);
   if (node == Node::kSpine) {
     add(topology.spine_uplink(number, 0), shape.spine_uplinks);
@@ -97,7 +98,10 @@ void read_effect(const Entry& entry, Fault& fault) {
   only_for("fault.loss", Fault::Kind::kLossy, "lossy");
   if (const Value* value = only_for("fault.every", Fault::Kind::kLossy, "lossy"))
     fault.drop_every = value->count(1, UINT32_MAX);
-  if (fault.kind == Fault::Kind::kSlow) fault.gbps = entry.get("fault.speed").gbps();
+  const Value* delay = only_for("fault.delay", Fault::Kind::kSlow, "slow");
+  if (delay != nullptr) fault.delay_ns = delay->time_ns(0, kMaxDelayNs);
+  if (fault.kind == Fault::Kind::kSlow && (delay == nullptr || settings.find("fault.speed")))
+    fault.gbps = entry.get("fault.speed").gbps();
   if (fault.kind == Fault::Kind::kLossy && (fault.drop_every == 0 || settings.find("fault.loss")))
     fault.loss = entry.get("fault.loss").share();
 }
@@ -108,6 +112,7 @@ std::vector<Link> random_links(const Value& share, const Fault& fault, const std
                                const Topology& topology, Random& random) {
   const std::uint32_t count = topology.count_for_share(share.share());
   const Link hosts = topology.shape().hosts;
+  if (count > 0 && topology.links() == hosts) share.refuse("one switch has no links to others");
   if (!cuts(fault)) {
     std::vector<Link> links = shuffled(topology.links() - hosts, random);
     links.resize(count);
@@ -148,6 +153,7 @@ std::vector<Fault> build_faults(const std::vector<Entry>& entries,
                        "a fault takes either 'links' or a 'share' of the links between switches");
     fault.links =
         links ? named_links(*links, topology) : random_links(*share, fault, faults, topology, random);
+    if (links != nullptr && fault.links.empty()) links->refuse("one switch has no links to others");
     std::ranges::sort(fault.links);
     if (fault.kind == Fault::Kind::kStall && (share != nullptr || fault.links.back() >= shape.hosts))
       (links ? links : share)->refuse("only a NIC can stall: give links such as host5");

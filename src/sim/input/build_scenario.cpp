@@ -3,101 +3,40 @@
 #include <algorithm>
 
 #include "sim/input/parts.h"
-#include "sim/workloads/job.h"
+#include "sim/workloads/collective.h"
 
 namespace spindrift::sim {
 namespace {
 
-constexpr std::uint32_t kDefaultHosts = 128;
+constexpr std::uint32_t kDefaultRanks = 128;
+constexpr Nanos kEndlessRunNs = kMillisecond;
 
-std::uint32_t buffer_size(const Value& value) {
-  return static_cast<std::uint32_t>(value.bytes(0, kMaxBufferBytes));
-}
-
-void read_fabric_and_hosts(const Settings& settings, Scenario& scenario) {
-  Marking& marking = scenario.marking;
-  if (const Value* value = settings.find("fabric.payload"))
-    scenario.payload_bytes = static_cast<std::uint32_t>(value->bytes(1200, 9000));
-  if (const Value* value = settings.find("fabric.ecn")) marking.enabled = value->boolean();
-  if (const Value* value = settings.find("fabric.ecn_min")) marking.min_bytes = buffer_size(*value);
-  if (const Value* value = settings.find("fabric.ecn_max")) {
-    marking.max_bytes = buffer_size(*value);
-    if (marking.max_bytes < marking.min_bytes) value->refuse("it is below the queue at which marking begins");
-  }
-  if (const Value* value = settings.find("fabric.ecn_probability")) marking.probability = value->share();
-  if (const Value* value = settings.find("host.alpha"))
-    scenario.host.alpha_ns = value->time_ns(0, kMaxDelayNs);
-  if (const Value* value = settings.find("host.beta")) scenario.host.beta_ns_per_byte = value->ns_per_byte();
-}
-
-void read_srd_hosts(const Settings& settings, Scenario& scenario) {
-  SrdOptions& srd = scenario.srd;
-  const auto find = [&](std::string_view key) {
-    const Value* value = settings.find(key);
-    if (value != nullptr && scenario.transport == TransportKind::kSrd &&
-        srd.mode != SrdOptions::Mode::kSockets)
-      value->refuse("it needs srd.mode = sockets");
-    return scenario.transport == TransportKind::kSrd ? value : nullptr;
+void read_workload(const Settings& settings, FileCache& files, Defects& defects, Workload& workload) {
+  const auto read = [&](std::string_view name, const auto& use) {
+    settings.read(fmt::format("workload.{}", name), defects, use);
   };
-  if (const Value* value = find("srd.ranks")) {
-    srd.ranks = value->count(1, kMaxRanksPerHost);
-    const std::uint64_t ranks = std::uint64_t{srd.ranks} * scenario.shape.hosts;
-    if (srd.ranks > 1 && ranks * ranks > kMaxConnections)
-      value->refuse("all hosts together would have more than 1,414 ranks");
-  }
-  if (const Value* value = find("srd.coalescing")) srd.coalescing_ns = value->time_ns(0, kMaxDelayNs);
-  if (const Value* value = find("srd.socket_buffer")) srd.socket_bytes = buffer_size(*value);
-  if (const Value* value = find("srd.nic_queue")) srd.nic_queue_bytes = buffer_size(*value);
-  if (const Value* value = find("srd.call_cost")) srd.call_ns = value->time_ns(0, kMaxDelayNs);
-  if (const Value* value = find("srd.byte_cost")) srd.ns_per_byte = value->ns_per_byte();
-}
-
-void read_transports(const Settings& settings, Scenario& scenario) {
-  const auto read_flag = [&](std::string_view key, bool& target) {
-    if (const Value* value = settings.find(key)) target = value->boolean();
-  };
-  const auto read_timeout = [&](std::string_view key, Nanos& target) {
-    if (const Value* value = settings.find(key)) target = value->time_ns(kMicrosecond, 60 * kSecond);
-  };
-  settings.read_choice("srd.mode", scenario.srd.mode);
-  if (const Value* value = settings.find("srd.paths")) scenario.srd.paths = value->count(1, 256);
-
-  settings.read_choice("roce.cc", scenario.roce.control);
-  settings.read_choice("roce.recovery", scenario.roce.recovery);
-  read_flag("roce.pfc", scenario.roce.pfc);
-  read_flag("roce.window", scenario.roce.window);
-  read_timeout("roce.timeout", scenario.roce.timeout_ns);
-  if (const Value* value = settings.find("roce.pause_at")) scenario.roce.pause_bytes = buffer_size(*value);
-
-  read_flag("infiniband.adaptive_routing", scenario.infiniband.adaptive_routing);
-  read_timeout("infiniband.timeout", scenario.infiniband.timeout_ns);
-
-  settings.read_choice("tcp.cc", scenario.tcp.control);
-  read_timeout("tcp.min_rto", scenario.tcp.min_rto_ns);
-  if (const Value* value = settings.find("tcp.kernel_delay"))
-    scenario.tcp.kernel_delay_ns = value->time_ns(0, kMaxDelayNs);
-}
-
-void read_workload(const Settings& settings, FileCache& files, Workload& workload) {
-  settings.read_choice("workload.kind", workload.kind);
-  settings.read_choice("workload.placement", workload.scattered);
-  settings.read_choice("workload.scaling", workload.scaling);
-  if (const Value* value = settings.find("workload.ranks")) workload.ranks = value->count(1, kMaxHosts);
-  if (const Value* value = settings.find("workload.size")) workload.bytes = value->bytes(1, kMaxFlowBytes);
-  if (const Value* value = settings.find("workload.steps")) workload.steps = value->count(1, 100'000);
-  if (const Value* value = settings.find("workload.parallel")) workload.parallel = value->count(1, kMaxHosts);
-  if (const Value* value = settings.find("workload.compute"))
-    workload.compute_ns = value->time_ns(0, 60 * kSecond);
-  if (const Value* value = settings.find("workload.jitter")) workload.jitter = value->share();
-  if (const Value* value = settings.find("workload.serial")) workload.serial_share = value->share();
-  if (const Value* value = settings.find("workload.duration"))
-    workload.duration_ns = value->time_ns(1, kMaxTimeNs);
-  if (const Value* value = settings.find("workload.load")) {
-    workload.load = value->share();
-    if (workload.load == 0) value->refuse("no flow would ever arrive");
-  }
-  const Value* sizes = settings.find("workload.sizes");
-  workload.sizes = sizes ? files.sizes(sizes->text) : SizeDistribution{{{real(workload.bytes), 1}}};
+  defects.attempt([&] { settings.read_choice("workload.kind", workload.kind); });
+  defects.attempt([&] { settings.read_choice("workload.placement", workload.scattered); });
+  defects.attempt([&] { settings.read_choice("workload.scaling", workload.scaling); });
+  defects.attempt([&] { settings.read_choice("workload.algorithm", workload.algorithm); });
+  read("ranks", [&](const Value& value) { workload.ranks = value.count(1, kMaxHosts); });
+  read("size", [&](const Value& value) { workload.bytes = value.bytes(1, kMaxFlowBytes); });
+  read("steps", [&](const Value& value) { workload.steps = value.count(1, 100'000); });
+  read("parallel", [&](const Value& value) { workload.parallel = value.count(1, kMaxHosts); });
+  read("compute", [&](const Value& value) { workload.compute_ns = value.time_ns(0, 60 * kSecond); });
+  read("jitter", [&](const Value& value) { workload.jitter = value.share(); });
+  read("serial", [&](const Value& value) { workload.serial_share = value.share(); });
+  read("duration", [&](const Value& value) { workload.duration_ns = value.time_ns(1, kMaxTimeNs); });
+  read("load", [&](const Value& value) {
+    workload.load = value.share();
+    if (workload.load == 0) value.refuse("no flow would ever arrive");
+  });
+  read("sample", [&](const Value& value) {
+    workload.sample_bytes =
+        lower_case(trimmed(value.text)) == "all" ? UINT64_MAX : value.bytes(1'000'000, kMaxFlowBytes);
+  });
+  workload.sizes = {{{real(workload.bytes), 1}}};
+  read("sizes", [&](const Value& value) { workload.sizes = files.sizes(value.text); });
 }
 
 // A setting that the workload would pass over is most likely a mistake.
@@ -111,6 +50,8 @@ void check_workload_settings(const Settings& settings, const Workload& workload)
   allow(workload.kind != Workload::Kind::kListed, "where no flows are listed", {"kind", "size", "ranks"});
   allow(workload.kind == Workload::Kind::kPoisson, "to the poisson workload", {"sizes", "load", "duration"});
   allow(workload.kind == Workload::Kind::kAllToAll, "to the all-to-all workload", {"parallel"});
+  allow(workload.kind == Workload::Kind::kAllReduce, "to the all-reduce workload", {"algorithm"});
+  allow(workload.is_collective(), "to NCCL's collectives", {"sample"});
   allow(workload.in_steps(), "to a workload that runs in steps",
         {"steps", "compute", "jitter", "serial", "scaling"});
 }
@@ -133,7 +74,7 @@ TrafficFile traffic_from_entries(const std::vector<Entry>& entries) {
     for (const Host sender : senders) {
       if (sender == to) from.refuse(fmt::format("host {} sends to itself", to));
       note_host(sender, from);
-      traffic->flows.push_back({sender, to, entry.get("flow.size").bytes(1, kMaxFlowBytes),
+      traffic->flows.push_back({sender, to, entry.get("flow.size").bytes(Traffic::kEndless, kMaxFlowBytes),
                                 start ? start->time_ns(0, kMaxTimeNs) : 0});
       traffic->names.push_back(name == nullptr       ? ""
                                : senders.size() == 1 ? name->text
@@ -154,15 +95,59 @@ TrafficFile listed_traffic(const Description& description, FileCache& files) {
   return files.traffic(path->text, in_picoseconds ? 1e-3 : 1e3);
 }
 
+void fit_job(const Settings& settings, const TrafficFile& listed, Scenario& scenario) {
+  Workload& workload = scenario.workload;
+  const Gpus& gpus = scenario.shape.gpus;
+  const std::string all = fmt::format("{} {}", gpus.count(), gpus.per_host > 1 ? "GPUs" : "hosts");
+  if (listed.traffic && listed.highest_node.count(0, kMaxHosts) >= gpus.count())
+    listed.highest_node.refuse(fmt::format("out of range: the fabric has {}, counted from 0", all));
+  if (const Value* ranks = settings.find("workload.ranks")) {
+    if (workload.ranks > gpus.count()) ranks->refuse("the fabric has only " + all);
+    if (workload.ranks == 1 && workload.kind == Workload::Kind::kPoisson)
+      ranks->refuse("flows need two hosts");
+    const std::uint32_t fewer = workload.ranks - workload.ranks % gpus.per_host;
+    if (workload.is_collective() && fewer != 0 && fewer != workload.ranks)
+      ranks->refuse(fmt::format("a collective takes whole hosts: the nearest are {} and {}", fewer,
+                                fewer + gpus.per_host));
+  }
+  if (workload.ranks == 0 || workload.ranks > gpus.count()) workload.ranks = gpus.count();
+
+  if (!listed.traffic || !listed.traffic->has_endless_flows()) return;
+  if (scenario.time_limit_ns == kNever) scenario.time_limit_ns = kEndlessRunNs;
+  for (const Traffic::Flow& flow : listed.traffic->flows) {
+    if (flow.bytes == Traffic::kEndless && flow.from / gpus.per_host == flow.to / gpus.per_host)
+      throw InputError(
+          "", fmt::format("the endless flow from {} to {} has to leave its host", flow.from, flow.to));
+  }
+}
+
+// A sample stands for the whole only while nothing changes.
+void check_sample(const Scenario& scenario) {
+  const bool changes =
+      scenario.time_limit_ns != kNever || std::ranges::any_of(scenario.faults, [](const Fault& fault) {
+        return fault.at > 0 || fault.until != kNever;
+      });
+  if (changes && scenario.workload.is_collective() && plan_collective(scenario).scale > 1) {
+    throw InputError(
+        "",
+        "this collective is extrapolated from a sample, which cannot show a time limit or a fault that "
+        "begins or ends: give --sample all, or a smaller size");
+  }
+}
+
 void check_sizes(const Scenario& scenario) {
-  const Volume volume = volume_of(scenario);
   const auto check = [](double amount, std::uint64_t limit, std::string_view noun) {
     if (amount > real(limit))
       throw InputError("",
                        fmt::format("the workload has {:.0f} {}, and the limit is {}", amount, noun, limit));
   };
+  const Workload& workload = scenario.workload;
+  if (workload.kind == Workload::Kind::kNcclAllToAll)  // before a plan is made for each of them
+    check(workload.ranks * (real(workload.ranks) / scenario.shape.gpus.per_host - 1), kMaxConnections,
+          "connections");
+  const Volume volume = volume_of(scenario);
   check(volume.flows, kMaxFlows, "flows");
-  check(volume.connections, kMaxConnections, "connections");
+  check(volume.connections * scenario.connections_per_pair(), kMaxConnections, "connections");
   check(volume.flows + volume.bytes / scenario.payload_bytes, kMaxPackets, "packets");
 
   const std::uint32_t least_bytes = 2 * (scenario.payload_bytes + 128);
@@ -195,36 +180,35 @@ std::vector<std::uint32_t> read_numbers(const Value& value, std::uint32_t least,
 
 Scenario build_scenario(const Description& description, TransportKind transport, FileCache& files) {
   const Settings& settings = description.settings;
-  Scenario scenario{.transport = transport};
-  if (const Value* value = settings.find("seed")) scenario.seed = value->whole(0, UINT64_MAX);
-  if (const Value* value = settings.find("time_limit"))
-    scenario.time_limit_ns = value->time_ns(1, kMaxTimeNs);
-  read_fabric_and_hosts(settings, scenario);
-  read_transports(settings, scenario);
+  Scenario scenario{.transport = transport, .given = settings.keys()};
+  Defects defects;
+  settings.read("seed", defects, [&](const Value& value) { scenario.seed = value.whole(0, UINT64_MAX); });
+  settings.read("time_limit", defects,
+                [&](const Value& value) { scenario.time_limit_ns = value.time_ns(1, kMaxTimeNs); });
 
   Workload& workload = scenario.workload;
-  read_workload(settings, files, workload);
-  const TrafficFile listed = listed_traffic(description, files);
+  read_workload(settings, files, defects, workload);
+  TrafficFile listed;
+  defects.attempt([&] { listed = listed_traffic(description, files); });
   if (listed.traffic) {
     workload.kind = Workload::Kind::kListed;
     workload.listed = listed.traffic;
     workload.ranks = listed.nodes;
   }
+  read_stacks(settings, defects, scenario);
+  defects.attempt([&] {
+    scenario.shape = build_shape(settings, workload.ranks > 0 ? workload.ranks : kDefaultRanks, files);
+  });
+  defects.throw_if_any();
+
   check_workload_settings(settings, workload);
-
-  scenario.shape = build_shape(settings, workload.ranks > 0 ? workload.ranks : kDefaultHosts, files);
-  const std::uint32_t hosts = scenario.shape.hosts;
-  read_srd_hosts(settings, scenario);
-  const Value* ranks = settings.find("workload.ranks");
-  if (listed.traffic && listed.highest_node.count(0, kMaxHosts) >= hosts)
-    listed.highest_node.refuse(fmt::format("out of range: the fabric has {} hosts, counted from 0", hosts));
-  if (ranks != nullptr && workload.ranks > hosts)
-    ranks->refuse(fmt::format("the fabric has only {} hosts", hosts));
-  if (ranks != nullptr && workload.ranks == 1 && !workload.in_steps()) ranks->refuse("flows need two hosts");
-  if (workload.ranks == 0 || workload.ranks > hosts) workload.ranks = hosts;
-
+  fit_job(settings, listed, scenario);
+  const std::uint64_t sockets = std::uint64_t{scenario.srd.ranks} * scenario.shape.hosts;
+  if (scenario.srd.ranks > 1 && sockets * sockets > kMaxConnections)
+    settings.find("srd.ranks")->refuse("all hosts together would have more than 1,414 ranks");
   check_sizes(scenario);
   scenario.faults = build_faults(description.faults, listed.failures, scenario.shape, scenario.seed);
+  check_sample(scenario);
   return scenario;
 }
 

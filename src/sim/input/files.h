@@ -27,7 +27,7 @@ struct TrafficFile {
 
 TrafficFile read_traffic_file(const std::string& path, double ns_per_start_unit);
 
-// htsim's fat tree (.topo). Buffers that it does not give keep their default size.
+// htsim's fat tree (.topo). Buffers that it does not give are zero.
 Shape read_topology_file(const std::string& path);
 
 // HPCC's: on each line a size in bytes and the share of flows up to it, which ends at 1 or at 100.

@@ -22,12 +22,15 @@ class FileCache {
   std::map<std::string, SizeDistribution> sizes_;
 };
 
-// `job_hosts` decides the size when the settings do not.
-Shape build_shape(const Settings& settings, std::uint32_t job_hosts, FileCache& files);
+// `job_ranks` decides the size when the settings do not.
+Shape build_shape(const Settings& settings, std::uint32_t job_ranks, FileCache& files);
 
 std::vector<Fault> build_faults(const std::vector<Entry>& entries,
                                 const std::vector<TrafficFile::Failure>& failures, const Shape& shape,
                                 std::uint64_t seed);
+
+// The scenario's transport and workload have to be settled.
+void read_stacks(const Settings& settings, Defects& defects, Scenario& scenario);
 
 Scenario build_scenario(const Description& description, TransportKind transport, FileCache& files);
 

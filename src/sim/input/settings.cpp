@@ -46,6 +46,12 @@ void Settings::override_with(const Settings& other) {
   for (const auto& [key, value] : other.values_) values_[key] = value;
 }
 
+std::set<std::string, std::less<>> Settings::keys() const {
+  std::set<std::string, std::less<>> keys;
+  for (const auto& [key, value] : values_) keys.insert(key);
+  return keys;
+}
+
 const Value* Settings::find(std::string_view key) const {
   assert(std::ranges::count(setting_table(), key, &SettingInfo::key) == 1);
   const auto found = values_.find(key);
@@ -69,6 +75,18 @@ Entry parse_fault(std::string_view text, const std::string& origin) {
                        {std::string(parts[0]), std::string(parts[1]), origin});
   }
   return fault;
+}
+
+Sweep parse_sweep(std::string_view text, const std::string& origin) {
+  const std::size_t equals = text.find('=');
+  if (equals == std::string_view::npos) return {"workload.ranks", {"ranks", std::string(text), origin}};
+  const std::string name(trimmed(text.substr(0, equals)));
+  std::string flag = (name.starts_with("--") ? "" : "--") + lower_case(name);
+  std::ranges::replace(flag, '_', '-');
+  const auto table = setting_table();
+  const auto by_flag = std::ranges::find(table, flag, &SettingInfo::flag);
+  const SettingInfo& info = by_flag != table.end() ? *by_flag : find_setting(name, origin);
+  return {std::string(info.key), {name, std::string(text.substr(equals + 1)), origin}};
 }
 
 }  // namespace spindrift::sim

@@ -4,35 +4,32 @@
 
 #include <algorithm>
 
+#include "sim/chance.h"
+#include "sim/input/describe.h"
 #include "sim/input/parts.h"
 
 namespace spindrift::sim {
 namespace {
 
-constexpr std::string_view kTransportNames = "srd|roce|infiniband|tcp";
-constexpr std::size_t kMaxPoints = 1000;
+constexpr std::string_view kTransportNames = "srd|spindrift|roce|infiniband|tcp";
+constexpr std::uint32_t kMaxPoints = 1000;
+
+TransportKind transport_called(const Value& value) {
+  const std::string word = lower_case(value.text);
+  if (word == "ib") return TransportKind::kInfiniband;
+  if (word == "efa") return TransportKind::kSrd;
+  return word == "rocev2" ? TransportKind::kRoce : static_cast<TransportKind>(value.choice(kTransportNames));
+}
 
 std::vector<TransportKind> transports_in(const Value* value) {
-  const Value all{.text = "srd,roce,infiniband,tcp"};
+  const Value all{.text = std::string(kTransportNames)};
   const Value& list = value ? *value : all;
   std::vector<TransportKind> kinds;
-  for (const std::string_view word : split_at(list.text, ", \t")) {
-    const auto kind =
-        static_cast<TransportKind>(Value{list.name, std::string(word), list.origin}.choice(kTransportNames));
+  for (const std::string_view word : split_at(list.text, ", \t|")) {
+    const TransportKind kind = transport_called({list.name, std::string(word), list.origin});
     if (std::ranges::count(kinds, kind) == 0) kinds.push_back(kind);
   }
   if (kinds.empty()) list.choice(kTransportNames);
-  return kinds;
-}
-
-// The flag picks among the cases that name their transport, and replaces any other list.
-std::vector<TransportKind> transports_of(const Description& variant, const Request& request) {
-  const Value* flag = request.flags.settings.find("transport");
-  const Value* own = variant.settings.find("transport");
-  if (own == nullptr) return transports_in(flag ? flag : request.scenario.settings.find("transport"));
-  std::vector<TransportKind> kinds = transports_in(own);
-  std::erase_if(kinds,
-                [&](TransportKind kind) { return std::ranges::count(transports_in(flag), kind) == 0; });
   return kinds;
 }
 
@@ -43,25 +40,212 @@ Description merged(Description whole, const Description& part) {
   return whole;
 }
 
-void add_points(const Request& request, const Settings& point_settings, FileCache& files, Study& study) {
-  const std::vector<Description> cases = request.cases.empty() ? std::vector<Description>(1) : request.cases;
-  for (std::size_t index = 0; index < cases.size(); ++index) {
-    Description description = merged(merged(request.scenario, cases[index]), request.flags);
-    description.settings.override_with(point_settings);
-    if (const Value* sweep = cases[index].settings.find("sweep")) sweep->refuse("a sweep is for all cases");
-    const Value* given_name = cases[index].settings.find("name");
-    const std::string name = given_name ? given_name->text : fmt::format("case {}", index + 1);
-    const std::vector<TransportKind> transports = transports_of(cases[index], request);
-    for (const TransportKind transport : transports) {
-      if (study.points.size() == kMaxPoints)
-        throw InputError("", fmt::format("the limit is {} runs", kMaxPoints));
-      Scenario& scenario = study.points.emplace_back(build_scenario(description, transport, files));
-      scenario.name = cases.size() == 1 && !given_name ? std::string(name_of(transport))
-                      : transports.size() == 1         ? name
-                                                       : fmt::format("{}, {}", name_of(transport), name);
+Swept swept_value(const std::string& key, const Value& value) {
+  constexpr double kAny = 1e18;
+  const std::string_view form = Settings::form_of(key);
+  Swept swept{key, value.text};
+  const auto with = [&](double number, std::string_view unit) {
+    return Swept{key, value.text, number, unit};
+  };
+  if (form == "N") return with(value.number(0, kAny), "");
+  if (form == "X") return with(value.ratio(0, kAny), "to 1");
+  if (form == "SIZE" && key != "workload.sample") return with(real(value.bytes(0, kMaxFlowBytes)), "bytes");
+  if (form == "TIME") return with(real(value.time_ns(0, kMaxTimeNs)) / kMicrosecond, "µs");
+  if (form == "SPEED") return with(value.gbps(kAny), "Gb/s");
+  if (form == "SHARE") return with(100 * value.share(), "%");
+  return form == "COST" ? with(value.ns_per_byte(), "ns/B") : swept;
+}
+
+std::vector<Value> values_of(const Sweep& sweep) {
+  const Value& list = sweep.values;
+  const std::string_view form = Settings::form_of(sweep.key);
+  if (form == "LIST" || form == "TEXT" || sweep.key == "seeds" || sweep.key.starts_with("flow."))
+    throw InputError(list.origin,
+                     fmt::format("{} cannot be swept: give each value in a [[case]]", shown(sweep.key)));
+  std::vector<Value> values;
+  if (form == "N") {
+    for (const std::uint32_t number : read_numbers(list, 0, UINT32_MAX - 1))
+      values.push_back({list.name, std::to_string(number), list.origin});
+    return values;
+  }
+  for (const std::string_view text : split_at(list.text, ","))
+    values.push_back({list.name, std::string(text), list.origin});
+  if (values.empty()) list.refuse("expected values with commas between them");
+  return values;
+}
+
+class Planner {
+ public:
+  explicit Planner(const Request& request)
+      : request_(request),
+        cases_(request.cases.empty() ? std::vector<Description>(1) : request.cases),
+        settings_(merged(request.scenario, request.flags).settings) {}
+
+  Study plan() {
+    if (const Value* name = settings_.find("name")) study_.title = name->text;
+    gather_sweeps();
+    add_points_from(0);
+    if (study_.points.empty())
+      request_.flags.settings.find("transport")->refuse("no case of the scenario uses it");
+    check_unused_settings();
+    return std::move(study_);
+  }
+
+ private:
+  // A flag overrides the scenario's sweep of its setting, as it would a single value.
+  void gather_sweeps() {
+    for (const Description& variant : cases_) {
+      if (!variant.sweeps.empty()) variant.sweeps.front().values.refuse("a sweep is for all cases");
+    }
+    for (const Sweep& sweep : request_.scenario.sweeps) {
+      if (!request_.flags.settings.find(sweep.key) &&
+          std::ranges::count(request_.flags.sweeps, sweep.key, &Sweep::key) == 0)
+        add_sweep(sweep);
+    }
+    for (const Sweep& sweep : request_.flags.sweeps) {
+      if (const Value* value = request_.flags.settings.find(sweep.key))
+        value->refuse("the sweep settles that");
+      add_sweep(sweep);
     }
   }
-}
+
+  void add_sweep(const Sweep& sweep) {
+    if (std::ranges::count(sweeps_, sweep.key, &Sweep::key) > 0)
+      sweep.values.refuse("that setting is swept twice");
+    const auto has_faults = [](const Description& part) { return !part.faults.empty(); };
+    if (sweep.key.starts_with("fault.") && !has_faults(request_.scenario) && !has_faults(request_.flags) &&
+        std::ranges::none_of(cases_, has_faults)) {
+      sweep.values.refuse("there is no fault to vary");
+    }
+    if (sweep.key != "seed") return sweeps_.push_back(sweep);
+    if (const Value* seeds = settings_.find("seeds")) seeds->refuse("the sweep settles that");
+    listed_seeds_ = values_of(sweep);
+  }
+
+  void add_points_from(std::size_t sweep) {
+    if (sweep == sweeps_.size()) {
+      for (std::size_t index = 0; index < cases_.size(); ++index) add_case(index);
+      return;
+    }
+    for (const Value& value : values_of(sweeps_[sweep])) {
+      chosen_.push_back(value);
+      add_points_from(sweep + 1);
+      chosen_.pop_back();
+    }
+  }
+
+  Description description_of(const Description& variant, bool on_measured_hosts) const {
+    Description description = merged(request_.scenario, variant);
+    if (on_measured_hosts) description.settings.override_with(request_.measured_hosts);
+    description = merged(description, request_.flags);
+    for (std::size_t index = 0; index < sweeps_.size(); ++index) {
+      const std::string& key = sweeps_[index].key;
+      description.settings.replace(key, chosen_[index]);
+      if (!key.starts_with("fault.")) continue;
+      for (Entry& fault : description.faults) fault.settings.replace(key, chosen_[index]);
+    }
+    return description;
+  }
+
+  TransportKind as_run(TransportKind asked, const Description& variant) const {
+    bool on_sockets = false;
+    description_of(variant, false).settings.read_choice("srd.mode", on_sockets);
+    return asked == TransportKind::kSrd && on_sockets ? TransportKind::kSpindrift : asked;
+  }
+
+  // The flag picks among the cases that name their transport, and replaces any other list.
+  std::vector<TransportKind> transports_of(const Description& variant) const {
+    const Value* flag = request_.flags.settings.find("transport");
+    const Value* own = variant.settings.find("transport");
+    std::vector<TransportKind> kinds = transports_in(own ? own : settings_.find("transport"));
+    const std::vector<TransportKind> wanted = transports_in(flag);
+    std::erase_if(kinds, [&](TransportKind kind) {
+      return std::ranges::count(wanted, kind) + std::ranges::count(wanted, as_run(kind, variant)) == 0;
+    });
+    if (as_run(TransportKind::kSrd, variant) != TransportKind::kSrd &&
+        std::ranges::count(kinds, TransportKind::kSrd) > 0)
+      std::erase(kinds, TransportKind::kSpindrift);
+    return kinds;
+  }
+
+  void add_case(std::size_t index) {
+    const Description& variant = cases_[index];
+    const Value* given_name = variant.settings.find("name");
+    const std::string name = given_name          ? given_name->text
+                             : cases_.size() > 1 ? fmt::format("case {}", index + 1)
+                                                 : "";
+    const std::vector<TransportKind> transports = transports_of(variant);
+    for (const TransportKind asked : transports) {
+      const TransportKind kind = as_run(asked, variant);
+      Point point{.transport = split_at(kTransportNames, "|")[static_cast<std::size_t>(asked)],
+                  .variant = variants_++};
+      if (name.empty() || transports.size() > 1) {
+        const std::string suffix = name.empty() ? "" : ", " + name;
+        point.name = std::string(point.transport) + suffix;
+        point.label = std::string(network_name(kind)) + suffix;
+        point.shared_case = name;
+      } else {
+        const bool is_srd = kind == TransportKind::kSrd || kind == TransportKind::kSpindrift;
+        point.name = point.label = name;
+        if (is_srd && name.find(network_name(kind)) == std::string::npos)
+          point.label += fmt::format(" ({})", network_name(kind));
+      }
+      for (std::size_t sweep = 0; sweep < sweeps_.size(); ++sweep)
+        point.swept.push_back(swept_value(sweeps_[sweep].key, chosen_[sweep]));
+      add_seeds(point, description_of(variant, is_software(kind)), kind);
+    }
+  }
+
+  void add_seeds(Point& point, Description description, TransportKind kind) {
+    for (const Value& seed : seeds_of(description.settings)) {
+      if (study_.points.size() == kMaxPoints)
+        throw InputError("", fmt::format("the limit is {} runs", kMaxPoints));
+      if (!seed.text.empty()) description.settings.replace("seed", seed);
+      point.scenario = build_scenario(description, kind, files_);
+      study_.points.push_back(point);
+    }
+  }
+
+  // An empty one leaves the seed as it is.
+  std::vector<Value> seeds_of(const Settings& settings) const {
+    if (!listed_seeds_.empty()) return listed_seeds_;
+    const Value* count = settings.find("seeds");
+    if (count == nullptr) return {Value()};
+    const Value* given = settings.find("seed");
+    const std::uint64_t first = given ? given->whole(0, UINT64_MAX) : 1;
+    std::vector<Value> seeds(count->count(1, kMaxPoints));
+    for (std::size_t index = 0; index < seeds.size(); ++index)
+      seeds[index].text = std::to_string(first + index);
+    return seeds;
+  }
+
+  void check_unused_settings() {
+    const auto uses = [&](TransportKind kind) {
+      return std::ranges::any_of(study_.points,
+                                 [&](const Point& point) { return point.scenario.transport == kind; });
+    };
+    if (uses(TransportKind::kSpindrift)) return;
+    for (const std::string_view name :
+         {"ranks", "coalescing", "socket_buffer", "nic_queue", "call_cost", "byte_cost"}) {
+      const Value* value = settings_.find(fmt::format("srd.{}", name));
+      if (value != nullptr && uses(TransportKind::kSrd))
+        value->refuse("it needs the transport spindrift, or srd.mode = sockets");
+    }
+    if (!uses(TransportKind::kTcp) && !request_.measured_hosts.keys().empty())
+      study_.notes.emplace_back(
+          "--host-costs changes nothing here: only spindrift and tcp pay them, and NICs do not");
+  }
+
+  const Request& request_;
+  std::vector<Description> cases_;
+  Settings settings_;  // of the scenario and the flags
+  std::vector<Sweep> sweeps_;
+  std::vector<Value> chosen_;  // for each of them
+  std::vector<Value> listed_seeds_;
+  std::size_t variants_ = 0;
+  FileCache files_;
+  Study study_;
+};
 
 }  // namespace
 
@@ -81,29 +265,6 @@ const SizeDistribution& FileCache::sizes(const std::string& path) {
   return sizes_[path];
 }
 
-Study plan_study(const Request& request) {
-  const Settings settings = merged(request.scenario, request.flags).settings;
-  const Value* sweep = settings.find("sweep");
-  Study study{.title = settings.find("name") ? settings.find("name")->text : "",
-              .is_sweep = sweep != nullptr};
-  FileCache files;
-  if (sweep == nullptr) {
-    add_points(request, {}, files, study);
-  } else {
-    if (const Value* ranks = settings.find("workload.ranks")) ranks->refuse("the sweep settles that");
-    for (const std::uint32_t ranks : read_numbers(*sweep, 1, kMaxHosts)) {
-      Settings point_settings;
-      point_settings.set("workload.ranks", {sweep->name, std::to_string(ranks), sweep->origin});
-      add_points(request, point_settings, files, study);
-    }
-  }
-  if (study.points.empty())
-    request.flags.settings.find("transport")->refuse("no case of the scenario uses it");
-  return study;
-}
-
-std::string_view name_of(TransportKind transport) {
-  return split_at(kTransportNames, "|")[static_cast<std::size_t>(transport)];
-}
+Study plan_study(const Request& request) { return Planner(request).plan(); }
 
 }  // namespace spindrift::sim

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -13,23 +14,37 @@ namespace spindrift::sim {
 struct Request {
   Description scenario;
   std::vector<Description> cases;
+  Settings measured_hosts;  // for the stacks in software alone; only the flags override it
   Description flags;
 };
 
-// Runs to be compared: each case with each of its transports, for each number of hosts in a sweep.
+// One value of a sweep.
+struct Swept {
+  std::string key;
+  std::string text;
+  std::optional<double> number;  // in `unit`; a choice or a file has none
+  std::string_view unit;
+};
+
+// One run.
+struct Point {
+  Scenario scenario;
+  std::string_view transport;  // as it was asked for
+  std::string name;            // by its case and that transport
+  std::string label;           // the same, in words that tell the two kinds of SRD apart
+  std::string shared_case;     // the name of its case, if other transports are in that too
+  std::vector<Swept> swept;
+  std::size_t variant = 0;  // the same for runs that differ only in their seeds
+};
+
+// Runs to be compared: each case with each of its transports, for all values of all sweeps, and each seed.
 struct Study {
   std::string title;
-  bool is_sweep = false;
-  std::vector<Scenario> points;
+  std::vector<Point> points;
+  std::vector<std::string> notes;  // of settings that no run uses
 };
 
 // Throws InputError. All points are checked before any runs.
 Study plan_study(const Request& request);
-
-std::string_view name_of(TransportKind transport);
-// As in "dcqcn, pfc, go-back-n".
-std::string describe_transport(const Scenario& scenario);
-std::string describe_fabric(const Scenario& scenario);
-std::string describe_workload(const Scenario& scenario);
 
 }  // namespace spindrift::sim

@@ -7,7 +7,7 @@
 #include <string_view>
 #include <vector>
 
-#include "base/nanos.h"
+#include "sim/scenario.h"
 
 namespace spindrift::sim {
 
@@ -93,7 +93,7 @@ struct Value {
   std::size_t choice(std::string_view names) const;
 
   std::uint64_t bytes(std::uint64_t least, std::uint64_t most) const;  // 4096, 35KB, 2MiB
-  double gbps() const;                                                 // 100Gbps, 500Mb/s
+  double gbps(double most = kMaxGbps) const;                           // 100Gbps, 500Mb/s
   double ns_per_byte() const;                                          // 0.3ns/B, or a speed
   double share(double most = 1) const;                                 // 0.01, 1%
   double ratio(double least, double most) const;                       // 2:1, 2

@@ -104,7 +104,7 @@ class TrafficReader {
                        .start_at = kNever};
     if (flow.from == flow.to) refuse(fmt::format("host {} sends to itself", flow.from));
     while (!at_end()) read_flow_field(flow);
-    if (flow.bytes == 0) refuse("the flow has no size");
+    if (std::ranges::count(keys_, "size") == 0) refuse("the flow has no size");
     const bool triggered = flow.started_by != Traffic::kNoTrigger;
     if (triggered == (flow.start_at != kNever))
       refuse(triggered ? "the flow has both a start and a trigger"
@@ -122,7 +122,7 @@ class TrafficReader {
         value.refuse("the limit is one hour; for picoseconds, give --start-unit ps");
       flow.start_at = std::llround(start_ns);
     } else if (key == "size") {
-      flow.bytes = take_value(key).whole(1, kMaxFlowBytes);
+      flow.bytes = take_value(key).whole(Traffic::kEndless, kMaxFlowBytes);
     } else if (key == "id") {
       flow.id = take_value(key).count(0, UINT32_MAX);
     } else if (key == "trigger") {

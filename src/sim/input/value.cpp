@@ -70,9 +70,9 @@ Nanos Value::time_ns(Nanos least, Nanos most, std::optional<Nanos> bare_unit_ns)
                                      real(most) / 1e9, " s"));
 }
 
-double Value::gbps() const {
+double Value::gbps(double most) const {
   return in_range(*this, in_units_of(1e9, parse_bits_per_second(text)),
-                  "a speed in Mbps, Gbps or Tbps, such as 100Gbps", kMinGbps, kMaxGbps, " Gbps");
+                  "a speed in Mbps, Gbps or Tbps, such as 100Gbps", kMinGbps, most, " Gbps");
 }
 
 double Value::ns_per_byte() const {

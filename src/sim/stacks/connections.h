@@ -4,6 +4,7 @@
 #include <unordered_map>
 #include <vector>
 
+#include "base/bytes.h"
 #include "base/ring.h"
 #include "sim/stacks/stack.h"
 #include "sim/stacks/stream.h"
@@ -39,22 +40,38 @@ class Connections {
 
   T& operator[](std::uint64_t id) { return all_[id]; }
 
-  // A job keeps one connection to each peer, as MPI does. Any other flow has its own.
-  T& add_flow(FlowId id) {
-    const Flow& flow = world_.flows[id];
-    auto number = static_cast<std::uint32_t>(all_.size());
-    if (world_.scenario.workload.in_steps())
-      number = by_pair_.try_emplace(std::uint64_t{flow.from} << 32 | flow.to, number).first->second;
-    if (number == all_.size()) all_.emplace_back(world_, number, flow, random_);
-    all_[number].stream.append(id);
-    return all_[number];
+  // A job keeps its connections to each peer, as MPI and NCCL do. Any other flow has its own. Where a pair
+  // has several, a long message is split among them, and short ones take turns.
+  template <typename Visit>
+  void add_flow(FlowId id, const Visit& on_added) {
+    constexpr std::uint64_t kLeastPartBytes = 128 * kKiB;
+    const Flow flow = world_.flows[id];
+    const Workload& workload = world_.scenario.workload;
+    const std::uint32_t width = world_.scenario.connections_per_pair();
+    const std::uint64_t pair = std::uint64_t{flow.from} << 40 | std::uint64_t{flow.to} << 8 | flow.channel;
+    Group own{static_cast<std::uint32_t>(all_.size())};
+    Group& group =
+        workload.in_steps() || workload.is_collective() ? by_pair_.try_emplace(pair, own).first->second : own;
+    while (all_.size() < group.first + width)
+      all_.emplace_back(world_, static_cast<std::uint32_t>(all_.size()), flow, random_);
+
+    const std::uint64_t parts = std::clamp<std::uint64_t>(flow.bytes / kLeastPartBytes, 1, width);
+    world_.flows.split(id, static_cast<std::uint16_t>(parts));
+    for (std::uint64_t part = 0; part < parts; ++part) {
+      T& connection = all_[group.first + group.turn++ % width];
+      connection.stream.append(id, (flow.bytes + part) / parts);
+      on_added(connection);
+    }
   }
 
-  void line_up(T& connection) {
-    if (std::exchange(connection.in_line, true)) return;
+  // False when it is in line already.
+  bool line_up(T& connection) {
+    if (std::exchange(connection.in_line, true)) return false;
     lines_[connection.from].push_back(connection.id);
-    world_.fabric.wake(connection.from);
+    return true;
   }
+
+  bool has_line(Host host) const { return !lines_[host].empty(); }
 
   T* next_in_line(Host host) {
     if (lines_[host].empty()) return nullptr;
@@ -72,10 +89,15 @@ class Connections {
   }
 
  private:
+  struct Group {
+    std::uint32_t first = 0;
+    std::uint32_t turn = 0;
+  };
+
   World world_;
   Random random_;
   std::deque<T> all_;
-  std::unordered_map<std::uint64_t, std::uint32_t> by_pair_;
+  std::unordered_map<std::uint64_t, Group> by_pair_;
   std::vector<Ring<std::uint32_t>> lines_;  // by host
 };
 

@@ -36,6 +36,9 @@ class Dcqcn final : public RateControl {
   // With a round trip, what is in flight is also limited to the rate times that.
   Dcqcn(double line_rate, std::optional<Nanos> window_rtt_ns);
 
+  // As a connection that has met congestion before and been calm since, whose first cuts are gentle.
+  void warm_up() { alpha_ = 0; }
+
   void note_sent(Nanos now, std::uint32_t bytes) override;
   void note_congestion(Nanos now) override;
 

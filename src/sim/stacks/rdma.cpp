@@ -49,9 +49,13 @@ struct RdmaHeader {
 std::unique_ptr<RateControl> make_rate_control(const World& world) {
   const double line_rate = world.fabric.host_bytes_per_ns();
   switch (RdmaProfile(world.scenario).control) {
-    case RoceOptions::Control::kDcqcn:
-      return std::make_unique<Dcqcn>(
+    case RoceOptions::Control::kDcqcn: {
+      auto control = std::make_unique<Dcqcn>(
           line_rate, world.scenario.roce.window ? std::optional(world.fabric.base_rtt_ns()) : std::nullopt);
+      // NCCL keeps its connections for the whole job. A new one would take some 10 ms to settle.
+      if (world.scenario.workload.is_collective()) control->warm_up();
+      return control;
+    }
     case RoceOptions::Control::kHpcc:
       return std::make_unique<Hpcc>(line_rate, world.fabric.base_rtt_ns());
     default:
@@ -83,7 +87,9 @@ class RdmaStack final : public Stack, EventHandler {
  public:
   explicit RdmaStack(const World& world) : world_(world), profile_(world.scenario), pairs_(world) {}
 
-  void start(FlowId id) override { schedule(pairs_.add_flow(id)); }
+  void start(FlowId id) override {
+    pairs_.add_flow(id, [&](QueuePair& pair) { schedule(pair); });
+  }
   SendTotals totals() const override { return totals_; }
 
   Packet* next_packet(Host host) override {
@@ -133,8 +139,8 @@ class RdmaStack final : public Stack, EventHandler {
     if (may_send(pair)) {
       if (is_paced(pair)) {
         wake_at = std::min(wake_at, static_cast<Nanos>(pair.paced_until));
-      } else {
-        pairs_.line_up(pair);
+      } else if (pairs_.line_up(pair)) {
+        world_.fabric.wake(pair.from);
       }
     }
     pair.alarm.wake_by(wake_at, world_.events, *this, pair.id);
@@ -208,6 +214,7 @@ class RdmaStack final : public Stack, EventHandler {
       if (profile_.restarts_message) pair.confirmed = pair.stream.message_start(pair.confirmed);
       pair.next = pair.confirmed;
       pair.timeout_at = kNever;
+      ++totals_.timeouts;
       if (++pair.retries > kRdmaRetries) pair.stream.fail();
     }
     schedule(pair);
@@ -233,9 +240,9 @@ SwitchRules rdma_rules(const Scenario& scenario) {
   rules.pause_bytes = scenario.roce.pause_bytes;
   // A late pause gives congestion control its chance. Without one, pause at 15 packets, as htsim does.
   if (scenario.roce.control == RoceOptions::Control::kNone) rules.pause_by_bytes = 15 * rules.max_wire_bytes;
-  rules.mark_min_bytes = 5'000;
-  rules.mark_max_bytes = 200'000;
-  rules.mark_probability = 0.01;
+  // As HPCC's authors set DCQCN up (simulation/run.py in their repository).
+  rules.marking = scaled_marking(scenario.shape, {100'000, 400'000}, 25);
+  rules.mark_probability = 0.2;
   return rules;
 }
 

@@ -87,13 +87,13 @@ SrdStack::Endpoint& SrdStack::endpoint_of(Rank rank) {
   return *endpoints_[rank];
 }
 
-SrdStack::Endpoint& SrdStack::destination_of(Packet& packet) {
+SrdStack::Rank SrdStack::destination_of(Packet& packet) {
   const auto header = ByteReader({packet.headers(), packet.header_bytes}).read<wire::Header>();
-  return endpoint_of(static_cast<Rank>(header.destination - 1));
+  return static_cast<Rank>(header.destination - 1);
 }
 
-std::size_t SrdStack::take_burst(Endpoint& endpoint, PacketQueue& packets) {
-  if (!endpoint.transport.poll_transmit(world_.events.now(), burst_)) return 0;
+void SrdStack::take_burst(Endpoint& endpoint, PacketQueue& packets) {
+  if (!endpoint.transport.poll_transmit(world_.events.now(), burst_)) return;
   const auto to = ByteReader(std::as_bytes(std::span(burst_.destination().host))).read<Host>();
   const std::uint64_t ports = std::uint64_t{host_of(endpoint.rank)} << 40 | std::uint64_t{to} << 24 |
                               std::uint64_t{burst_.destination().port} << 8 | burst_.path();
@@ -110,10 +110,9 @@ std::size_t SrdStack::take_burst(Endpoint& endpoint, PacketQueue& packets) {
     const bool has_payload = header.has(wire::kHasData) && pieces.size() > 1;
     if (has_payload) ++(header.attempt == 0 ? totals_.new_packets : totals_.resent_packets);
   }
-  return burst_.bytes();
 }
 
-void SrdStack::deliver(Endpoint& endpoint, Packet& packet, Nanos arrived_at) {
+void SrdStack::hand_over(Endpoint& endpoint, Packet& packet, Nanos arrived_at) {
   std::memcpy(datagram_.data(), packet.headers(), packet.header_bytes);
   endpoint.transport.handle_datagram(
       {.bytes = ByteView(datagram_).first(packet.wire_bytes - kUdpFramingBytes),
@@ -130,13 +129,7 @@ void SrdStack::run_timers(Endpoint& endpoint, Nanos read_up_to) const {
 SwitchRules srd_rules(const Scenario& scenario) {
   return {.max_wire_bytes =
               static_cast<std::uint32_t>(scenario.payload_bytes + kSrdHeaderBytes + kUdpFramingBytes),
-          .mark_min_bytes = 35'000,
-          .mark_max_bytes = 140'000};
-}
-
-std::unique_ptr<Stack> make_srd_stack(const World& world) {
-  return world.scenario.srd.mode == SrdOptions::Mode::kNic ? make_srd_nic_stack(world)
-                                                           : make_srd_socket_stack(world);
+          .marking = scaled_marking(scenario.shape, {35'000, 140'000}, 100)};
 }
 
 }  // namespace spindrift::sim

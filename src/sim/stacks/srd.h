@@ -12,6 +12,7 @@ namespace spindrift::sim {
 
 inline constexpr std::size_t kSrdHeaderBytes =
     sizeof(wire::Header) + sizeof(wire::ChunkHeader) + sizeof(std::uint32_t) + sizeof(FlowId);
+inline constexpr std::uint32_t kSrdNicPaths = 256;
 
 // What a transport in a NIC and one over sockets have in common: endpoints, their flows and their packets.
 class SrdStack : public Stack {
@@ -49,12 +50,11 @@ class SrdStack : public Stack {
   Host host_of(Rank rank) const { return rank / ranks_per_host(); }
   Endpoint* find_endpoint(Rank rank) const { return endpoints_[rank].get(); }
   Endpoint& endpoint_of(Rank rank);
-  Endpoint& destination_of(Packet& packet);
+  static Rank destination_of(Packet& packet);
 
-  // Adds the packets of the endpoint's next burst to `packets`, and returns their bytes. Zero when it has
-  // none.
-  std::size_t take_burst(Endpoint& endpoint, PacketQueue& packets);
-  void deliver(Endpoint& endpoint, Packet& packet, Nanos arrived_at);
+  // Adds the packets of the endpoint's next burst to `packets`, if it has one.
+  void take_burst(Endpoint& endpoint, PacketQueue& packets);
+  void hand_over(Endpoint& endpoint, Packet& packet, Nanos arrived_at);
   void run_timers(Endpoint& endpoint, Nanos read_up_to) const;
 
  private:
@@ -73,8 +73,5 @@ class SrdStack : public Stack {
   Burst burst_;
   std::array<std::byte, wire::kMaxPacketBytes> datagram_{};
 };
-
-std::unique_ptr<Stack> make_srd_nic_stack(const World& world);
-std::unique_ptr<Stack> make_srd_socket_stack(const World& world);
 
 }  // namespace spindrift::sim

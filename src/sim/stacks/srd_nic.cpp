@@ -7,16 +7,14 @@
 namespace spindrift::sim {
 namespace {
 
-constexpr std::size_t kNicPaths = 256;
-
 // A NIC answers at once and adds no delay of its own, so everything follows from the link and the round trip.
 transport::Config nic_config(double bytes_per_ns, Nanos rtt_ns, std::size_t packet_bytes) {
   const Nanos packet_ns = std::llround(real(packet_bytes) / bytes_per_ns);
   const auto pipes = [&](double count) {
     return std::max(static_cast<std::size_t>(count * bytes_per_ns * real(rtt_ns)), 4 * packet_bytes);
   };
-  return {.paths = kNicPaths,
-          .first_paths = kNicPaths,
+  return {.paths = kSrdNicPaths,
+          .first_paths = kSrdNicPaths,
           .max_burst_bytes = packet_bytes,
           .receive_buffer_bytes = pipes(2),
           .ack_delay_ns = packet_ns,
@@ -52,7 +50,7 @@ class SrdNicStack final : public SrdStack, EventHandler {
 
   void receive(Packet& packet) override {
     Endpoint& endpoint = endpoint_of(packet.destination);
-    deliver(endpoint, packet, world().events.now());
+    hand_over(endpoint, packet, world().events.now());
     settle(endpoint);
   }
 

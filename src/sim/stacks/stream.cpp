@@ -4,9 +4,8 @@
 
 namespace spindrift::sim {
 
-void Stream::append(FlowId id) {
+void Stream::append(FlowId id, std::uint64_t bytes) {
   if (failed_) return flows_.note_failed(id);
-  const std::uint64_t bytes = flows_[id].bytes;
   const auto full_packets = static_cast<Sequence>((bytes - 1) / payload_bytes_);
   messages_.push_back({id, end(), end() + full_packets + 1,
                        static_cast<std::uint32_t>(bytes - std::uint64_t{full_packets} * payload_bytes_)});

@@ -14,7 +14,8 @@ class Stream {
  public:
   Stream(Flows& flows, std::uint32_t payload_bytes) : flows_(flows), payload_bytes_(payload_bytes) {}
 
-  void append(FlowId id);
+  // The whole flow, or a part of it.
+  void append(FlowId id, std::uint64_t bytes);
 
   Sequence end() const { return messages_.empty() ? 0 : messages_.back().end; }
   bool failed() const { return failed_; }

@@ -3,7 +3,9 @@
 
 #include <algorithm>
 
+#include "sim/stacks/bbr.h"
 #include "sim/stacks/connections.h"
+#include "sim/stacks/kernel.h"
 #include "sim/stacks/tcp_window.h"
 
 namespace spindrift::sim {
@@ -11,7 +13,8 @@ namespace {
 
 constexpr std::uint32_t kTcpFramingBytes = kIpFramingBytes + 32;
 // These are Linux's.
-constexpr std::uint32_t kReceiveWindowBytes = 6 << 20;
+constexpr std::uint32_t kOffloadBytes = 64 * kKiB;  // that leave in one call, or are merged under one ACK
+constexpr std::size_t kSmallQueueBytes = 2 * kOffloadBytes;  // that may wait in the host's own NIC
 constexpr Nanos kProbeSlackNs = 2 * kMillisecond;
 constexpr Nanos kMaxRtoNs = 120 * kSecond;
 constexpr int kTcpRetries = 15;
@@ -25,6 +28,7 @@ struct TcpHeader {
   Nanos sent_at;
   Sequence next_expected;
   Sequence block_first;  // of the SACK block that holds `sequence`
+  Bbr::Stamp stamp;
 };
 
 struct TcpConnection : Connection {
@@ -44,13 +48,19 @@ struct TcpConnection : Connection {
       : Connection(world, number, flow, random),
         window(world.scenario.tcp.control),
         smooth_rtt_ns(world.fabric.base_rtt_ns()),
-        rtt_variation_ns(smooth_rtt_ns / 2) {}
+        rtt_variation_ns(smooth_rtt_ns / 2) {
+    if (world.scenario.tcp.control == TcpOptions::Control::kBbr)
+      bbr = std::make_unique<Bbr>(smooth_rtt_ns, kOffloadBytes / world.scenario.payload_bytes, entropy);
+  }
 
   Sequence next() const { return first + static_cast<Sequence>(segments.size()); }
   Segment* find(Sequence sequence) { return sequence >= first ? &segments[sequence - first] : nullptr; }
 
   TcpWindow window;
-  Sequence first = 0;  // of `segments`, which runs up to the next new one
+  std::unique_ptr<Bbr> bbr;  // in its place
+  Nanos paced_until = 0;
+  Nanos resumes_at = kNever;  // while the pace holds it back
+  Sequence first = 0;         // of `segments`, which runs up to the next new one
   Ring<Segment> segments;
   Ring<Transmission> transmissions;
   Ring<Sequence> lost;
@@ -70,37 +80,87 @@ struct TcpConnection : Connection {
   ReorderBuffer received;
 };
 
-class TcpStack final : public Stack, EventHandler {
+class TcpStack final : public Stack, Kernel::Protocol, EventHandler {
  public:
   explicit TcpStack(const World& world)
-      : world_(world), connections_(world), acks_(world.scenario.shape.hosts) {}
+      : world_(world),
+        offload_segments_(kOffloadBytes / world.scenario.payload_bytes),
+        kernel_(world, *this, {}),
+        connections_(world),
+        acks_(world.scenario.shape.hosts) {}
 
-  void start(FlowId id) override { connections_.line_up(connections_.add_flow(id)); }
-  SendTotals totals() const override { return totals_; }
-
-  Packet* next_packet(Host host) override {
-    if (!acks_[host].empty()) return &acks_[host].pop();
-    while (TcpConnection* connection = connections_.next_in_line(host)) {
-      if (const std::optional<Sequence> sequence = choose(*connection)) return &send(*connection, *sequence);
-    }
-    return nullptr;
+  void start(FlowId id) override {
+    connections_.add_flow(id, [&](TcpConnection& connection) { line_up(connection); });
   }
 
-  void receive(Packet& packet) override {
+  SendTotals totals() const override { return kernel_.with_load(totals_); }
+
+  Packet* next_packet(Host host) override {
+    const bool was_full = !has_room(host);
+    Packet* packet = kernel_.next_packet(host);
+    if (was_full && has_room(host)) kernel_.wake(host);
+    return packet;
+  }
+
+  void receive(Packet& packet) override { kernel_.receive(packet, packet.destination); }
+
+ private:
+  using State = TcpConnection::State;
+
+  struct PendingAck {
+    TcpHeader header{};
+    std::uint32_t segments = 1;
+  };
+
+  void line_up(TcpConnection& connection) {
+    if (connections_.line_up(connection)) kernel_.wake(connection.from);
+  }
+
+  bool has_room(Host host) const { return kernel_.queued_bytes(host) < kSmallQueueBytes; }
+
+  bool wants_to_send(Kernel::Rank host) override {
+    return !acks_[host].empty() || (connections_.has_line(host) && has_room(host));
+  }
+
+  void send_burst(Kernel::Rank host, PacketQueue& burst) override {
+    for (const PendingAck& ack : acks_[host]) {
+      Packet& packet = connections_.new_packet(connections_[ack.header.connection], false, sizeof(TcpHeader),
+                                               kTcpFramingBytes);
+      new (packet.headers()) TcpHeader(ack.header);
+      burst.push(packet);
+    }
+    acks_[host].clear();
+    if (!connections_.has_line(host) || !has_room(host)) return;
+    TcpConnection& connection = *connections_.next_in_line(host);
+    const Nanos now = world_.events.now();
+    if (connection.paced_until > now) {
+      connection.resumes_at = connection.paced_until;
+      return set_alarm(connection);
+    }
+    connection.paced_until = now;
+    for (std::uint32_t left = connection.bbr ? connection.bbr->burst_segments() : offload_segments_; left > 0;
+         --left) {
+      const std::optional<Sequence> sequence = choose(connection);
+      if (!sequence) return;
+      burst.push(send(connection, *sequence));
+      if (connection.bbr) connection.paced_until += std::llround(1 / connection.bbr->pacing_rate());
+    }
+    line_up(connection);
+  }
+
+  void deliver(Kernel::Rank /*host*/, Packet& packet, Nanos /*arrived_at*/) override {
     const auto& header = packet.header<TcpHeader>();
     TcpConnection& connection = connections_[header.connection];
     if (connection.stream.failed()) return;
     header.is_ack ? receive_ack(connection, header) : receive_data(connection, header, packet.marked);
   }
 
- private:
-  using State = TcpConnection::State;
-
   std::optional<Sequence> choose(TcpConnection& connection) const {
     if (connection.stream.failed()) return std::nullopt;
     if (std::exchange(connection.probe_due, false) && !connection.segments.empty())
       return connection.next() - 1;
-    if (connection.in_flight + 1 > connection.window.segments()) {
+    if (connection.in_flight + 1 >
+        (connection.bbr ? connection.bbr->segments() : connection.window.segments())) {
       connection.limited_until = connection.next();
       return std::nullopt;
     }
@@ -109,14 +169,18 @@ class TcpStack final : public Stack, EventHandler {
       const auto* segment = connection.find(sequence);
       if (segment != nullptr && segment->state == State::kLost) return sequence;
     }
+    if (connection.bbr && connection.next() == connection.stream.end())
+      connection.bbr->note_idle(connection.in_flight);
     if (connection.next() == connection.stream.end() ||
-        connection.segments.size() * world_.scenario.payload_bytes >= kReceiveWindowBytes) {
+        connection.segments.size() * world_.scenario.payload_bytes >= world_.scenario.tcp.window_bytes) {
       return std::nullopt;
     }
     return connection.next();
   }
 
   Packet& send(TcpConnection& connection, Sequence sequence) {
+    const Bbr::Stamp stamp =
+        connection.bbr ? connection.bbr->stamp(world_.events.now(), connection.in_flight) : Bbr::Stamp();
     const bool is_new = sequence == connection.next();
     ++(is_new ? totals_.new_packets : totals_.resent_packets);
     if (is_new) connection.segments.push_back({.state = State::kLost});
@@ -128,7 +192,6 @@ class TcpStack final : public Stack, EventHandler {
     segment.transmission = ++connection.transmitted;
     connection.transmissions.push_back({sequence, segment.transmission});
     if (connection.timeout_at == kNever) restart_timers(connection);
-    connections_.line_up(connection);
 
     Packet& packet = connections_.new_packet(connection, true, sizeof(TcpHeader),
                                              kTcpFramingBytes + connection.stream.payload_bytes(sequence));
@@ -136,8 +199,15 @@ class TcpStack final : public Stack, EventHandler {
     new (packet.headers()) TcpHeader{.connection = connection.id,
                                      .sequence = sequence,
                                      .transmission = segment.transmission,
-                                     .sent_at = world_.events.now()};
+                                     .sent_at = world_.events.now(),
+                                     .stamp = stamp};
     return packet;
+  }
+
+  // Receive offload merges such segments.
+  static bool continues(const TcpHeader& before, const TcpHeader& header) {
+    return header.connection == before.connection && header.sequence == before.sequence + 1 &&
+           header.echoes_mark == before.echoes_mark;
   }
 
   void receive_data(TcpConnection& connection, TcpHeader header, bool marked) {
@@ -145,10 +215,12 @@ class TcpStack final : public Stack, EventHandler {
     header.echoes_mark = marked;
     header.block_first = connection.received.add(header.sequence).first;
     header.next_expected = connection.received.next_expected();
-    Packet& ack = connections_.new_packet(connection, false, sizeof(TcpHeader), kTcpFramingBytes);
-    new (ack.headers()) TcpHeader(header);
-    acks_[connection.to].push(ack);
-    world_.fabric.wake(connection.to);
+    std::vector<PendingAck>& acks = acks_[connection.to];
+    if (!acks.empty() && acks.back().segments < offload_segments_ && continues(acks.back().header, header)) {
+      acks.back() = {header, acks.back().segments + 1};
+    } else {
+      acks.push_back({header});
+    }
     connection.stream.receive_up_to(header.next_expected);
   }
 
@@ -161,12 +233,13 @@ class TcpStack final : public Stack, EventHandler {
     const std::uint32_t delivered = mark_delivered(connection, ack);
     // A connection keeps to one path, so whatever left before this segment and has not come is lost.
     const bool found_loss = mark_lost(connection, ack.transmission);
-    adjust_window(connection, ack, delivered, found_loss);
+    connection.bbr ? adjust_bbr(connection, ack, delivered, found_loss)
+                   : adjust_window(connection, ack, delivered, found_loss);
     if (advances) {
       connection.timeouts = 0;
       restart_timers(connection);
     }
-    connections_.line_up(connection);
+    line_up(connection);
     connection.stream.acknowledge_up_to(connection.first);
   }
 
@@ -204,6 +277,15 @@ class TcpStack final : public Stack, EventHandler {
     return found;
   }
 
+  void adjust_bbr(TcpConnection& connection, const TcpHeader& ack, std::uint32_t delivered,
+                  bool found_loss) const {
+    const Nanos now = world_.events.now();
+    connection.bbr->note_ack(ack.stamp, delivered, connection.in_flight, now - ack.sent_at, now);
+    if (!found_loss || connection.first < connection.recovery_end) return;
+    connection.bbr->conserve(connection.in_flight);
+    connection.recovery_end = connection.next();
+  }
+
   void adjust_window(TcpConnection& connection, const TcpHeader& ack, std::uint32_t delivered,
                      bool found_loss) {
     TcpWindow& window = connection.window;
@@ -225,41 +307,55 @@ class TcpStack final : public Stack, EventHandler {
     }
   }
 
+  Nanos in_ticks(Nanos ns) const {
+    const Nanos tick_ns = world_.scenario.tcp.tick_ns;
+    return (ns + tick_ns - 1) / tick_ns * tick_ns;
+  }
+
+  // A timer counts whole ticks, and is never early.
+  Nanos due_after(Nanos ns) const { return in_ticks(world_.events.now()) + in_ticks(ns); }
+
   void restart_timers(TcpConnection& connection) {
     connection.timeout_at = connection.probe_at = kNever;
     if (connection.segments.empty()) return;
-    const Nanos now = world_.events.now();
-    const Nanos rto_ns =
-        std::max(world_.scenario.tcp.min_rto_ns, connection.smooth_rtt_ns + 4 * connection.rtt_variation_ns);
-    connection.timeout_at = now + std::min(std::min(rto_ns, kMaxRtoNs) << connection.timeouts, kMaxRtoNs);
+    const Nanos min_rto_ns = world_.scenario.tcp.min_rto_ns;
+    const Nanos rto_ns = connection.smooth_rtt_ns + std::max(min_rto_ns, 4 * connection.rtt_variation_ns);
+    connection.timeout_at =
+        due_after(std::min(in_ticks(std::min(rto_ns, kMaxRtoNs)) << connection.timeouts, kMaxRtoNs));
     if (connection.first >= connection.recovery_end)
-      connection.probe_at = now + 2 * connection.smooth_rtt_ns + kProbeSlackNs;
+      connection.probe_at = due_after(2 * connection.smooth_rtt_ns + kProbeSlackNs);
     set_alarm(connection);
   }
 
   void set_alarm(TcpConnection& connection) {
-    connection.alarm.wake_by(std::min(connection.timeout_at, connection.probe_at), world_.events, *this,
-                             connection.id);
+    connection.alarm.wake_by(std::min({connection.timeout_at, connection.probe_at, connection.resumes_at}),
+                             world_.events, *this, connection.id);
   }
 
   void handle(std::uint64_t id) override {
     TcpConnection& connection = connections_[id];
     const Nanos now = world_.events.now();
     if (!connection.alarm.rings(now)) return;
+    if (connection.resumes_at <= now) {
+      connection.resumes_at = kNever;
+      line_up(connection);
+    }
     if (connection.timeout_at <= now) {
       if (connection.timeouts == kTcpRetries) return connection.stream.fail();
       time_out(connection);
     } else if (connection.probe_at <= now) {
       connection.probe_at = kNever;
       connection.probe_due = true;
-      connections_.line_up(connection);
+      line_up(connection);
     }
     set_alarm(connection);
   }
 
   void time_out(TcpConnection& connection) {
+    ++totals_.timeouts;
     if (connection.timeouts++ == 0) connection.window.shrink_for_loss();
     connection.window.collapse();
+    if (connection.bbr) connection.bbr->collapse();
     mark_lost(connection, connection.transmitted + 1);
     // The oldest goes first, since only its ACK restarts the timer.
     connection.lost = {};
@@ -268,12 +364,14 @@ class TcpStack final : public Stack, EventHandler {
     connection.recovery_end = connection.next();
     connection.reduction_end = connection.first;  // slow start begins at once
     restart_timers(connection);
-    connections_.line_up(connection);
+    line_up(connection);
   }
 
   World world_;
+  std::uint32_t offload_segments_;
+  Kernel kernel_;
   Connections<TcpConnection> connections_;
-  std::vector<PacketQueue> acks_;  // by host
+  std::vector<std::vector<PendingAck>> acks_;  // by host
   SendTotals totals_;
 };
 
@@ -282,9 +380,7 @@ class TcpStack final : public Stack, EventHandler {
 SwitchRules tcp_rules(const Scenario& scenario) {
   constexpr std::uint32_t kDctcpThresholdBytes = 100'000;
   return {.max_wire_bytes = scenario.payload_bytes + kTcpFramingBytes,
-          .mark_min_bytes = kDctcpThresholdBytes,
-          .mark_max_bytes = kDctcpThresholdBytes,
-          .host_delay_ns = scenario.tcp.kernel_delay_ns};
+          .marking = scaled_marking(scenario.shape, {kDctcpThresholdBytes, kDctcpThresholdBytes}, 100)};
 }
 
 std::unique_ptr<Stack> make_tcp_stack(const World& world) { return std::make_unique<TcpStack>(world); }

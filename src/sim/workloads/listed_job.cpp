@@ -31,7 +31,7 @@ class ListedJob final : public Job, EventHandler {
 
   void handle(std::uint64_t index) override {
     const Traffic::Flow& flow = traffic_->flows[index];
-    launch(flow.from, flow.to, flow.bytes, index);
+    launch(flow.from, flow.to, bytes_of(flow, world_.scenario), index);
   }
 
   void fire(std::uint32_t index) {

@@ -25,8 +25,10 @@ class SteppingJob final : public Job, EventHandler {
 
   std::uint64_t planned_flows() const override { return std::llround(pattern_.volume().flows); }
 
+  bool has_ended() const override { return ended_ranks_ == ranks_.size(); }
+
   std::optional<StepTimes> step_times() const override {
-    if (ended_ranks_ < ranks_.size()) return std::nullopt;
+    if (!has_ended()) return std::nullopt;
     const double rank_steps = real(ranks_.size()) * workload_.steps;
     StepTimes times{real(ended_at_) / workload_.steps, compute_ns_ / rank_steps,
                     communication_ns_ / rank_steps};
