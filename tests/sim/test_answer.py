@@ -60,7 +60,7 @@ def test_the_report_opens_with_the_answer(tmp_path: Path) -> None:
     ("--transport roce,ib --tiers 1", "InfiniBand and RoCEv2 are level", "link's speed"),
     ("--transport srd,roce --fault kind=dead,links=spine0", "RoCEv2 did not finish", "got no answer"),
     ("--transport roce --tiers 2 --hosts-per-leaf 4 --oversubscription 4", "RoCEv2: ", "The fabric is the limit"),
-    ("--transport roce --fault kind=lossy,links=host0,every=245 --roce-queue-pairs 1", "RoCEv2: ", "retransmission timeouts"),
+    ("--transport roce --fault kind=dead,links=host0,until=1ms", "RoCEv2: ", "retransmission timeouts"),
     ("--transport tcp --compute 1s", "TCP: 1 s", "Computing takes 100%"),
 ])
 def test_the_answer_says_what_decided_it(flags: str, verdict: str, reason: str) -> None:
@@ -128,7 +128,8 @@ def test_an_endless_flow_runs_until_the_time_limit(tmp_path: Path) -> None:
 def test_measured_hosts_are_charged_to_software_alone(tmp_path: Path) -> None:
     fit = {"results": [{"provider": "spindrift", "hockney": {"send": {"alpha_us": 50, "beta_ns_per_byte": 1}}}]}
     (tmp_path / "a.json").write_text(json.dumps(fit))
-    plain, charged = (simulate(*SMALL, *costs)["results"] for costs in ([], ["--host-costs", str(tmp_path / "a.json")]))
+    plain = simulate(*SMALL)["results"]
+    charged = simulate(*SMALL, "--host-costs", tmp_path / "a.json")["results"]
     assert [one["transport"] for one, other in zip(plain, charged) if one["fct_us"] != other["fct_us"]] == [
         "spindrift", "tcp"]
     assert "changes nothing" in spindrift("sim", *SMALL, "--transport", "roce", "--host-costs", tmp_path / "a.json").err

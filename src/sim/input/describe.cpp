@@ -23,7 +23,7 @@ std::string describe_fault(const Fault& fault) {
 std::string describe_switches(const Shape& shape) {
   if (shape.tiers == 1) return "on one switch";
   const double ratio = shape.hosts_per_leaf * shape.tier[0].gbps / (shape.leaf_uplinks * shape.tier[1].gbps);
-  const std::string leaves =
+  std::string leaves =
       fmt::format("in {} tiers, {} to a leaf with {} up at {:g} Gb/s ({:.3g}:1)", shape.tiers,
                   shape.hosts_per_leaf, shape.leaf_uplinks, shape.tier[1].gbps, ratio);
   if (shape.tiers == 2) return leaves;

@@ -15,11 +15,12 @@ constexpr auto kSettings = std::to_array<SettingInfo>({
     {"time_limit", "--time-limit", "TIME", "Stop at this simulated time (never; 1ms with an endless flow)"},
 
     {"fabric.topology", "--topology", "FILE", "An htsim .topo file, in place of the next seven"},
-    {"fabric.hosts", "--hosts", "N", "Hosts in the fabric (as many as the job has, or 128)"},
+    {"fabric.hosts", "--hosts", "N", "Hosts in the fabric (as many as the job has, or enough for 128 ranks)"},
     {"fabric.tiers", "--tiers", "N", "1 for one switch, 2 for leaves and spines, 3 for a fat tree (3)"},
     {"fabric.hosts_per_leaf", "--hosts-per-leaf", "N",
-     "Its ports for NICs (half the ports of the smallest switch that will do)"},
-    {"fabric.leaves_per_pod", "--leaves-per-pod", "N", "With three tiers (as many as hosts per leaf)"},
+     "A leaf's ports for NICs (half the ports of the smallest switch that will do)"},
+    {"fabric.leaves_per_pod", "--leaves-per-pod", "N",
+     "With three tiers (as many as hosts per leaf, in whole sets of rails)"},
     {"fabric.leaf_uplinks", "--leaf-uplinks", "N", "In place of the next"},
     {"fabric.oversubscription", "--oversubscription", "X",
      "A leaf's capacity downward over that upward, as in 2:1 (1)"},
@@ -40,7 +41,7 @@ constexpr auto kSettings = std::to_array<SettingInfo>({
      "The queue at which marking begins (by the transport and the link's speed)"},
     {"fabric.ecn_max", "--ecn-max", "SIZE", "From here, all is marked (likewise)"},
     {"fabric.ecn_probability", "--ecn-probability", "SHARE",
-     "Of a mark just below that (roce 1%, else 100%)"},
+     "Of a mark just below that (roce 20%, else 100%)"},
 
     {"host.gpus", "--gpus-per-host", "N", "GPUs in a host, each with a rank and a NIC of its own (1)"},
     {"host.gpu_link_speed", "--gpu-link-speed", "SPEED", "Of each GPU's link inside its host (370GB/s)"},
@@ -87,7 +88,8 @@ constexpr auto kSettings = std::to_array<SettingInfo>({
 
     {"roce.cc", "--roce-cc", "none|dcqcn|hpcc", "Congestion control (dcqcn)"},
     {"roce.queue_pairs", "--roce-queue-pairs", "N",
-     "Between two ranks, each on a path of its own (4; 1 where RoCE is htsim's)"},
+     "Between two ranks, each on a path of its own (4; 1 for listed or Poisson flows, and outside "
+     "collectives without cc)"},
     {"roce.window", "--roce-window", "on|off", "Limit DCQCN to its rate times the base round trip (off)"},
     {"roce.pfc", "--roce-pfc", "on|off", "Priority flow control (on)"},
     {"roce.pause_at", "--roce-pause-at", "SIZE",
