@@ -7,6 +7,7 @@
 
 #include "cli/system/files.h"
 #include "cli/system/terminal.h"
+#include "cli/system/text.h"
 
 namespace spindrift::cli {
 namespace {
