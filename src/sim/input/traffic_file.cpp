@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <unordered_map>
+#include <utility>
 
 #include "sim/chance.h"
 #include "sim/input/files.h"
@@ -15,12 +16,14 @@ class TrafficReader {
       : path_(path), lines_(path), ns_per_start_unit_(ns_per_start_unit) {}
 
   TrafficFile read() {
+    Defects defects;
     while (lines_.next()) {
       origin_ = lines_.origin();
       position_ = 0;
       keys_.clear();
-      read_line();
+      defects.attempt([&] { read_line(); });
     }
+    defects.throw_if_any();
     check_whole_file();
     if (file_.nodes == 0) file_.nodes = used_nodes_;
     file_.traffic = std::make_shared<Traffic>(std::move(traffic_));
@@ -102,7 +105,7 @@ class TrafficReader {
                        .start_at = kNever};
     if (flow.from == flow.to) refuse(fmt::format("host {} sends to itself", flow.from));
     while (!at_end()) read_flow_field(flow);
-    if (flow.bytes == 0) refuse("the flow has no size");
+    if (std::ranges::count(keys_, "size") == 0) refuse("the flow has no size");
     const bool triggered = flow.started_by != Traffic::kNoTrigger;
     if (triggered == (flow.start_at != kNever))
       refuse(triggered ? "the flow has both a start and a trigger"
@@ -120,7 +123,7 @@ class TrafficReader {
         value.refuse("the limit is one hour; for picoseconds, give --start-unit ps");
       flow.start_at = std::llround(start_ns);
     } else if (key == "size") {
-      flow.bytes = take_value(key).whole(1, kMaxFlowBytes);
+      flow.bytes = take_value(key).whole(Traffic::kEndless, kMaxFlowBytes);
     } else if (key == "id") {
       flow.id = take_value(key).count(0, UINT32_MAX);
     } else if (key == "trigger") {
@@ -210,7 +213,7 @@ class TrafficReader {
           "'trigger id {} oneshot'",
           lines_.origin_of(first->first_used_on), first->id, records_.size() - triggers_.found, first->id));
     }
-    if (!defects.empty()) throw InputError("", fmt::format("{}", fmt::join(defects, "\n")));
+    if (!defects.empty()) throw InputError(defects);
     if (flows_.found == 0) throw InputError(path_, "the file has no flows");
   }
 
