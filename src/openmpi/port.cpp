@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 #include <rdma/fi_cm.h>
 
+#include <cstdlib>
 #include <cstring>
 
 namespace spindrift::openmpi {
@@ -10,13 +11,13 @@ namespace {
 
 using Info = std::unique_ptr<fi_info, decltype(&fi_freeinfo)>;
 
-Info find_provider() {
+Info find_provider(const char* name) {
   const Info hints(fi_allocinfo(), fi_freeinfo);
   hints->caps = FI_TAGGED | FI_RMA | FI_ATOMIC;
   hints->ep_attr->type = FI_EP_RDM;
   hints->domain_attr->threading = FI_THREAD_SAFE;
   hints->domain_attr->mr_mode = FI_MR_ALLOCATED | FI_MR_VIRT_ADDR | FI_MR_PROV_KEY;
-  hints->fabric_attr->prov_name = strdup("spindrift");
+  hints->fabric_attr->prov_name = strdup(name);
   fi_info* found = nullptr;
   fi_getinfo(FI_VERSION(1, 17), nullptr, nullptr, 0, hints.get(), &found);
   return {found, fi_freeinfo};
@@ -25,7 +26,9 @@ Info find_provider() {
 }  // namespace
 
 Result<Port> Port::open() {
-  const Info info = find_provider();
+  Info info = find_provider("spindrift");
+  // Under `spindrift run` a script may have left only our other name.
+  if (!info && std::getenv("SPINDRIFT_RUN") != nullptr) info = find_provider("efa");
   if (!info) return fail("libfabric does not offer Spindrift; `spindrift doctor` on this host tells why");
   Port port;
   int status = 0;

@@ -62,8 +62,8 @@ void Router::handle_failure(link::PeerId peer, link::PeerFailure failure, Source
   if (reporter == Source::kNetwork) {
     // Shared memory may hold its last messages, and know that they were all.
     if (is_neighbour(peer) && shm_->abandon(peer)) failure = link::PeerFailure::kClosed;
-  } else if (failure == link::PeerFailure::kTimedOut) {
-    network_->disown(peer);  // it may return by the network
+  } else if (failure != link::PeerFailure::kClosed) {
+    network_->disown(peer);  // it may be alive, and return by the network
   }
   network_->abandon(peer);  // also returns what those last messages made us lend
   departures_.note_failure(peer);

@@ -69,8 +69,8 @@ std::size_t Rail::launch(Nanos now, BurstPlan& plan) {
   }
   plan.packets[plan.count - 1]->ends_burst = true;
   if (const SentPacket& first = *plan.packets[0];
-      first.attempts > 1 && first.body.wire_bytes >= repeated_bytes_) {
-    repeated_bytes_ = first.body.wire_bytes;
+      first.attempts > 1 && first.body.wire_bytes > wire::kPieceBytes) {
+    repeated_bytes_ = std::max(repeated_bytes_, first.body.wire_bytes);
     ++fruitless_repeats_;
   }
   in_flight_bytes_ += bytes;

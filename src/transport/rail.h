@@ -106,7 +106,7 @@ class Rail {
   int probes_in_a_row() const { return probes_in_a_row_; }
   Nanos silent_since() const { return silent_since_; }  // of the first of them
   Nanos answered_at() const { return answered_at_; }
-  // Bursts that were sent again since a packet of their size was last acknowledged.
+  // Bursts of large packets that were sent again since one as large as their largest was acknowledged.
   std::uint32_t fruitless_repeats() const { return fruitless_repeats_; }
   void note_pong(Nanos now) { answered_at_ = now; }
 

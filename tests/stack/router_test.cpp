@@ -59,6 +59,27 @@ TEST_F(TwoEndpoints, ADeadNeighboursLatePacketsAreNotMalformed) {
   EXPECT_EQ(survivor.counters().malformed_records, 0U);
 }
 
+TEST_F(TwoEndpoints, ANeighbourThatGaveUsUpAndReturnsByTheNetworkIsToldThatItHasFailed) {
+  open(true);
+  const auto send_by_network = [&] {
+    fabric->host(1).transport.send(endpoints[1]->insert(addresses[0]), wire::bytes_of(wire::Credit{}), {});
+    fabric->flush(1);
+  };
+  send(1, addresses[0]);
+  for (const auto& endpoint : endpoints) endpoint->poll_shared_memory();
+  fabric->faults().drops = [](std::size_t /*from*/, ByteView /*packet*/) { return true; };
+  send_by_network();
+  ASSERT_TRUE(
+      fabric->run_until([&] { return failures == 1; }, 3 * fabric->options().transport.peer_timeout_ns));
+  while (failures == 1) endpoints[0]->poll_shared_memory();
+
+  fabric->faults().drops = nullptr;
+  endpoints[1]->remove(addresses[0]);
+  ASSERT_FALSE(endpoints[1]->remembers(addresses[0]));
+  send_by_network();
+  EXPECT_TRUE(fabric->run_until([&] { return failures == 3; }, kSecond));
+}
+
 TEST_F(TwoEndpoints, ARemovedPeerThatOnlyARefusedPostHasChosenIsForgotten) {
   open(false);
   fabric->faults().drops = [](std::size_t /*from*/, ByteView /*packet*/) { return true; };

@@ -55,6 +55,17 @@ TEST(NarrowLinks, OneThatTakesAWholeFlightOnALongPathIsFoundInAFewRoundTrips) {
                                        15 * kSecond));
 }
 
+TEST(NarrowLinks, ASecondIsFoundWhileAPacketOfTheFirstSizeIsStillMissing) {
+  RecordCluster cluster(2, {.packet_bytes = 1472, .spine = {.delay_ns = 150 * kMillisecond}});
+  cluster.transfer(0, 1, kMiB);
+  cluster.fabric.faults().max_packet_bytes = 1384;
+  const std::size_t record = cluster.send(0, 1, kMiB);
+  const auto& counters = cluster.fabric.host(0).transport.counters();
+  ASSERT_TRUE(cluster.fabric.run_until([&] { return counters.packet_size_reductions > 0; }, 60 * kSecond));
+  cluster.fabric.faults().max_packet_bytes = 1250;
+  EXPECT_TRUE(cluster.fabric.run_until([&] { return cluster.missing_bytes(record) == 0; }, 120 * kSecond));
+}
+
 TEST_F(NarrowLink, ItMayAppearInMidTransferAmongOtherFaults) {
   cluster.fabric.set_loss(0.05);
   cluster.fabric.faults() = {.duplication = 0.05, .reordering = 0.2};

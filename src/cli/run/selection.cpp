@@ -48,6 +48,8 @@ Settled narrow_pml(const std::string& given, const std::string& ours) {
 
 Settled replace_any(const std::string& /*given*/, const std::string& ours) { return ours; }
 
+Settled keep_any(const std::string& given, const std::string& /*ours*/) { return given; }
+
 Settled keep_without_ucx(const std::string& given, const std::string& ours) {
   if (!list_allows(given, "ucx")) return given;
   return given == "ucx" ? std::nullopt : Settled(ours);
@@ -57,7 +59,7 @@ Settled keep_with_ofi(const std::string& given, const std::string& /*ours*/) {
   return given.ends_with("ofi") ? Settled(given) : std::nullopt;
 }
 
-constexpr std::array<Selection, 12> kSelections = {{
+constexpr std::array<Selection, 13> kSelections = {{
     {"FI_PROVIDER", nullptr, narrow_provider},
     {"OMPI_MCA_pml", openmpi::kDefaultPml, narrow_pml},
     {"OMPI_MCA_mtl", "ofi", narrow},
@@ -68,6 +70,8 @@ constexpr std::array<Selection, 12> kSelections = {{
     // Windows would take TCP or UCX if they were left in.
     {"OMPI_MCA_btl", openmpi::kDefaultBtls, replace_any},
     {"OMPI_MCA_osc", "^ucx", keep_without_ucx},
+    // With these atomics btl/ofi takes every integer for unsigned, so MPI_MIN and MPI_MAX go wrong.
+    {"OMPI_MCA_osc_rdma_acc_use_amo", "0", keep_any},
     {"MPIR_CVAR_CH4_NETMOD", "ofi", narrow},
     {"I_MPI_FABRICS", "shm:ofi", keep_with_ofi},
     {"I_MPI_OFI_PROVIDER", "spindrift", narrow_provider, true},
