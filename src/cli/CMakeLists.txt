@@ -14,12 +14,14 @@ target_compile_definitions(spindrift_cli PRIVATE SPINDRIFT_INSTALL_LIBDIR="${CMA
 add_executable(spindrift
   commands/bench_command.cpp
   commands/doctor_command.cpp
+  commands/host_options.cpp
   commands/info_command.cpp
   commands/keygen_command.cpp
   commands/lab_commands.cpp
   commands/main.cpp
   commands/run_command.cpp
   commands/sim_command.cpp
+  commands/suggestion.cpp
   commands/top_command.cpp)
 target_link_libraries(spindrift PRIVATE spindrift_cli CLI11::CLI11)
 install(TARGETS spindrift)
@@ -37,7 +39,7 @@ function(spindrift_tool name)
   target_link_libraries(spindrift PRIVATE spindrift_${name})
 endfunction()
 
-foreach(tool info doctor bench top)
+foreach(tool cluster info doctor bench top)
   if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/${tool}/CMakeLists.txt)
     add_subdirectory(${tool})
   endif()

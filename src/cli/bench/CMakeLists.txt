@@ -3,6 +3,7 @@ spindrift_tool(bench
     agent.cpp
     bench.cpp
     channel.cpp
+    far_end.cpp
     hockney.cpp
     json.cpp
     library.cpp
@@ -14,7 +15,9 @@ spindrift_tool(bench
     report.cpp
     session.cpp
     sockets.cpp
-    tables.cpp)
+    tables.cpp
+    verdict.cpp
+  LIBRARIES spindrift_cluster)
 # Only its headers: the library is loaded when a benchmark runs.
 target_include_directories(spindrift_bench SYSTEM PRIVATE ${libfabric_INCLUDE_DIRS})
 set_source_files_properties(loops.cpp port.cpp PROPERTIES COMPILE_OPTIONS -O2)

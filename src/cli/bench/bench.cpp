@@ -2,9 +2,11 @@
 
 #include <fmt/format.h>
 
+#include "cli/bench/far_end.h"
 #include "cli/bench/listener.h"
 #include "cli/bench/output.h"
 #include "cli/bench/session.h"
+#include "cli/cluster/token.h"
 #include "cli/report/destinations.h"
 #include "cli/run/preflight.h"
 #include "cli/system/process.h"
@@ -20,11 +22,27 @@ Result<> check_own_provider() {
       .and_then(check_provider);
 }
 
+Results measure_where_told(const Options& options, const Plan& plan) {
+  if (plan.host.empty()) return measure_all(plan, std::nullopt);
+  const Result<std::string> token = cluster::given_token();
+  if (!token) throw Failure(token.error().message);
+  if (token->empty()) {
+    const FarEnd far_end(plan, options.ssh);
+    return measure_all(plan, far_end.listening());
+  }
+  try {
+    return measure_all(plan, Listening{plan.host, plan.port, *token});
+  } catch (const Failure& failure) {
+    throw Failure(fmt::format("{}. With {} set, start `spindrift bench --listen` there yourself",
+                              failure.what(), cluster::kTokenVariable));
+  }
+}
+
 Result<int> measure_and_show(const Options& options, const Plan& plan) {
   for (const std::string& path : {options.csv_path, options.report_path}) {
     if (const Result<> writable = check_writable(path); !writable) return tl::unexpected(writable.error());
   }
-  const Results results = measure_all(plan);
+  const Results results = measure_where_told(options, plan);
 
   std::vector<Result<>> outcomes{print_results(options.json ? results_json(results) : results_text(results))};
   // A run that measured nothing leaves an earlier one's files alone.
@@ -51,6 +69,10 @@ Result<int> measure_and_show(const Options& options, const Plan& plan) {
 
 Result<int> run_benchmark(const Options& options) try {
   const Plan plan = make_plan(options);
+  if (options.is_agent) {
+    serve_as_far_end(plan);
+    return 0;
+  }
   if (contains(plan.providers, "spindrift")) {
     if (const Result<> usable = check_own_provider(); !usable) return tl::unexpected(usable.error());
   }

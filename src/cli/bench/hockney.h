@@ -7,11 +7,16 @@ namespace spindrift::cli::bench {
 
 // Hockney's model: n bytes take α + β n.
 struct HockneyFit {
+  static constexpr double kLeastGoodRSquared = 0.9;
+  static constexpr double kWorstGoodError = 0.3;
+
   double alpha_us = 0;
   double beta_ns_per_byte = 0;
   double r_squared = 0;    // with the weights of the fit
   double worst_error = 0;  // as a share of the measured time
 
+  // A poor one's α and β describe no real costs.
+  bool is_good() const { return r_squared >= kLeastGoodRSquared && worst_error <= kWorstGoodError; }
   double time_us(double bytes) const { return alpha_us + beta_ns_per_byte * bytes / 1e3; }
   // The size that reaches half of the top speed.
   std::optional<double> half_speed_bytes() const {

@@ -51,7 +51,8 @@ Json measured_json(const Measured& measured, const Plan& plan) {
                                                {"beta_ns_per_byte", fit->beta_ns_per_byte},
                                                {"half_speed_bytes", or_null(fit->half_speed_bytes())},
                                                {"r_squared", fit->r_squared},
-                                               {"worst_error", fit->worst_error}};
+                                               {"worst_error", fit->worst_error},
+                                               {"good", fit->is_good()}};
     }
   }
   return object;
@@ -72,7 +73,7 @@ const Json& choose_result(const Json& results, const std::string& provider) {
 std::string results_json(const Results& results) {
   Json all = Json::array();
   for (const Measured& measured : results.providers) all.push_back(measured_json(measured, results.plan));
-  return Json{{"results", all}}.dump(2) + "\n";
+  return Json{{"results", all}, {"verdict", verdict_against_tcp(results)}}.dump(2) + "\n";
 }
 
 Result<HostCosts> read_host_costs(const std::string& path, const std::string& provider) {
@@ -87,7 +88,13 @@ Result<HostCosts> read_host_costs(const std::string& path, const std::string& pr
         throw Failure(fmt::format("{} is {:g}, and must be from 0 to {:g}", name, value, most));
       return fmt::format("{}{}", value, unit);
     };
-    return HostCosts{term("alpha_us", "us", 1e6), term("beta_ns_per_byte", "ns/B", 8e3)};
+    HostCosts costs{term("alpha_us", "us", 1e6), term("beta_ns_per_byte", "ns/B", 8e3)};
+    const HockneyFit quality{.r_squared = fits.at("send").value("r_squared", 1.0),
+                             .worst_error = fits.at("send").value("worst_error", 0.0)};
+    if (!quality.is_good())
+      tell(printable(path) +
+           ": the fit is poor, so its α and β may mislead; measure again with narrower --sizes");
+    return costs;
   } catch (const sim::InputError& error) {
     return fail(printable(error.what()));
   } catch (const Failure& failure) {

@@ -8,10 +8,15 @@ namespace spindrift::cli::bench {
 // Between which hosts, and for each provider over what.
 Words describe_setting(const Results& results);
 std::string describe(Operation operation);
-// The flags that give the simulator the first fit for messages; empty without one.
+// The flags that give the simulator the first good fit for messages; empty without one.
 std::string simulator_hint(const Results& results);
 // Empty when every fit is good.
 std::string poor_fit_warning(const Results& results);
+
+// What the tables' ratios mean; empty when there are none.
+std::string ratio_legend(const Results& results);
+// A plain sentence, and then its evidence. Empty unless both Spindrift and TCP were asked for.
+Words verdict_against_tcp(const Results& results);
 
 // Each has only its heading when there is nothing to show.
 Table figures_table(const Results& results, Operation operation);

@@ -59,13 +59,14 @@ const std::string& name_of(Operation operation) {
 }
 
 Plan make_plan(const Options& options) try {
-  constexpr Nanos kDayNs = 86'400 * kSecond;
+  const std::string providers =
+      options.providers.value_or(options.host.empty() ? "spindrift" : "spindrift,tcp");
   Plan plan{.host = options.host,
             .port = static_cast<std::uint16_t>(
                 sim::Value{"", options.port, "--port"}.whole(options.listen ? 0 : 1, UINT16_MAX)),
-            .wait_ns = time_in("--wait", options.wait, 100 * kMillisecond, kDayNs),
-            .time_limit_ns = time_in("--time-limit", options.time_limit, kSecond, kDayNs),
-            .providers = list_in({"", options.providers, "--provider"}),
+            .wait_ns = time_in("--wait", options.wait, 100 * kMillisecond, kLongestListeningNs),
+            .time_limit_ns = time_in("--time-limit", options.time_limit, kSecond, kLongestListeningNs),
+            .providers = list_in({"", providers, "--provider"}),
             .sizes = sizes_in({"", options.sizes, "--sizes"}),
             .time_ns = time_in("--time", options.time, kMillisecond, 60 * kSecond),
             .window = sim::Value{"", options.window, "--window"}.whole(1, kMostWindow),

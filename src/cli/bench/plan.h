@@ -27,15 +27,27 @@ inline constexpr std::uint64_t kMostWindow = 256;
 inline constexpr std::uint64_t kMostRounds = 4'000'000;
 inline constexpr Nanos kLongestRunNs = 1200 * kSecond;
 
+inline constexpr std::uint16_t kDefaultPort = 7472;
+inline constexpr Nanos kLongestListeningNs = 86'400 * kSecond;
+
+// Where the other host's listener waits, and what it must be told.
+struct Listening {
+  std::string address;
+  std::uint16_t port = 0;
+  std::string token;
+};
+
 // As the user wrote them.
 struct Options {
   std::string host;  // empty: this one
+  std::string ssh;
   bool listen = false;
+  bool is_agent = false;
   std::string bind_address;
-  std::string port = "7472";
+  std::string port = std::to_string(kDefaultPort);
   std::string wait = "300s";
   std::string time_limit = "3600s";
-  std::string providers = "spindrift";
+  std::optional<std::string> providers;
   std::string operations = "send,write,read";
   std::string sizes = "8,64,512,4K,16K,64K,256K,1M,4M";
   std::string time = "100ms";

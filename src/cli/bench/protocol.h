@@ -2,10 +2,10 @@
 
 // What a session says to its two agents, and they to it. Each line gets one answer, or `error TEXT`:
 //
-//   spindrift-bench 1 measure|end     only to a listener, first on each connection; answered with `ok`
-//   open SETUP                        `card CARD`
-//   meet CARD                         `ok`
-//   run RUN                           `done TIMING`
+//   spindrift-bench 2 TOKEN measure|end   `ok`; only to a listener, first on each connection
+//   open SETUP                            `card CARD`
+//   meet CARD                             `ok`
+//   run RUN                               `done TIMING`
 //
 // Reading any of them checks every field, and throws a Failure.
 
@@ -16,7 +16,7 @@
 namespace spindrift::cli::bench {
 
 inline constexpr const char* kGreeting = "spindrift-bench";
-inline constexpr const char* kProtocolVersion = "1";
+inline constexpr const char* kProtocolVersion = "2";
 
 struct Setup {
   std::string provider;

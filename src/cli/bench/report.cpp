@@ -29,7 +29,7 @@ void add_fitted_curves(const Results& results, Operation operation, LinePlot& pl
   constexpr int kSteps = 48;
   for (std::size_t index = 0; index < results.providers.size(); ++index) {
     const std::optional<HockneyFit> fit = results.providers[index].fit(operation);
-    if (!fit) continue;
+    if (!fit || !fit->is_good()) continue;
     const double least = plot.series[index].points.front().x;
     const double most = plot.series[index].points.back().x;
     for (int step = 0; step <= kSteps; ++step) {
@@ -43,21 +43,29 @@ void add_operation(const Results& results, Operation operation, Page& page) {
   const Table table = figures_table(results, operation);
   if (table.size() == 1) return;
   page.add_heading(describe(operation));
-  LinePlot median = plot_by_size(results, operation, "Median latency, with the fitted model dashed",
+  LinePlot median = plot_by_size(results, operation, "Median latency, with each good fit dashed",
                                  {"µs", true}, [](const Point& point) { return point.latency_us[kMedian]; });
   add_fitted_curves(results, operation, median);
   page.add_plot(median);
-  page.add_plot(plot_by_size(results, operation, "99th percentile of latency", {"µs", true},
-                             [](const Point& point) { return point.latency_us[kP99]; }));
+  const LinePlot tail = plot_by_size(results, operation, "99th percentile of latency", {"µs", true},
+                                     [](const Point& point) { return point.latency_us[kP99]; });
+  // Short runs have too few samples for it.
+  if (std::ranges::any_of(tail.series, [](const Series& series) { return !series.points.empty(); }))
+    page.add_plot(tail);
   page.add_plot(plot_by_size(results, operation, "Bandwidth", {"Gb/s"}, &Point::gbps));
   page.add_plot(plot_by_size(results, operation, "Rate", {"Operations a second", true}, &Point::per_second));
   page.add_table(table);
+  if (const std::string legend = ratio_legend(results); !legend.empty()) page.add_paragraph(legend);
 }
 
 }  // namespace
 
 std::string report_html(const Results& results) {
   Page page("Spindrift benchmark");
+  if (const Words verdict = verdict_against_tcp(results); !verdict.empty()) {
+    page.add_heading(verdict.front());
+    for (const std::string& line : std::span(verdict).subspan(1)) page.add_paragraph(line);
+  }
   for (const std::string& line : describe_setting(results)) page.add_paragraph(line);
   for (const Measured& measured : results.providers) {
     if (!measured.error.empty()) page.add_warning(fmt::format("{}: {}", measured.provider, measured.error));
@@ -73,7 +81,7 @@ std::string report_html(const Results& results) {
   page.add_paragraph(
       fmt::format("Each figure is from a run of about {:g} ms. Bandwidth and rate have up to {} operations "
                   "under way. A percentile "
-                  "is left out where there were too few samples. × is the ratio to the first provider.",
+                  "is left out where there were too few samples.",
                   static_cast<double>(results.plan.time_ns) / kMillisecond, results.plan.window));
   return page.html();
 }

@@ -23,6 +23,11 @@ struct Point {
   double per_second = 0;
 
   double gbps() const { return 8e-9 * static_cast<double>(bytes) * per_second; }
+  // Each is above 1 where this point is the faster.
+  double latency_speed_up(const Point& baseline) const {
+    return *baseline.latency_us[kMedian] / *latency_us[kMedian];
+  }
+  double stream_speed_up(const Point& baseline) const { return per_second / baseline.per_second; }
 };
 
 // One provider's, as far as it got.
@@ -42,6 +47,16 @@ struct Measured {
 struct Results {
   Plan plan;
   std::vector<Measured> providers;
+
+  // With any layer over it, as in "tcp;ofi_rxm". Null if it was not asked for.
+  const Measured* of(std::string_view provider) const {
+    for (const Measured& measured : providers) {
+      if (measured.provider.substr(0, measured.provider.find(';')) == provider) return &measured;
+    }
+    return nullptr;
+  }
+  // What the others' ratios refer to.
+  const Measured& baseline() const { return of("tcp") != nullptr ? *of("tcp") : providers.front(); }
 };
 
 }  // namespace spindrift::cli::bench

@@ -21,15 +21,15 @@ constexpr std::uint64_t kMostWindowBytes = 16 * kMiB;  // or one round would tak
 
 double real(auto number) { return static_cast<double>(number); }
 
-Channel greet(const Plan& plan, const std::string& host, const Words& request) {
-  Channel channel(connect_to(host, plan.port, std::min(plan.timeout_ns, 3 * kSecond)));
+Channel greet(const Plan& plan, const Listening& listener, const Words& request) {
+  Channel channel(connect_to(listener.address, listener.port, std::min(plan.timeout_ns, 3 * kSecond)));
   try {
-    channel.send({kGreeting, kProtocolVersion, join(request, " ")});
+    channel.send({kGreeting, kProtocolVersion, listener.token, join(request, " ")});
     const Words answer = channel.receive(io::now() + plan.timeout_ns).value_or(Words());
     check_for_error(answer);
     if (answer != Words{"ok"}) throw Failure("no answer from `spindrift bench --listen`");
   } catch (const Failure& failure) {
-    throw Failure(fmt::format("{}, TCP port {}: {}", host, plan.port, failure.what()));
+    throw Failure(fmt::format("{}, TCP port {}: {}", listener.address, listener.port, failure.what()));
   }
   return channel;
 }
@@ -186,33 +186,33 @@ class Session {
 };
 
 // It may have gone, and the results stand without it.
-void dismiss_listener(const Results& results, const std::string& host) try {
+void dismiss_listener(const Results& results, const Listening& listener) try {
   const bool well =
       std::ranges::all_of(results.providers, [](const Measured& measured) { return measured.error.empty(); });
   Plan hasty = results.plan;
   hasty.timeout_ns = std::min(hasty.timeout_ns, 2 * kSecond);
-  greet(hasty, host, {"end", well ? "well" : "badly"});
+  greet(hasty, listener, {"end", well ? "well" : "badly"});
 } catch (const Failure&) {
   return;
 }
 
 }  // namespace
 
-Results measure_all(const Plan& plan) {
+Results measure_all(const Plan& plan, std::optional<Listening> listener) {
   Results results{plan};
   ProgressBar progress;
-  std::string address;  // a name may have several, and the listener serves one client
   const double points = real(plan.operations.size() * plan.sizes.size());
   for (const std::string& provider : plan.providers) {
     std::optional<Channel> remote;
-    if (!plan.host.empty() && address.empty()) {
-      remote = greet(plan, plan.host, {"measure"});
-      address = hosts_of(remote->fd()).peer;
+    if (listener && results.providers.empty()) {
+      remote = greet(plan, *listener, {"measure"});
+      // A name may have several addresses, and the listener serves one client.
+      listener->address = hosts_of(remote->fd()).peer;
     }
     const double earlier = real(results.providers.size());
     Measured& measured = results.providers.emplace_back(Measured{provider});
     try {
-      if (!plan.host.empty() && !remote) remote = greet(plan, address, {"measure"});
+      if (listener && !remote) remote = greet(plan, *listener, {"measure"});
       Session session(plan, std::move(remote));
       session.open(measured);
       for (const Operation operation : plan.operations) {
@@ -226,7 +226,7 @@ Results measure_all(const Plan& plan) {
       measured.error = failure.what();
     }
   }
-  if (!address.empty()) dismiss_listener(results, address);
+  if (listener) dismiss_listener(results, *listener);
   return results;
 }
 

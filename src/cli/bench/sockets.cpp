@@ -70,6 +70,12 @@ std::uint16_t port_of(const FileDescriptor& socket) {
   return ntohs(reinterpret_cast<const sockaddr_in&>(address).sin_port);
 }
 
+bool is_known_host(const std::string& name) try {
+  return resolve(name, 0) != nullptr;
+} catch (const Failure&) {
+  return false;
+}
+
 FileDescriptor connect_to(const std::string& host, std::uint16_t port, Nanos patience_ns) {
   const Addresses addresses = resolve(host, port);
   for (const Nanos deadline = io::now() + patience_ns;;
@@ -82,7 +88,7 @@ FileDescriptor connect_to(const std::string& host, std::uint16_t port, Nanos pat
     }
     if (error == ECONNREFUSED && io::now() < deadline) continue;
     throw Failure(fmt::format("cannot reach {} on TCP port {}: {}; {}", host, port, std::strerror(error),
-                              error == ECONNREFUSED ? "start `spindrift bench --listen` there"
+                              error == ECONNREFUSED ? "no listener runs there, or a firewall rejects the call"
                                                     : "is there a route, and does the firewall allow it?"));
   }
 }

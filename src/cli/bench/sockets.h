@@ -17,6 +17,8 @@ struct Hosts {
 FileDescriptor listen_on(const std::string& address, std::uint16_t port);
 std::uint16_t port_of(const FileDescriptor& socket);
 
+bool is_known_host(const std::string& name);
+
 // A refusal is tried again until `patience_ns` has passed, since the listener may be starting.
 FileDescriptor connect_to(const std::string& host, std::uint16_t port, Nanos patience_ns);
 

@@ -1,4 +1,7 @@
 #include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include <algorithm>
 
 #include "cli/bench/output.h"
 #include "cli/system/terminal.h"
@@ -45,7 +48,7 @@ std::string describe(Operation operation) {
 
 std::string simulator_hint(const Results& results) {
   for (const Measured& measured : results.providers) {
-    if (const auto fit = measured.fit(Operation::kSend)) {
+    if (const auto fit = measured.fit(Operation::kSend); fit && fit->is_good()) {
       return fmt::format(
           "To simulate hosts like these under {}: spindrift sim --alpha {:.3f}us --beta {:.4g}ns/B",
           measured.provider, fit->alpha_us, fit->beta_ns_per_byte);
@@ -55,31 +58,40 @@ std::string simulator_hint(const Results& results) {
 }
 
 std::string poor_fit_warning(const Results& results) {
-  constexpr double kLeastGoodRSquared = 0.9;
   for (const Measured& measured : results.providers) {
     for (const Operation operation : results.plan.operations) {
-      if (const auto fit = measured.fit(operation); fit && fit->r_squared < kLeastGoodRSquared)
-        return fmt::format("A fit with R² under {} is poor: measure on idle hosts, or narrow --sizes.",
-                           kLeastGoodRSquared);
+      if (const auto fit = measured.fit(operation); fit && !fit->is_good()) {
+        return fmt::format(
+            "A fit with R² under {} or an error over {:.0f}% is poor, and gives no α or β: measure on idle "
+            "hosts, or narrow --sizes.",
+            HockneyFit::kLeastGoodRSquared, 100 * HockneyFit::kWorstGoodError);
+      }
     }
   }
   return "";
 }
 
+std::string ratio_legend(const Results& results) {
+  const auto has_points = [](const Measured& measured) { return !measured.points.empty(); };
+  if (!has_points(results.baseline()) || std::ranges::count_if(results.providers, has_points) < 2) return "";
+  return fmt::format("× is how many times as fast as {}: above 1 is better, for latency too.",
+                     results.baseline().provider);
+}
+
 Table figures_table(const Results& results, Operation operation) {
   Table table{{"Size", "Provider", "p50 µs", "p99 µs", "p99.9 µs", "Gb/s", "kops/s"}};
-  const bool compares = results.providers.size() > 1;
-  if (compares) table[0].insert(table[0].end(), {"p50 ×", "Gb/s ×"});
+  if (!ratio_legend(results).empty()) table[0].insert(table[0].end(), {"p50 ×", "Gb/s ×"});
   for (const std::uint64_t bytes : results.plan.sizes) {
-    const Point* first = results.providers.front().find(operation, bytes);
+    const Point* baseline = results.baseline().find(operation, bytes);
+    const std::size_t first_row = table.size();
     for (const Measured& measured : results.providers) {
       const Point* point = measured.find(operation, bytes);
       if (point == nullptr) continue;
       Words& row = table.emplace_back(figures_row(measured, *point));
-      if (first == nullptr || point == first) continue;
-      row[0].clear();
-      row.push_back(fmt::format("{:.3f}", *point->latency_us[kMedian] / *first->latency_us[kMedian]));
-      row.push_back(fmt::format("{:.3f}", point->per_second / first->per_second));
+      if (table.size() > first_row + 1) row[0].clear();
+      if (baseline == nullptr || point == baseline) continue;
+      row.push_back(fmt::format("{:.2f}", point->latency_speed_up(*baseline)));
+      row.push_back(fmt::format("{:.2f}", point->stream_speed_up(*baseline)));
     }
   }
   return table;
@@ -90,8 +102,11 @@ Table fits_table(const Results& results) {
   for (const Operation operation : results.plan.operations) {
     for (const Measured& measured : results.providers) {
       if (const auto fit = measured.fit(operation)) {
-        table.push_back({name_of(operation), measured.provider, cell_of(fit->alpha_us),
-                         cell_of(fit->beta_ns_per_byte), cell_of(fit->half_speed_bytes()),
+        const auto term = [&](std::optional<double> figure) {
+          return cell_of(fit->is_good() ? figure : std::nullopt);
+        };
+        table.push_back({name_of(operation), measured.provider, term(fit->alpha_us),
+                         term(fit->beta_ns_per_byte), term(fit->half_speed_bytes()),
                          fmt::format("{:.3f}", fit->r_squared),
                          fmt::format("{:.0f}%", 100 * fit->worst_error)});
       }
@@ -108,9 +123,15 @@ std::string results_text(const Results& results) {
   };
   for (const Operation operation : results.plan.operations)
     add(describe(operation), figures_table(results, operation));
+  if (const std::string legend = ratio_legend(results); !legend.empty())
+    text += fmt::format("\n{}\n", legend);
   add("Hockney's model of the median latency: α + β n", fits_table(results));
   for (const std::string& note : {poor_fit_warning(results), simulator_hint(results)}) {
     if (!note.empty()) text += fmt::format("\n{}\n", note);
+  }
+  if (Words verdict = verdict_against_tcp(results); !verdict.empty()) {
+    verdict.front() = styled(verdict.front(), Style::kBold);
+    text += fmt::format("\n{}\n", join(verdict, "\n  "));
   }
   return text;
 }

@@ -7,6 +7,7 @@
 #include <iostream>
 
 #include "cli/commands/commands.h"
+#include "cli/commands/suggestion.h"
 #include "cli/system/files.h"
 
 namespace spindrift::cli {
@@ -21,8 +22,9 @@ Result<int> dispatch(int argc, char** argv) {
   app.set_version_flag("--version", "spindrift " SPINDRIFT_VERSION);
   app.require_subcommand(0, 1);
   app.footer("Example:\n  spindrift run --stats -- mpirun -n 4 ./solver");
-  app.failure_message([](const CLI::App* /*app*/, const CLI::Error& error) {
-    return std::string("spindrift: ") + error.what() + " (see --help)\n";
+  app.failure_message([](const CLI::App* failed, const CLI::Error& error) {
+    const std::string suggestion = suggest_correction(*failed);
+    return "spindrift: " + (suggestion.empty() ? error.what() : suggestion) + " (see --help)\n";
   });
   Action action;
   add_run_command(app, action);

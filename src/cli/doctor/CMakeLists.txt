@@ -1,10 +1,16 @@
 spindrift_tool(doctor
   SOURCES
+    agent.cpp
+    cluster_output.cpp
+    cluster_survey.cpp
     contact.cpp
     doctor.cpp
     interface_checks.cpp
     listener.cpp
+    member_checks.cpp
     output.cpp
+    own_host.cpp
+    pair_checks.cpp
     path_checks.cpp
     peer_checks.cpp
     probe_format.cpp
@@ -13,4 +19,4 @@ spindrift_tool(doctor
     resource_checks.cpp
     route_trace.cpp
     software_checks.cpp
-  LIBRARIES spindrift_info)
+  LIBRARIES spindrift_cluster spindrift_info)

@@ -14,10 +14,11 @@ enum class Severity : std::uint8_t {
 };
 
 struct Finding {
-  Severity severity;
+  Severity severity = Severity::kNone;
   std::string id;  // scripts rely on it, and docs/troubleshooting.md lists it
   std::string problem;
   std::string cure;
+  std::vector<std::string> hosts;  // that it points to, in a report on several
 };
 
 struct Check {

@@ -53,8 +53,8 @@ int try_tcp(const Locator& destination) {
 
 }  // namespace
 
-Result<Contact> Contact::open(const std::string& host, std::uint16_t port, Locator::Type family,
-                              io::PortRange ports) {
+Result<Contact> Contact::open(const std::string& host, std::uint16_t port, const std::string& token,
+                              Locator::Type family, io::PortRange ports) {
   const Result<Locator> listener = resolve_host(host, family);
   if (!listener) return tl::unexpected(listener.error());
   const Result<std::uint64_t> session = runtime::random_word();
@@ -62,6 +62,7 @@ Result<Contact> Contact::open(const std::string& host, std::uint16_t port, Locat
   Contact contact;
   contact.listener_ = *listener;
   contact.listener_.port = port;
+  contact.token_ = token;
   contact.session_ = *session;
   while (contact.sockets_.size() < kContactPorts) {
     Result<ProbeSocket> socket =
@@ -96,7 +97,8 @@ std::optional<Answer> Contact::ask(const Locator& destination, Header header, co
       const std::optional<Header> answer = header_of(bytes);
       if (!answer || answer->is_answer == 0 || answer->session != session_ || answer->number != header.number)
         continue;
-      was_busy_ = answer->kind == Kind::kBusy;
+      last_answer_ = answer->kind;
+      if (last_answer_ == Kind::kWrongToken) return std::nullopt;
       if (const auto body = body_of<Answer>(bytes); body && answer->kind == header.kind) return body;
     }
   }
@@ -104,11 +106,14 @@ std::optional<Answer> Contact::ask(const Locator& destination, Header header, co
 }
 
 std::optional<Introduction> Contact::greet(const Introduction& ours, Nanos patience_ns) {
-  return ask<Introduction>(listener_, {.kind = Kind::kHello}, ours, patience_ns);
+  Hello hello{ours};
+  store(token_, hello.token);
+  return ask<Introduction>(listener_, {.kind = Kind::kHello}, hello, patience_ns);
 }
 
 Contact::Silence Contact::explain_silence() const {
-  if (was_busy_) return Silence::kBusy;
+  if (last_answer_ == Kind::kWrongToken) return Silence::kWrongToken;
+  if (last_answer_ == Kind::kBusy) return Silence::kBusy;
   if (send_error_ == EPERM) return Silence::kBlockedHere;
   switch (try_tcp(listener_)) {
     case 0:

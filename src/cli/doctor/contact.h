@@ -12,6 +12,7 @@ namespace spindrift::cli::doctor {
 class Contact {
  public:
   enum class Silence : std::uint8_t {
+    kWrongToken,
     kBusy,         // the listener serves another caller
     kBlockedHere,  // our own firewall refuses to send
     kBlocked,      // TCP gets through to the listener, and UDP does not
@@ -21,8 +22,8 @@ class Contact {
   };
 
   // Where the name has addresses of both families, `family` is taken.
-  static Result<Contact> open(const std::string& host, std::uint16_t port, Locator::Type family,
-                              io::PortRange ports);
+  static Result<Contact> open(const std::string& host, std::uint16_t port, const std::string& token,
+                              Locator::Type family, io::PortRange ports);
 
   const Locator& listener() const { return listener_; }
   std::uint64_t session() const { return session_; }
@@ -43,11 +44,12 @@ class Contact {
                             Nanos patience_ns);
 
   Locator listener_;
+  std::string token_;
   std::uint64_t session_ = 0;
   std::vector<ProbeSocket> sockets_;
   std::uint32_t questions_ = 0;
   int send_error_ = 0;
-  bool was_busy_ = false;
+  Kind last_answer_ = Kind::kHello;
 };
 
 }  // namespace spindrift::cli::doctor

@@ -2,12 +2,12 @@
 
 #include <fmt/format.h>
 
+#include "cli/doctor/cluster_checks.h"
+#include "cli/doctor/cluster_output.h"
 #include "cli/doctor/listener.h"
 #include "cli/doctor/output.h"
 #include "cli/doctor/peer_checks.h"
 #include "io/clock.h"
-#include "runtime/identity.h"
-#include "wire/address_format.h"
 
 namespace spindrift::cli::doctor {
 namespace {
@@ -17,38 +17,6 @@ constexpr int kWarningStatus = 3;
 constexpr unsigned kCallerWaitSeconds = 10;
 constexpr unsigned kListenerWaitSeconds = 300;
 
-Checks check_this_host(const info::Host& host, JobSize job) {
-  if (job.ranks_per_host == 0) job.ranks_per_host = host.cpus;
-  return {check_libfabric(host.software), check_mpi(host.software),
-          check_nccl(host.software),      check_environment(host),
-          check_interfaces(host),         check_bypass(host, job),
-          check_socket_buffers(host),     check_limits(host, job),
-          check_ports(host, job),         check_connection_tracking(host, job)};
-}
-
-Introduction introduce(const info::Host& host, const EndpointSockets& endpoint, const Checks& checks) {
-  Introduction ours{.wire_version = wire::kVersion,
-                    .key_fingerprint = host.in_effect.key_fingerprint(),
-                    .host_hash = runtime::host_hash(),
-                    .has_errors = worst_of(checks) == Severity::kError ? 1U : 0U};
-  for (std::size_t index = 0; index < endpoint.rails.size(); ++index) {
-    const io::Interface& rail = endpoint.rails[index];
-    Locator locator = rail.locator;
-    locator.port = endpoint.receiver.locator().port;
-    ours.rails.add(locator);
-    ours.mtus[index] = static_cast<std::uint16_t>(std::min<std::uint32_t>(rail.mtu, UINT16_MAX));
-    if (rail.standby) ours.standby_rails |= static_cast<std::uint8_t>(1U << index);
-  }
-  Words ids;
-  for (const Finding& finding : findings_of(checks)) {
-    if (!contains(ids, finding.id)) ids.push_back(finding.id);
-  }
-  store(host.name, ours.name);
-  store(host.software.provider.value_or("").string(), ours.provider);
-  store(join(ids, ", "), ours.findings);
-  return ours;
-}
-
 // Within the range, where there is one, so that a firewall needs no other opening.
 std::uint16_t listener_port(const Options& options, const runtime::Settings& settings) {
   if (options.port != 0) return static_cast<std::uint16_t>(options.port);
@@ -57,14 +25,17 @@ std::uint16_t listener_port(const Options& options, const runtime::Settings& set
 
 Result<PeerReport> await_caller(const info::Host& host, const Checks& checks, const Options& options) {
   const std::uint16_t port = listener_port(options, host.in_effect);
-  Result<Listener> listener = Listener::open(port);
+  const Result<std::string> token = cluster::token_for_listener();
+  if (!token) return tl::unexpected(token.error());
+  Result<Listener> listener = Listener::open(port, *token);
   if (!listener) return tl::unexpected(listener.error());
   const auto endpoint = EndpointSockets::open(*host.rails, host.in_effect);
   if (!endpoint) return tl::unexpected(endpoint.error());
 
   const unsigned seconds = options.wait_seconds != 0 ? options.wait_seconds : kListenerWaitSeconds;
-  tell(fmt::format("waiting {} s on UDP port {}; on the other host, run: spindrift doctor {}{}", seconds,
-                   port, io::host_text(endpoint->rails.front().locator),
+  tell(fmt::format("waiting {} s on UDP port {}; on the other host, run: {}={} spindrift doctor {}{}",
+                   seconds, port, cluster::kTokenVariable, *token,
+                   io::host_text(endpoint->rails.front().locator),
                    options.port != 0 ? fmt::format(" --port {}", port) : ""));
   Check check{.name = "peer"};
   if (const auto caller =
@@ -78,15 +49,39 @@ Result<PeerReport> await_caller(const info::Host& host, const Checks& checks, co
   return PeerReport{.checks = {check}};
 }
 
-Result<PeerReport> call_listener(const info::Host& host, const Checks& checks, const Options& options) {
-  const auto endpoint = EndpointSockets::open(*host.rails, host.in_effect);
-  if (!endpoint) return tl::unexpected(endpoint.error());
-  auto contact = Contact::open(options.peer, listener_port(options, host.in_effect),
-                               endpoint->receiver.locator().type, host.in_effect.ports);
-  if (!contact) return tl::unexpected(contact.error());
+PeerOptions peer_options(const Options& options, bool is_agent) {
   const unsigned seconds = options.wait_seconds != 0 ? options.wait_seconds : kCallerWaitSeconds;
-  return examine_peer(*endpoint, *contact, introduce(host, *endpoint, checks),
-                      {.name = options.peer, .patience_ns = seconds * kSecond, .probes = options.probes});
+  return {
+      .name = options.peer, .patience_ns = seconds * kSecond, .probes = options.probes, .is_agent = is_agent};
+}
+
+Result<PeerReport> call_own_agent(const info::Host& host, const Checks& checks, const Options& options) {
+  if (!cluster::is_host_name(options.peer))
+    return fail(fmt::format("'{}' is not a host's name", options.peer));
+  const PeerOptions peer = peer_options(options, true);
+  cluster::Remote agent(options.peer, options.cluster.ssh, agent_arguments(options.job));
+  const Nanos deadline = io::now() + std::max(cluster::kAgentStartNs, peer.patience_ns);
+  if (const Result<HostReport> started = agent.receive<HostReport>(deadline); !started) {
+    Check check{.name = "peer"};
+    check.fail(
+        "no-agent", fmt::format("{}: {}", options.peer, started.error().message),
+        fmt::format(
+            "{}. Or run `spindrift doctor --listen` there, and set {} here to the token that it prints",
+            kStartAgentCure, cluster::kTokenVariable));
+    return PeerReport{.checks = {check}};
+  }
+  agent.send({{"listen", options.port}});
+  const Result<Invitation> invitation = agent.receive<Invitation>(io::now() + cluster::kAgentStartNs);
+  if (!invitation) return fail(fmt::format("on {}: {}", options.peer, invitation.error().message));
+  return accept_invitation(host, checks, *invitation, peer);
+}
+
+Result<PeerReport> call_listener(const info::Host& host, const Checks& checks, const Options& options) {
+  const Result<std::string> token = cluster::given_token();
+  if (!token) return tl::unexpected(token.error());
+  if (token->empty()) return call_own_agent(host, checks, options);
+  return accept_invitation(host, checks, {{options.peer}, listener_port(options, host.in_effect), *token},
+                           peer_options(options, false));
 }
 
 PeerReport meet_other_host(const info::Host& host, const Checks& checks, const Options& options) {
@@ -101,18 +96,45 @@ PeerReport meet_other_host(const info::Host& host, const Checks& checks, const O
   return {.checks = {check}};
 }
 
+int status_for(const Checks& checks) {
+  const Severity worst = worst_of(checks);
+  return worst == Severity::kError ? kErrorStatus : worst == Severity::kWarning ? kWarningStatus : 0;
+}
+
+Result<int> examine_cluster(const Options& options) {
+  const Result<Words> hosts = cluster::chosen_hosts(options.cluster);
+  if (!hosts) return tl::unexpected(hosts.error());
+  ClusterSurvey survey = survey_cluster(*hosts, options);
+  mark_slow_pairs(survey);
+  const Checks checks{check_agents(survey), check_members(survey), check_differences(survey),
+                      check_pairs(survey)};
+  if (options.json) {
+    print_cluster_json(survey, checks);
+  } else {
+    print_checks(checks);
+    print_matrix(survey);
+    print_verdict(checks, false);
+  }
+  return status_for(checks);
+}
+
 }  // namespace
 
 Result<int> examine(const Options& options) {
+  if (options.cluster.names_hosts()) return examine_cluster(options);
   const Result<info::Host> host = info::survey_host();
   if (!host) return tl::unexpected(host.error());
   Checks checks = check_this_host(*host, options.job);
+  if (options.is_agent) {
+    serve_as_agent(*host, checks);
+    return 0;
+  }
   if (!options.json) print_checks(checks);
 
   const PeerReport peer = meet_other_host(*host, checks, options);
   checks.insert(checks.end(), peer.checks.begin(), peer.checks.end());
   if (options.json) {
-    print_json(host->name, checks, peer.rails);
+    print_json(report_json(host->name, checks, peer.rails));
   } else {
     print_checks(peer.checks);
     for (const RailReport& rail : peer.rails) {
@@ -120,8 +142,7 @@ Result<int> examine(const Options& options) {
     }
     print_verdict(checks, options.listen);
   }
-  const Severity worst = worst_of(checks);
-  return worst == Severity::kError ? kErrorStatus : worst == Severity::kWarning ? kWarningStatus : 0;
+  return status_for(checks);
 }
 
 }  // namespace spindrift::cli::doctor

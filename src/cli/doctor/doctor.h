@@ -3,6 +3,7 @@
 #include <string>
 
 #include "base/result.h"
+#include "cli/cluster/hosts.h"
 #include "cli/doctor/local_checks.h"
 
 namespace spindrift::cli::doctor {
@@ -10,7 +11,10 @@ namespace spindrift::cli::doctor {
 // A zero stands for a default that depends on the rest.
 struct Options {
   std::string peer;
+  cluster::HostOptions cluster;
+  bool all_pairs = false;
   bool listen = false;
+  bool is_agent = false;
   unsigned port = 0;
   unsigned wait_seconds = 0;
   unsigned probes = 50;

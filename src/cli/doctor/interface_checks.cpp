@@ -100,7 +100,42 @@ void judge_offloads(const info::Device& device, Check& check) {
   }
 }
 
+std::string describe_coalescing(const info::Coalescing& waits) {
+  if (waits.is_adaptive) return "coalesces adaptively";
+  const unsigned wait_us = waits.nic_us + waits.kernel_us;
+  return wait_us == 0 ? "does not coalesce" : fmt::format("coalesces for {} us", wait_us);
+}
+
+void judge_coalescing(const std::string& name, const info::Coalescing& waits, Check& check) {
+  // About a round trip within a data centre. Adaptive coalescing waits only under load.
+  constexpr unsigned kLongWaitUs = 50;
+  const auto warn = [&](unsigned wait_us, const std::string& cure) {
+    check.warn(
+        "long-coalescing",
+        fmt::format("{} holds interrupts back for up to {} us, which small messages wait for", name, wait_us),
+        cure);
+  };
+  if (!waits.is_adaptive && waits.nic_us >= kLongWaitUs)
+    warn(waits.nic_us, fmt::format("ethtool -C {} rx-usecs 8", name));
+  if (waits.kernel_us >= kLongWaitUs)
+    warn(waits.kernel_us, fmt::format("echo 0 >/sys/class/net/{}/gro_flush_timeout", name));
+}
+
 }  // namespace
+
+Check check_coalescing(const info::Host& host) {
+  Check check{.name = "interrupts"};
+  Words described;
+  for (const io::Interface& rail : host.rails.value_or(Interfaces())) {
+    for (const info::Device& device : host.devices) {
+      if (rail.standby || device.link.name != rail.name) continue;
+      described.push_back(rail.name + " " + describe_coalescing(device.coalescing));
+      judge_coalescing(rail.name, device.coalescing, check);
+    }
+  }
+  check.summary = join(described, "; ");
+  return check;
+}
 
 Check check_interfaces(const info::Host& host) {
   Check check{.name = "interfaces"};

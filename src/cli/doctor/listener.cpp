@@ -1,6 +1,7 @@
 #include "cli/doctor/listener.h"
 
 #include <fmt/format.h>
+#include <poll.h>
 
 #include <algorithm>
 
@@ -34,31 +35,40 @@ void read_waiting(const ProbeSocket& socket, const Handle& handle) {
 
 }  // namespace
 
-Result<Listener> Listener::open(std::uint16_t port) {
+Result<Listener> Listener::open(std::uint16_t port, std::string token) {
   Listener listener;
+  listener.token_ = std::move(token);
   for (const Locator::Type family : {Locator::Type::kIpv4, Locator::Type::kIpv6}) {
     Result<ProbeSocket> door = ProbeSocket::open({.type = family, .port = port});
     if (!door && family == Locator::Type::kIpv6) continue;  // many hosts have it turned off
     if (!door) return fail(door.error().message + "; --port chooses another");
     listener.beacons_.push_back(open_beacon(door->locator()));
     listener.doors_.push_back(std::move(*door));
+    port = listener.port();
   }
   return listener;
 }
 
 std::optional<std::string> Listener::serve(const EndpointSockets& endpoint, const Introduction& ours,
                                            Nanos deadline) {
+  while (!is_finished() && io::now() < deadline + (is_busy() ? kGraceNs : 0)) answer_arrivals(endpoint, ours);
+  return is_finished() ? std::optional(session_->caller) : std::nullopt;
+}
+
+void Listener::serve_until_readable(const EndpointSockets& endpoint, const Introduction& ours,
+                                    int descriptor) {
+  for (pollfd wait{descriptor, POLLIN}; !is_finished() && poll(&wait, 1, 0) <= 0;)
+    answer_arrivals(endpoint, ours);
+}
+
+void Listener::answer_arrivals(const EndpointSockets& endpoint, const Introduction& ours) {
   std::vector<int> sockets = {endpoint.receiver.fd()};
   for (const ProbeSocket& door : doors_) sockets.push_back(door.fd());
-  while (io::now() < deadline + (is_busy() ? kGraceNs : 0)) {
-    wait_for_input(sockets, io::now() + 100 * kMillisecond);
-    // Probes first, so that a tally covers all that were sent before it.
-    read_waiting(endpoint.receiver, [&](const Arrival& arrival) { answer_probe(endpoint, arrival); });
-    for (const ProbeSocket& door : doors_)
-      read_waiting(door, [&](const Arrival& arrival) { answer_question(door, arrival, ours); });
-    if (session_ && session_->finished) return session_->caller;
-  }
-  return std::nullopt;
+  wait_for_input(sockets, io::now() + 100 * kMillisecond);
+  // Probes first, so that a tally covers all that were sent before it.
+  read_waiting(endpoint.receiver, [&](const Arrival& arrival) { answer_probe(endpoint, arrival); });
+  for (const ProbeSocket& door : doors_)
+    read_waiting(door, [&](const Arrival& arrival) { answer_question(door, arrival, ours); });
 }
 
 bool Listener::is_busy() const { return session_ && io::now() - session_->heard_at < kAbandonedAfterNs; }
@@ -69,13 +79,15 @@ void Listener::answer_question(const ProbeSocket& socket, const Arrival& arrival
   header->is_answer = 1;
   if (!session_ || session_->id != header->session) {
     if (header->kind != Kind::kHello) return;
-    if (is_busy()) {
-      header->kind = Kind::kBusy;
+    const Hello hello = *body_of<Hello>(arrival.bytes);
+    const bool has_token = cluster::is_same_token(text_of(hello.token), token_);
+    if (!has_token || is_busy()) {
+      header->kind = has_token ? Kind::kBusy : Kind::kWrongToken;
       return socket.answer(arrival, encode(*header, std::uint8_t()));
     }
-    session_ = Session{.id = header->session,
-                       .caller = fmt::format("{} ({})", text_of(body_of<Introduction>(arrival.bytes)->name),
-                                             io::host_text(arrival.source))};
+    session_ =
+        Session{.id = header->session,
+                .caller = fmt::format("{} ({})", text_of(hello.caller.name), io::host_text(arrival.source))};
   }
   session_->heard_at = io::now();
   if (header->kind == Kind::kHello) socket.answer(arrival, encode(*header, ours));

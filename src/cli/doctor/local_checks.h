@@ -17,6 +17,7 @@ Check check_nccl(const info::Software& software);
 Check check_environment(const info::Host& host);
 
 Check check_interfaces(const info::Host& host);
+Check check_coalescing(const info::Host& host);
 
 Check check_socket_buffers(const info::Host& host);
 Check check_limits(const info::Host& host, JobSize job);

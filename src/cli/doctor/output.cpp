@@ -3,7 +3,6 @@
 #include <fmt/format.h>
 
 #include <cstdio>
-#include <nlohmann/json.hpp>
 
 #include "cli/doctor/path_checks.h"
 #include "cli/report/table.h"
@@ -11,8 +10,6 @@
 
 namespace spindrift::cli::doctor {
 namespace {
-
-using Json = nlohmann::ordered_json;
 
 const char* word_for(Severity severity) {
   return std::array{"ok", "warning", "error"}[static_cast<std::size_t>(severity)];
@@ -103,7 +100,7 @@ void print_verdict(const Checks& checks, bool as_listener) {
   fmt::print("\n{}\n", coloured(verdict + (as_listener ? " on this host." : "."), worst_of(checks)));
 }
 
-void print_json(const std::string& host, const Checks& checks, const std::vector<RailReport>& rails) {
+Json report_json(const std::string& host, const Checks& checks, const std::vector<RailReport>& rails) {
   Json report = {{"format", 1},
                  {"host", host},
                  {"status", word_for(worst_of(checks))},
@@ -119,9 +116,14 @@ void print_json(const std::string& host, const Checks& checks, const std::vector
                                     {"check", check.name},
                                     {"problem", finding.problem},
                                     {"cure", finding.cure}});
+      if (!finding.hosts.empty()) report["findings"].back()["hosts"] = finding.hosts;
     }
   }
   for (const RailReport& rail : rails) report["rails"].push_back(describe_rail(rail));
+  return report;
+}
+
+void print_json(const Json& report) {
   fmt::print("{}\n", report.dump(2, ' ', true, Json::error_handler_t::replace));
 }
 

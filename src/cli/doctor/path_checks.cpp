@@ -21,6 +21,7 @@ constexpr unsigned kLeastLostPackets = 3;
 constexpr Nanos kSlowFactor = 3;
 constexpr Nanos kSlowMarginNs = 250 * kMicrosecond;
 constexpr std::size_t kLeastPathsToSpread = 16;
+constexpr const char* kRouterBlame = "; this holds for every path that was traced through ";
 
 // Names the routers on which every traced path has the fault, while other routers' paths do not.
 std::string blame(const Paths& paths, const PathTest& has_fault) {
@@ -35,7 +36,7 @@ std::string blame(const Paths& paths, const PathTest& has_fault) {
       suspects.push_back(router);
   }
   if (suspects.empty() || suspects.size() == by_router.size()) return "";
-  return "; this holds for every path that was traced through " + join(suspects, " and ");
+  return kRouterBlame + join(suspects, " and ");
 }
 
 void judge_dead_paths(const Paths& paths, Check& check) {
@@ -79,7 +80,7 @@ double judge_loss(const Paths& live, Check& check) {
 
 void judge_delay(const Paths& live, Nanos fastest_ns, Nanos slowest_ns, Check& check) {
   const PathTest is_slow = [&](const PathReport& path) {
-    return path.median_rtt_ns > kSlowFactor * fastest_ns + kSlowMarginNs;
+    return is_far_slower(path.median_rtt_ns, fastest_ns);
   };
   if (const auto slow = std::ranges::count_if(live, is_slow); slow > 0) {
     check.warn(
@@ -129,6 +130,10 @@ std::string judge_spread(const RailReport& rail, Check& check) {
 }
 
 }  // namespace
+
+bool names_a_router(const Finding& finding) { return mentions(finding.problem, kRouterBlame); }
+
+bool is_far_slower(Nanos rtt_ns, Nanos usual_ns) { return rtt_ns > kSlowFactor * usual_ns + kSlowMarginNs; }
 
 std::string format_delay(Nanos delay_ns) {
   const double microseconds = static_cast<double>(delay_ns) / kMicrosecond;

@@ -21,11 +21,17 @@ bool is_same_host(const Locator& one, const Locator& other) {
   return one.type == other.type && one.host == other.host;
 }
 
-void report_silence(const Contact& contact, const std::string& name, Check& check) {
+void report_silence(const Contact& contact, const PeerOptions& options, Check& check) {
+  const std::string& name = options.name;
   const std::string where = to_string(contact.listener());
-  const std::string start =
-      fmt::format("run `spindrift doctor --listen` on {}, with the same --port and FI_SPINDRIFT_PORTS", name);
+  const std::string start = fmt::format(
+      "run `spindrift doctor --listen` on {}, with the same --port and FI_SPINDRIFT_PORTS, or unset {} to "
+      "have it started",
+      name, cluster::kTokenVariable);
   switch (contact.explain_silence()) {
+    case Contact::Silence::kWrongToken:
+      return check.fail("wrong-token", where + " has another token",
+                        fmt::format("set {} to the one that the listener printed", cluster::kTokenVariable));
     case Contact::Silence::kBusy:
       return check.fail("listener-busy", where + " serves another caller",
                         "wait for that probe to end, and start a new listener");
@@ -35,11 +41,18 @@ void report_silence(const Contact& contact, const std::string& name, Check& chec
       return check.fail("firewall", fmt::format("TCP reaches {}, but UDP does not get there and back", where),
                         kOpenPortsCure);
     case Contact::Silence::kNoListener:
+      if (options.is_agent)
+        return check.fail("firewall", "a firewall rejects calls to " + where, kOpenPortsCure);
       return check.fail("no-listener", fmt::format("{} is up, but refuses calls to {}", name, where), start);
     case Contact::Silence::kNoRoute:
       return check.fail("unreachable", "there is no route to " + where,
                         "add one, or give an address of the network that the hosts share");
     case Contact::Silence::kTotal:
+      if (options.is_agent) {
+        return check.fail("unreachable",
+                          fmt::format("{} is up, but {} answers neither UDP nor TCP", name, where),
+                          fmt::format("check the links and routes between them, or {}", kOpenPortsCure));
+      }
       return check.fail(
           "unreachable",
           fmt::format("{} answers neither UDP nor TCP: the host is down or cut off, or a firewall hides it",
@@ -48,12 +61,15 @@ void report_silence(const Contact& contact, const std::string& name, Check& chec
   }
 }
 
-void compare_hosts(const Introduction& ours, const Introduction& theirs, const std::string& name,
+void compare_hosts(const Introduction& ours, const Introduction& theirs, const PeerOptions& options,
                    Check& check) {
+  const std::string& name = options.name;
   if (const std::string findings = text_of(theirs.findings); !findings.empty()) {
     check.findings.push_back({theirs.has_errors != 0 ? Severity::kError : Severity::kWarning, "peer-findings",
                               fmt::format("{} has findings of its own: {}", name, findings),
-                              "the listener has printed their cures"});
+                              options.is_agent
+                                  ? fmt::format("`spindrift doctor --hosts {}` prints their cures", name)
+                                  : "the listener has printed their cures"});
   }
   if (ours.wire_version != theirs.wire_version) {
     check.fail("version-mismatch",
@@ -137,11 +153,11 @@ PeerReport examine_peer(const EndpointSockets& endpoint, Contact& contact, const
   Check peer{.name = "peer"};
   const std::optional<Introduction> theirs = contact.greet(ours, options.patience_ns);
   if (!theirs) {
-    report_silence(contact, options.name, peer);
+    report_silence(contact, options, peer);
     return {.checks = {peer}};
   }
   peer.summary = fmt::format("{} answers at {}", text_of(theirs->name), to_string(contact.listener()));
-  compare_hosts(ours, *theirs, options.name, peer);
+  if (options.compares_hosts) compare_hosts(ours, *theirs, options, peer);
 
   PeerReport report;
   std::vector<bool> is_spare;  // for each check of a rail
@@ -156,11 +172,12 @@ PeerReport examine_peer(const EndpointSockets& endpoint, Contact& contact, const
                  kChooseNetworkCure);
     } else if (const auto rail = probe_rail(endpoint, contact, *theirs, {nearest, index}, options.probes);
                !rail) {
-      peer.fail("unreachable", rail.error().message, "start a new listener, and try again");
+      peer.fail("unreachable", rail.error().message,
+                options.is_agent ? "try again" : "start a new listener, and try again");
       break;
     } else {
       check = judge_rail(report.rails.emplace_back(*rail), contact, options.name);
-      if (has_live_path(*rail) && local.mtu != theirs->mtus[index]) {
+      if (options.compares_hosts && has_live_path(*rail) && local.mtu != theirs->mtus[index]) {
         check.warn("mtu-mismatch",
                    fmt::format("{} has an MTU of {} here and {} on {}, so the smaller is used", local.name,
                                local.mtu, theirs->mtus[index], options.name),

@@ -17,6 +17,8 @@ struct PeerOptions {
   std::string name;  // as the user gave it
   Nanos patience_ns = 0;
   unsigned probes = 0;
+  bool is_agent = false;       // so it is known to be up, and to listen
+  bool compares_hosts = true;  // a report on several hosts does that for all at once
 };
 
 // Compares the listener's host with ours, and probes each of its rails from the nearest of ours.

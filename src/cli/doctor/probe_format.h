@@ -10,6 +10,7 @@
 #include "base/address.h"
 #include "base/bytes.h"
 #include "base/nanos.h"
+#include "cli/cluster/token.h"
 
 // What `spindrift doctor HOST` and its listener say to each other. The caller asks, and the listener answers
 // each datagram at most once, with no more bytes, to the host that sent it. The structs are the wire layout.
@@ -31,6 +32,7 @@ enum class Kind : std::uint8_t {
   kTrace,  // expires on the way
   // Answers
   kBusy,
+  kWrongToken,
 };
 
 struct Header {
@@ -48,7 +50,7 @@ struct Header {
 template <std::size_t kBytes>
 using Text = std::array<char, kBytes>;
 
-// Follows the header of a hello, in both directions.
+// Follows the header of a hello's answer.
 struct Introduction {
   Locators rails;  // with the port that takes probes
   std::array<std::uint16_t, Locators::kMost> mtus{};
@@ -60,6 +62,12 @@ struct Introduction {
   Text<64> name{};
   Text<512> provider{};
   Text<256> findings{};  // the ids of the host's own
+};
+
+// Follows the header of a hello. Its session then stands for the token.
+struct Hello {
+  Introduction caller;
+  Text<cluster::kLongestTokenBytes> token{};
 };
 
 // Follows the header of a tally's answer.
@@ -77,7 +85,7 @@ struct Timing {
 };
 
 inline constexpr std::size_t kProbeBytes = sizeof(Header) + sizeof(Timing);
-static_assert(sizeof(Header) + sizeof(Introduction) <= kQuestionBytes);
+static_assert(sizeof(Header) + sizeof(Hello) <= kQuestionBytes);
 
 using Message = std::vector<std::byte>;
 

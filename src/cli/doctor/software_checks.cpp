@@ -68,6 +68,11 @@ Check check_libfabric(const info::Software& software) {
   } else if (software.provider) {
     explain_refusal(*software.provider, *libfabric, check);
   }
+  if (software.provider_is_unoptimised) {
+    check.warn("unoptimised-build",
+               software.provider->string() + " was compiled without optimisation, and is many times slower",
+               "build it with `cmake --preset release`, or with -DCMAKE_BUILD_TYPE=Release");
+  }
   return check;
 }
 
@@ -92,6 +97,12 @@ Check check_nccl(const info::Software& software) {
   if (!software.nccl->is_supported()) {
     check.warn("nccl-old", fmt::format("NCCL {} cannot load the plugin", software.nccl->version()),
                "use NCCL 2.13 or later; MPI jobs are not affected");
+  }
+  if (software.provider && !software.nccl_plugin) {
+    const Path folder = software.provider->parent_path().parent_path();
+    check.warn("nccl-plugin-missing",
+               fmt::format("NCCL is installed, but {} lacks libnccl-net-spindrift.so", folder.string()),
+               "build and install all of Spindrift; MPI jobs are not affected");
   }
   return check;
 }

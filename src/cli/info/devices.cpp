@@ -10,6 +10,7 @@
 #include <map>
 
 #include "base/file_descriptor.h"
+#include "cli/system/files.h"
 #include "cli/system/text.h"
 
 namespace spindrift::cli::info {
@@ -26,6 +27,16 @@ class Driver {
     ethtool_channels channels{.cmd = ETHTOOL_GCHANNELS};
     if (!ask_ethtool(&channels)) return std::nullopt;
     return channels.rx_count + channels.combined_count;
+  }
+
+  Coalescing coalescing() {
+    ethtool_coalesce waits{.cmd = ETHTOOL_GCOALESCE};
+    if (!ask_ethtool(&waits)) waits = {};
+    const std::string kernel_ns =
+        read_file(Path("/sys/class/net") / request_.ifr_name / "gro_flush_timeout").value_or("");
+    return {.nic_us = waits.rx_coalesce_usecs,
+            .is_adaptive = waits.use_adaptive_rx_coalesce != 0,
+            .kernel_us = static_cast<unsigned>(std::strtoull(kernel_ns.c_str(), nullptr, 10) / 1000)};
   }
 
   // The numbers of features differ between kernels, so they are found by name. Each command is a header of
@@ -87,6 +98,7 @@ Result<std::vector<Device>> list_devices() {
   for (auto& [index, device] : by_index) {
     Driver driver(device.link.name);
     device.offloads = offloads_among(driver.active_features());
+    device.coalescing = driver.coalescing();
     device.receive_queues = driver.receive_queues();
     device.xdp = xdp_support_of(index);
     devices.push_back(std::move(device));

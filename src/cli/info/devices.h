@@ -17,11 +17,19 @@ struct Offloads {
   bool receive_checksum = false;
 };
 
+// How long a packet that has arrived may wait for its interrupt.
+struct Coalescing {
+  unsigned nic_us = 0;
+  bool is_adaptive = false;  // the driver then varies the NIC's wait with the load
+  unsigned kernel_us = 0;    // gro_flush_timeout
+};
+
 // A network interface that has an IP address, or is Ethernet.
 struct Device {
   io::Interface link;  // with the first of `addresses`, or else its MAC address
   std::vector<io::Interface> addresses;
   Offloads offloads;
+  Coalescing coalescing;
   std::optional<unsigned> receive_queues;
   XdpSupport xdp = XdpSupport::kNone;
 };

@@ -9,6 +9,7 @@
 #include <functional>
 #include <set>
 
+#include "base/build_mark.h"
 #include "cli/run/launcher.h"
 #include "cli/run/preflight.h"
 #include "cli/system/process.h"
@@ -142,6 +143,8 @@ Software find_software(const Environment& environment) {
                     .mpis = find_mpis(environment, provider),
                     .nccl = find_nccl(environment)};
   if (provider) {
+    software.provider_is_unoptimised =
+        mentions(read_file(*provider).value_or(""), SPINDRIFT_UNOPTIMISED_MARK);
     const Path plugin = provider->parent_path().parent_path() / "libnccl-net-spindrift.so";
     if (is_present(plugin)) software.nccl_plugin = plugin;
   }

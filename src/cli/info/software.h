@@ -40,6 +40,7 @@ struct Nccl {
 
 struct Software {
   Result<Path> provider;
+  bool provider_is_unoptimised = false;
   Result<Libfabric> libfabric;  // the one that the loader finds
   std::vector<Mpi> mpis;
   std::optional<Nccl> nccl;

@@ -5,6 +5,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <array>
 #include <cerrno>
 #include <cstdio>
 #include <cstdlib>
@@ -25,6 +26,12 @@ bool is_program(const Path& path) {
 }  // namespace
 
 Path own_executable() { return std::filesystem::read_symlink("/proc/self/exe"); }
+
+std::string own_host_name() {
+  std::array<char, 256> name{};
+  gethostname(name.data(), name.size() - 1);
+  return name.data();
+}
 
 std::optional<Path> find_program(const std::string& name, std::string_view search_path) {
   if (mentions(name, "/")) return is_program(name) ? std::optional<Path>(name) : std::nullopt;

@@ -15,6 +15,7 @@
 namespace spindrift::cli {
 
 Path own_executable();
+std::string own_host_name();
 
 // Where the shell would find `name`, given this search path.
 std::optional<Path> find_program(const std::string& name, std::string_view search_path);

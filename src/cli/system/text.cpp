@@ -1,8 +1,10 @@
 #include "cli/system/text.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
+#include <cctype>
 #include <cstdio>
 
 namespace spindrift::cli {
@@ -27,6 +29,20 @@ bool contains(const Words& words, std::string_view word) {
 
 bool mentions(std::string_view text, std::string_view part) {
   return text.find(part) != std::string_view::npos;
+}
+
+std::string quoted_for_shell(const Words& words) {
+  const auto is_plain = [](char c) {
+    return std::isalnum(static_cast<unsigned char>(c)) != 0 || mentions("_-+=/.,:@", {&c, 1});
+  };
+  Words quoted;
+  for (const std::string& word : words) {
+    std::string escaped;
+    for (const char c : word) escaped += c == '\'' ? "'\\''" : std::string(1, c);
+    quoted.push_back(!word.empty() && std::ranges::all_of(word, is_plain) ? word
+                                                                          : fmt::format("'{}'", escaped));
+  }
+  return join(quoted, " ");
 }
 
 std::string format_bytes(double bytes) {

@@ -1,1 +1,3 @@
-spindrift_tool(top SOURCES json.cpp prometheus.cpp screen.cpp sources.cpp top.cpp view.cpp watcher.cpp)
+spindrift_tool(top
+  SOURCES cluster_watcher.cpp json.cpp prometheus.cpp screen.cpp sources.cpp top.cpp view.cpp watcher.cpp
+  LIBRARIES spindrift_cluster)

@@ -75,9 +75,9 @@ std::optional<Snapshot> parse_snapshot(std::string_view json) {
 std::string to_json(const Readings& readings) {
   Json endpoints = Json::array();
   for (const Reading& reading : readings.endpoints) endpoints.push_back(endpoint_json(reading));
-  return Json{{"host", readings.host}, {"endpoints", endpoints}, {"hidden_pids", readings.hidden_pids}}
-             .dump() +
-         "\n";
+  Json line{{"host", readings.host}, {"endpoints", endpoints}, {"hidden_pids", readings.hidden_pids}};
+  if (!readings.error.empty()) line["error"] = readings.error;
+  return line.dump(-1, ' ', false, Json::error_handler_t::replace) + "\n";
 }
 
 }  // namespace spindrift::cli::top

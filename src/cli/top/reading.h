@@ -43,6 +43,7 @@ struct Rates {
 struct Reading {
   pid_t pid = 0;
   int descriptor = 0;  // tells a process's endpoints apart, even before they answer
+  std::string host;    // only in a view of several
   std::string command;
   std::optional<std::uint32_t> rank;
   bool answered = false;  // else `snapshot` is its last answer, or empty
@@ -54,6 +55,7 @@ struct Readings {
   std::string host;
   std::vector<Reading> endpoints;
   std::vector<pid_t> hidden_pids;  // have endpoints, but /proc keeps us out
+  std::string error;               // why another host gave none
 };
 
 }  // namespace spindrift::cli::top

@@ -4,11 +4,13 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <functional>
 #include <thread>
 
 #include "cli/report/destinations.h"
 #include "cli/system/process.h"
 #include "cli/system/terminal.h"
+#include "cli/top/cluster_watcher.h"
 #include "cli/top/formats.h"
 #include "cli/top/screen.h"
 #include "cli/top/view.h"
@@ -20,6 +22,9 @@ namespace {
 
 constexpr Nanos kFirstIntervalNs = 250 * kMillisecond;
 
+// Takes the next readings, one for each host.
+using Reader = std::function<std::vector<Readings>()>;
+
 Order order_of(const Options& options) {
   return static_cast<Order>(std::ranges::find(order_names(), options.order) - order_names().begin());
 }
@@ -28,13 +33,13 @@ Nanos interval_of(const Options& options) { return static_cast<Nanos>(options.in
 
 class LiveView {
  public:
-  explicit LiveView(const Options& options)
-      : watcher_(options.pids), interval_ns_(interval_of(options)), order_(order_of(options)) {}
+  LiveView(const Options& options, Reader read)
+      : read_(std::move(read)), interval_ns_(interval_of(options)), order_(order_of(options)) {}
 
   void run() {
     for (Nanos pause_ns = std::min(interval_ns_, kFirstIntervalNs);; pause_ns = interval_ns_) {
       const Nanos next_at = io::now() + pause_ns;
-      readings_ = watcher_.read();
+      readings_ = read_();
       for (auto event = Screen::Event::kRedraw; event != Screen::Event::kTimeUp;
            event = screen_.wait_until(next_at)) {
         if (event == Screen::Event::kQuit) return;
@@ -71,20 +76,24 @@ class LiveView {
     Screen::show(lines);
   }
 
-  Watcher watcher_;
+  Reader read_;
   Screen screen_;
-  Readings readings_;
+  std::vector<Readings> readings_;
   Nanos interval_ns_;
   Order order_;
   std::size_t first_row_ = 0;
   std::size_t page_rows_ = 0;
 };
 
-std::string format_readings(const Options& options, const Readings& readings) {
-  if (options.json) return to_json(readings);
-  if (options.prometheus) return to_prometheus(readings);
+std::string format_readings(const Options& options, const std::vector<Readings>& hosts) {
+  if (options.prometheus) return to_prometheus(hosts.front());
+  if (options.json) {
+    std::string lines;
+    for (const Readings& readings : hosts) lines += to_json(readings);
+    return lines;
+  }
   const View view =
-      draw_view(readings, order_of(options), Screen::is_available() ? Screen::size().columns : SIZE_MAX);
+      draw_view(hosts, order_of(options), Screen::is_available() ? Screen::size().columns : SIZE_MAX);
   return join(view.head, "\n") + "\n" + join(view.rows, "\n") + (view.rows.empty() ? "" : "\n");
 }
 
@@ -108,32 +117,53 @@ Result<> put_out(const Options& options, const std::string& text) {
   return options.output_path.empty() ? print_results(text) : replace_file(options.output_path, text);
 }
 
-Result<> print_readings(const Options& options) {
-  Watcher watcher(options.pids);
+Result<> print_readings(const Options& options, const Reader& read) {
+  const auto has_endpoints = [](const Readings& readings) { return !readings.endpoints.empty(); };
   const unsigned count = options.count.value_or(1);
   Nanos next_at = io::now();
   // Rates need an earlier reading. Prometheus works out its own.
-  if (!options.prometheus && !watcher.read().endpoints.empty()) next_at += interval_of(options);
+  if (!options.prometheus && std::ranges::any_of(read(), has_endpoints)) next_at += interval_of(options);
+  std::vector<Readings> hosts;
   for (unsigned done = 0; count == 0 || done < count; ++done) {
     std::this_thread::sleep_for(std::chrono::nanoseconds(next_at - io::now()));
     next_at = io::now() + interval_of(options);
+    hosts = read();
     const bool follows_table = done > 0 && !options.json && !options.prometheus;
-    const std::string text = (follows_table ? "\n" : "") + format_readings(options, watcher.read());
+    const std::string text = (follows_table ? "\n" : "") + format_readings(options, hosts);
     if (Result<> put = put_out(options, text); !put) return put;
   }
+  for (const Readings& readings : hosts) {
+    if (!readings.error.empty())
+      return fail(fmt::format("no reading from {}: {}", readings.host, readings.error));
+  }
+  return {};
+}
+
+Result<> show_readings(const Options& options, const Reader& read) {
+  if (options.json || options.prometheus || options.count || !Screen::is_available())
+    return print_readings(options, read);
+  LiveView(options, read).run();
   return {};
 }
 
 }  // namespace
 
 Result<> watch_endpoints(const Options& options) {
+  if (options.is_agent) {
+    serve_as_agent();
+    return {};
+  }
+  if (options.cluster.names_hosts()) {
+    const Result<Words> hosts = cluster::chosen_hosts(options.cluster);
+    if (!hosts) return tl::unexpected(hosts.error());
+    ClusterWatcher watcher(*hosts, options.cluster.ssh);
+    return show_readings(options, [&] { return watcher.read(); });
+  }
   for (const pid_t pid : options.pids) {
     if (!exists(process_folder(pid))) return fail(fmt::format("there is no process {}", pid));
   }
-  if (options.json || options.prometheus || options.count || !Screen::is_available())
-    return print_readings(options);
-  LiveView(options).run();
-  return {};
+  Watcher watcher(options.pids);
+  return show_readings(options, [&] { return std::vector{watcher.read()}; });
 }
 
 }  // namespace spindrift::cli::top

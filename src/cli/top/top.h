@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "base/result.h"
+#include "cli/cluster/hosts.h"
 
 namespace spindrift::cli::top {
 
@@ -18,9 +19,11 @@ struct Options {
   std::string output_path;
   std::string order = "pid";
   std::vector<pid_t> pids;
+  cluster::HostOptions cluster;
+  bool is_agent = false;
 };
 
-// Finding no endpoint is no error.
+// Finding no endpoint is no error, but a host that is missing from the last printed reading is one.
 Result<> watch_endpoints(const Options& options);
 
 }  // namespace spindrift::cli::top

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <numeric>
 
+#include "cli/cluster/hosts.h"
 #include "cli/system/terminal.h"
 
 namespace spindrift::cli::top {
@@ -89,6 +90,7 @@ Cell figure_cell(Figure figure, std::string (*format)(double)) { return {figure 
 std::vector<Column> all_columns() {
   using R = const Reading&;
   return {
+      {"HOST", 15, true, [](R reading) { return Cell{reading.host}; }},
       {"PID", 14, false, [](R reading) { return Cell{std::to_string(reading.pid)}; }},
       {"RANK", 7, false, [](R reading) { return Cell{reading.rank ? std::to_string(*reading.rank) : "-"}; }},
       {"COMMAND", 5, true, [](R reading) { return Cell{reading.command}; }},
@@ -110,6 +112,7 @@ constexpr std::size_t kGap = 2;
 
 std::vector<Column> fitting_columns(const std::vector<Reading>& endpoints, std::size_t width) {
   std::vector<Column> columns = all_columns();
+  if (endpoints.front().host.empty()) columns.erase(columns.begin());
   std::size_t needed = 0;
   for (Column& column : columns) {
     // Room for most figures, so that columns do not move from one second to the next.
@@ -168,6 +171,36 @@ std::string totals_of(const std::vector<Reading>& endpoints) {
                      short_number(sum(&Rates::shm_sent_bits)), short_number(sum(&Rates::repairs)));
 }
 
+std::vector<Reading> endpoints_of(const std::vector<Readings>& hosts) {
+  std::vector<Reading> endpoints;
+  for (const Readings& readings : hosts) {
+    for (const Reading& reading : readings.endpoints)
+      endpoints.emplace_back(reading).host = hosts.size() > 1 ? readings.host : "";
+  }
+  return endpoints;
+}
+
+// What the rows leave out.
+Words gaps_in(const std::vector<Readings>& hosts) {
+  Words silent;
+  std::string first_error;
+  Words hidden;
+  for (const Readings& readings : hosts) {
+    if (!readings.error.empty()) silent.push_back(readings.host);
+    if (first_error.empty()) first_error = readings.error;
+    for (const pid_t pid : readings.hidden_pids)
+      hidden.push_back((hosts.size() > 1 ? readings.host + ":" : "") + std::to_string(pid));
+  }
+  Words lines;
+  if (!silent.empty())
+    lines.push_back(fmt::format("No reading from {}: {}", cluster::list_some(silent), first_error));
+  if (!hidden.empty()) {
+    lines.push_back("Not shown, since /proc/PID/fd is closed to us: " + join(hidden, " "));
+    lines.emplace_back("If they hold capabilities, as for xdp, start top with the same ones.");
+  }
+  return lines;
+}
+
 }  // namespace
 
 const Words& order_names() {
@@ -181,18 +214,14 @@ std::string clipped(std::string_view text, std::size_t width) {
   return {text.begin(), end};
 }
 
-View draw_view(Readings readings, Order order, std::size_t width) {
-  std::vector<Reading>& endpoints = readings.endpoints;
+View draw_view(const std::vector<Readings>& hosts, Order order, std::size_t width) {
+  std::vector<Reading> endpoints = endpoints_of(hosts);
   View view;
   const auto say = [&](const std::string& line) { view.head.push_back(clipped(line, width)); };
   say(fmt::format("{} endpoint{} of this user on {}", endpoints.size(), endpoints.size() == 1 ? "" : "s",
-                  readings.host));
+                  hosts.size() == 1 ? hosts[0].host : fmt::format("{} hosts", hosts.size())));
   say(endpoints.empty() ? "Run this on a host of the job, as the job's user." : totals_of(endpoints));
-  if (!readings.hidden_pids.empty()) {
-    say(fmt::format("Not shown, since /proc/PID/fd is closed to us: {}",
-                    fmt::join(readings.hidden_pids, " ")));
-    say("If they hold capabilities, as for xdp, start top with the same ones.");
-  }
+  for (const std::string& line : gaps_in(hosts)) say(line);
   if (endpoints.empty()) return view;
 
   std::ranges::stable_sort(endpoints, std::greater(),

@@ -17,7 +17,7 @@ struct View {
 };
 
 // Where it is too narrow for all columns, the least important are left out.
-View draw_view(Readings readings, Order order, std::size_t width);
+View draw_view(const std::vector<Readings>& hosts, Order order, std::size_t width);
 
 // At most that many characters.
 std::string clipped(std::string_view text, std::size_t width);

@@ -1,7 +1,6 @@
 #include "cli/top/watcher.h"
 
 #include <algorithm>
-#include <array>
 #include <charconv>
 #include <thread>
 
@@ -53,12 +52,6 @@ std::optional<Rates> rates_between(const Snapshot& before, const Snapshot& after
                    (rise("udp.socket_drops") + rise("xdp.receive_drops") + rise("xdp.send_drops")) / seconds};
 }
 
-std::string own_host() {
-  std::array<char, 256> name{};
-  gethostname(name.data(), name.size() - 1);
-  return printable(name.data());
-}
-
 }  // namespace
 
 Readings Watcher::read() {
@@ -73,7 +66,7 @@ Readings Watcher::read() {
     std::erase_if(awaited, [](Endpoint* endpoint) { return is_settled(*endpoint); });
   }
 
-  Readings readings{.host = own_host()};
+  Readings readings{.host = printable(own_host_name())};
   for (auto& [pid, process] : processes_) {
     if (std::erase_if(process.endpoints, [](const Endpoint& endpoint) { return endpoint.closed; }) > 0)
       process.next_search_at = 0;

@@ -1,0 +1,1 @@
+spindrift_tool(cluster SOURCES hosts.cpp remote.cpp token.cpp)
