@@ -81,7 +81,25 @@ def test_the_csv_and_the_page_hold_the_same_run(measured: Path) -> None:
     assert [float(row["p50_us"]) for row in rows] == pytest.approx([p["latency_us"]["p50"] for p in points], rel=1e-5)
     assert [float(row["gbps"]) for row in rows] == pytest.approx([p["gbps"] for p in points], rel=1e-5)
     page = (measured / "a.html").read_text()
-    assert page.count("<svg") == 12 and not re.search(r"src=|href=|<script|\bnan\b|\binf\b", page)
+    tails = {point["operation"] for point in points if point["latency_us"]["p99"] is not None}
+    assert page.count("<svg") == 9 + len(tails) and not re.search(r"src=|href=|<script|\bnan\b|\binf\b", page)
+
+
+def test_no_chart_is_empty_and_only_a_good_fit_is_suggested(tmp_path: Path) -> None:
+    """These sizes take so long that there are too few samples for a 99th percentile."""
+    out = bench("--op", "send", "--sizes", "2M,3M,4M", "--report", tmp_path / "a.html").ok().out
+    page = (tmp_path / "a.html").read_text()
+    assert page.count("<svg") == 3 and "99th percentile" not in page
+    [(alpha, beta)] = re.findall(r"^send +spindrift +(\S+) +(\S+)", out, re.M)
+    assert ("is poor" in out) == (alpha == beta == "-") == ("--alpha" not in out) == ("--alpha" not in page)
+
+
+@pytest.mark.parametrize("r_squared, worst_error, is_poor", [(0.99, 0.1, False), (0.5, 0.1, True), (0.99, 0.6, True)])
+def test_the_simulator_warns_of_a_poor_fit(r_squared: float, worst_error: float, is_poor: bool, tmp_path: Path) -> None:
+    fit = {"alpha_us": 5, "beta_ns_per_byte": 0.1, "r_squared": r_squared, "worst_error": worst_error}
+    (tmp_path / "a.json").write_text(json.dumps({"results": [{"provider": "a", "hockney": {"send": fit}}]}))
+    ended = spindrift("sim", "--hosts", "4", "--tiers", "2", "--size", "1KB", "--host-costs", tmp_path / "a.json").ok()
+    assert ("the fit is poor" in ended.err) == is_poor
 
 
 def simulated_us(*flags: Word) -> float:

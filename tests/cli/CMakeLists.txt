@@ -1,2 +1,2 @@
 include(../support/pytest.cmake)
-spindrift_pytest(cli command run_setup run_process)
+spindrift_pytest(cli command host_lists run_setup run_process)

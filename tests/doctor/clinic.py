@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from support.command import SPINDRIFT, Ended, Variables, Word, finish, run, start
+from support.command import BUILD, ROOT, SPINDRIFT, Ended, Variables, Word, finish, install_copy, run, start
 from support.lab import Lab
 
 HEALTHY = """
@@ -23,6 +23,8 @@ ulimit -n 1024
 """
 REAL_LIBRARIES = {"LD_LIBRARY_PATH": ""}
 UNPRIVILEGED = "setpriv --inh-caps=-all --bounding-set=-all"
+TOKEN = "open4tests"
+NCCL_PLUGIN = "lib/libnccl-net-spindrift.so"
 STATUS_OF = {"ok": 0, "error": 1, "warning": 3}
 
 
@@ -58,7 +60,7 @@ def start_doctor(lab: Lab, host: str, *arguments: Word, plant: str = "", env: Va
     script = f'{HEALTHY}\n{plant}\nexec $WRAPPER env PATH=$SEARCH "$@"'
     ranks = [] if any(str(word).startswith("--ranks-per-host") for word in arguments) else ["--ranks-per-host=4"]
     return start([*lab.on(host), "bash", "-ec", script, "bash", command, "doctor", *ranks, *arguments],
-                 {"LD_LIBRARY_PATH": quick_libraries(), **(env or {})})
+                 {"LD_LIBRARY_PATH": quick_libraries(), "SPINDRIFT_TOKEN": TOKEN, **(env or {})})
 
 
 def examine(lab: Lab, *arguments: Word, plant: str = "", env: Variables | None = None,
@@ -101,6 +103,18 @@ def build_library(path: Path, source: str) -> Path:
     path.with_suffix(".c").write_text(source)
     run(["cc", "-shared", "-fPIC", "-o", path, path.with_suffix(".c")]).ok()
     return path
+
+
+def build_marked_provider(path: Path, optimisation: str) -> Path:
+    """A stand-in, with the part of the real one that tells how it was compiled."""
+    run(["cc", "-shared", "-fPIC", "-s", optimisation, "-o", path, ROOT / "src/base/build_mark.cpp"]).ok()
+    return path
+
+
+def install_with_plugin(prefix: Path) -> Path:
+    command = install_copy(prefix)
+    shutil.copy(BUILD / NCCL_PLUGIN, prefix / NCCL_PLUGIN)
+    return command
 
 
 def stand_in_nccl(folder: Path, version: int) -> Path:

@@ -5,9 +5,9 @@ from pathlib import Path
 
 import pytest
 
-from doctor.clinic import (REAL_LIBRARIES, UNPRIVILEGED, build_library, examine, firewall, on_node, stand_in_nccl,
-                           start_doctor)
-from support.command import BUILD, PROVIDER, ROOT, finish, install_copy, require, require_program, run, write_script
+from doctor.clinic import (NCCL_PLUGIN, REAL_LIBRARIES, UNPRIVILEGED, build_library, build_marked_provider, examine,
+                           firewall, install_with_plugin, on_node, stand_in_nccl, start_doctor)
+from support.command import BUILD, PROVIDER, ROOT, finish, require, require_program, run, write_script
 from support.lab import Lab, new_lab
 
 OLD_LIBFABRIC = "unsigned fi_version(void) { return 1 << 16 | 11; }"
@@ -46,7 +46,7 @@ def test_a_healthy_host_raises_nothing(shared: Lab) -> None:
 
 
 def test_a_provider_that_is_missing_or_does_not_load(shared: Lab, tmp_path: Path) -> None:
-    command = install_copy(tmp_path)
+    command = install_with_plugin(tmp_path)
     provider = tmp_path / "lib/libfabric" / PROVIDER.name
     provider.unlink()
     assert examine(shared, command=command).named() == {"provider-missing": "error"}
@@ -58,6 +58,26 @@ def test_a_provider_that_is_missing_or_does_not_load(shared: Lab, tmp_path: Path
 
     build_library(provider, "void* fi_prov_ini(void) { return 0; }")
     assert examine(shared, command=command, env=REAL_LIBRARIES).named() == {"provider-refused": "error"}
+
+
+def test_an_unoptimised_build_and_a_missing_nccl_plugin(shared: Lab, tmp_path: Path) -> None:
+    command = install_with_plugin(tmp_path)
+    provider = tmp_path / "lib/libfabric" / PROVIDER.name
+    build_marked_provider(provider, "-O2")
+    assert examine(shared, command=command).named() == {}
+    build_marked_provider(provider, "-O0")
+    (tmp_path / NCCL_PLUGIN).unlink()
+    assert examine(shared, command=command).named() == {"unoptimised-build": "warning",
+                                                        "nccl-plugin-missing": "warning"}
+
+
+def test_coalescing_is_shown_and_a_long_one_is_a_fault(own: Lab) -> None:
+    own.do("coalesce", "20us")
+    report = examine(own)
+    assert report.named() == {} and "eth0 coalesces for 20 us" in report.summary("interrupts")
+    own.do("coalesce", "200us")
+    report = examine(own)
+    assert report.named() == {"long-coalescing": "warning"} and "200 us" in report.text("long-coalescing")
 
 
 def test_libraries_that_are_broken_or_old(shared: Lab, tmp_path: Path) -> None:

@@ -67,7 +67,8 @@ def test_text_on_a_terminal_without_libfabric(tmp_path: Path, no_color: str) -> 
     assert (b"\033[1m" in text) == (no_color == "")
 
 
-@pytest.mark.parametrize("arguments", ["h2 --listen", "--paths", "--listen --port=70000", "--hosts=0"])
+@pytest.mark.parametrize("arguments", ["h2 --listen", "--paths", "--listen --port=70000", "--hosts=0",
+                                       "--hosts=a,b h2", "--hosts=a --slurm", "--all-pairs", "--ssh=rsh"])
 def test_wrong_usage(arguments: str) -> None:
     ended = spindrift("doctor", *arguments.split())
     assert (ended.status, ended.out) == (2, "") and "see --help" in ended.err

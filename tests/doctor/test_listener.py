@@ -1,5 +1,6 @@
 """The two ends of a probe, each against a stand-in that sends what a real one would not."""
 import random
+import re
 import socket
 import struct
 from collections.abc import Iterator
@@ -8,12 +9,13 @@ from ctypes import CDLL
 
 import pytest
 
-from doctor.clinic import Report, examine, listening, start_doctor
+from doctor.clinic import TOKEN, Report, examine, listening, start_doctor
 from support.command import finish
 from support.lab import Lab, new_lab
 
 DOOR = ("10.200.2.2", 7471)
 HELLO, TALLY, GOODBYE, PROBE, SIZED = range(5)
+WRONG_TOKEN = 8
 CLONE_NEWNET = 0x40000000
 HOSTILE_NAME = b"\x1b[2J\xff\xe2\x80\xaeevil\n"
 
@@ -47,13 +49,17 @@ def introduction(name: bytes, wire_version: int = 1) -> bytes:
     return struct.pack("<53xB10x64s768x", wire_version, name)
 
 
+def token(text: str = TOKEN) -> bytes:
+    return text.encode().ljust(32, b"\0")
+
+
 def question(start: bytes) -> bytes:
     return start.ljust(1000, b"\0")
 
 
 def test_the_listener_answers_only_its_caller_and_never_with_more(pair: Lab) -> None:
     with socket_on(pair, "h1") as caller, listening(pair) as listener:
-        caller.sendto(question(header(HELLO) + introduction(HOSTILE_NAME)), DOOR)
+        caller.sendto(question(header(HELLO) + introduction(HOSTILE_NAME) + token()), DOOR)
         welcome = caller.recv(2000)
         assert len(welcome) <= 1000
         endpoint = (DOOR[0], *struct.unpack_from("<H", welcome, 26))
@@ -79,6 +85,19 @@ def test_the_listener_answers_only_its_caller_and_never_with_more(pair: Lab) -> 
         assert examine(pair, "h2", "--wait=1").named() == {"listener-busy": "error"}
         caller.sendto(question(header(GOODBYE)), DOOR)
         assert Report.of(finish(listener)).summary("peer").startswith("?[2J??evil? (10.200.1.2)")
+
+
+def test_a_listener_serves_only_who_has_the_token_that_it_prints(pair: Lab) -> None:
+    listener = start_doctor(pair, "h2", "--listen", "--json", "--wait=30", env={"SPINDRIFT_TOKEN": ""})
+    assert listener.stderr
+    [printed] = re.findall(r"SPINDRIFT_TOKEN=(\w{16}) spindrift doctor 10.200.2.2$", listener.stderr.readline())
+    with socket_on(pair, "h1") as stranger:
+        for wrong in ("", printed[:-1], printed + "0"):
+            stranger.sendto(question(header(HELLO) + introduction(b"stranger") + token(wrong)), DOOR)
+            assert stranger.recv(2000) == header(WRONG_TOKEN, is_answer=1) + b"\0"
+    assert examine(pair, "h2").named() == {"wrong-token": "error"}
+    assert examine(pair, "h2", env={"SPINDRIFT_TOKEN": printed}).named() == {}
+    finish(listener).ok()
 
 
 def test_a_listener_of_another_version_with_a_hostile_name(pair: Lab) -> None:

@@ -5,8 +5,9 @@ from pathlib import Path
 
 import pytest
 
-from doctor.clinic import REAL_LIBRARIES, Report, examine, firewall, listening, on_node, probe, start_doctor
-from support.command import finish, install_copy, spindrift
+from doctor.clinic import (REAL_LIBRARIES, Report, examine, firewall, install_with_plugin, listening, on_node, probe,
+                           start_doctor)
+from support.command import finish, spindrift
 from support.lab import Lab, new_lab
 
 SPINES = {f"10.201.{spine}.1" for spine in range(1, 5)}  # as h1's leaf sees them
@@ -126,7 +127,7 @@ def test_one_of_two_rails_is_cut() -> None:
 def test_hosts_that_disagree(pair: Lab, tmp_path: Path) -> None:
     spindrift("keygen", tmp_path / "key").ok()
     with listening(pair, plant="ip link set eth0 mtu 1400; echo 212992 >/proc/sys/net/core/wmem_max",
-                   env={"FI_SPINDRIFT_KEY_FILE": tmp_path / "key"}, command=install_copy(tmp_path)):
+                   env={"FI_SPINDRIFT_KEY_FILE": tmp_path / "key"}, command=install_with_plugin(tmp_path)):
         report = examine(pair, "h2")
     assert report.named() == {"key-mismatch": "error", "prefix-mismatch": "warning", "mtu-mismatch": "warning",
                               "peer-findings": "warning"}

@@ -17,7 +17,7 @@ from typing import Any
 import pytest
 
 from faults.job import Job, wait_until
-from support.command import SPINDRIFT, Word, spindrift
+from support.command import SPINDRIFT, Word, run, spindrift
 from support.lab import Lab
 
 # Runs a program through a link of the given name, which becomes the name of its process.
@@ -131,8 +131,25 @@ def test_a_cut_spine_shows_as_repairs_and_resting_paths(lab: Lab, tmp_path: Path
         across.end().ok()
 
 
+def test_a_whole_job_from_one_host(lab: Lab, tmp_path: Path) -> None:
+    with Job(tmp_path, [lab.on("h2"), lab.on("h3")]) as across:
+        across.await_start()
+        command: list[Word] = [*lab.on("h1"), SPINDRIFT, "top", "--interval", "0.2", "--hosts"]
+        lines = run([*command, "h[1-3]", "--json"]).ok().out.splitlines()
+        table = run([*command, "h2,h3,h9"])
+        across.end().ok()
+    pids = [rank.pid for rank in across.ranks]
+    seen = [(reading["host"], endpoint) for reading in map(json.loads, lines) for endpoint in reading["endpoints"]
+            if endpoint["pid"] in pids]
+    assert [(host, endpoint["pid"]) for host, endpoint in seen] == list(zip(["h2", "h3"], pids))
+    assert all(endpoint["per_second"]["sent_bits"] > 0 for _, endpoint in seen)
+    assert re.search(rf"^h3 +{pids[1]} .* 10\.200\.3\.2:", table.out, re.M) and "on 3 hosts" in table.out
+    assert table.status == 1 and "No reading from h9: ssh ended" in table.out
+
+
 @pytest.mark.parametrize("arguments, status, message", [
     ("--interval 0", 2, "0.1 to 3600"), ("--sort colour", 2, "--sort"), ("--json --prometheus", 2, "excludes"),
+    ("--hosts a --prometheus", 2, "excludes"), ("--hosts a --pid 1", 2, "excludes"), ("--ssh rsh", 2, "requires"),
     ("--output a.prom", 2, "requires"), ("--pid 99999999", 1, "no process"),
     ("--prometheus --output /no/such/folder", 1, "cannot write"),
 ])

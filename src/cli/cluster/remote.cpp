@@ -174,14 +174,15 @@ std::optional<std::string> Remote::receive_line(Nanos deadline) {
 }
 
 std::string Remote::explain_silence() const {
-  if (status_ == W_EXITCODE(kNotFoundStatus, 0)) return own_executable().string() + " is missing there";
   std::string said = read_file(fmt::format("/proc/self/fd/{}", complaints_.get())).value_or("");
   std::erase(said, '\r');
   Words lines = split(said, '\n');
   // The cause is often the last line but one, as with srun.
   if (lines.size() > 2) lines.erase(lines.begin(), lines.end() - 2);
-  return printable(fmt::format("{} {}{}{:.400}", starter_, status_ ? "ended" : "gave no answer in time",
-                               lines.empty() ? "" : ": ", join(lines, "; ")));
+  const std::string outcome = status_ == W_EXITCODE(kNotFoundStatus, 0)
+                                  ? own_executable().string() + " is missing there, or does not load"
+                                  : starter_ + (status_ ? " ended" : " gave no answer in time");
+  return printable(fmt::format("{}{}{:.400}", outcome, lines.empty() ? "" : ": ", join(lines, "; ")));
 }
 
 Remotes::Remotes(const Words& hosts, const std::string& ssh, const Words& arguments) {

@@ -106,8 +106,11 @@ Result<int> examine_cluster(const Options& options) {
   if (!hosts) return tl::unexpected(hosts.error());
   ClusterSurvey survey = survey_cluster(*hosts, options);
   mark_slow_pairs(survey);
-  const Checks checks{check_agents(survey), check_members(survey), check_differences(survey),
-                      check_pairs(survey)};
+  Checks checks{check_agents(survey)};
+  const auto has_reported = [](const Member& member) { return !member.report.facts.empty(); };
+  const auto reports = std::ranges::count_if(survey.members, has_reported);
+  if (reports > 0) checks.push_back(check_members(survey));
+  if (reports > 1) checks.insert(checks.end(), {check_differences(survey), check_pairs(survey)});
   if (options.json) {
     print_cluster_json(survey, checks);
   } else {

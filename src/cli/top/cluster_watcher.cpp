@@ -47,29 +47,25 @@ std::string own_process_space() {
 
 }  // namespace
 
-ClusterWatcher::ClusterWatcher(const Words& hosts, const std::string& ssh)
-    : agents_(hosts, ssh, {"top"}), places_(hosts.size()) {
+ClusterWatcher::ClusterWatcher(const Words& hosts, const std::string& ssh) : agents_(hosts, ssh, {"top"}) {
   const Nanos deadline = io::now() + cluster::kAgentStartNs;
-  for (std::size_t host = 0; host < agents_.size(); ++host) meet(host, deadline);  // read() tells of failures
-}
-
-Result<> ClusterWatcher::meet(std::size_t host, Nanos deadline) {
-  if (places_[host]) return {};
-  return agents_[host].receive<Place>(deadline).map([&](const Place& place) { places_[host] = place; });
+  for (std::size_t host = 0; host < agents_.size(); ++host)
+    places_.push_back(agents_[host].receive<Place>(deadline));
 }
 
 std::vector<Readings> ClusterWatcher::read() {
   // A host that is still late for an earlier reading does not hold this one up.
   std::vector<Nanos> deadlines(agents_.size());
   for (std::size_t host = 0; host < agents_.size(); ++host) {
-    if (!meet(host, 0) || agents_[host].owes_answer()) continue;
+    if (!places_[host] && agents_[host].owes_answer()) places_[host] = agents_[host].receive<Place>(0);
+    if (!places_[host] || agents_[host].owes_answer()) continue;
     agents_[host].send("read");
     deadlines[host] = io::now() + kAgentAnswerNs;
   }
   std::vector<Readings> hosts;
   for (std::size_t host = 0; host < agents_.size(); ++host) {
-    const Result<Readings> answer =
-        meet(host, 0).and_then([&] { return agents_[host].receive<Readings>(deadlines[host]); });
+    const Result<Readings> answer = places_[host].and_then(
+        [&](const Place&) { return agents_[host].receive<Readings>(deadlines[host]); });
     hosts.push_back(answer ? *answer : Readings{.error = answer.error().message});
     hosts.back().host = agents_[host].host();
   }

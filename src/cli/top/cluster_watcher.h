@@ -23,11 +23,10 @@ class ClusterWatcher {
   std::vector<Readings> read();
 
  private:
-  Result<> meet(std::size_t host, Nanos deadline);
   void drop_repeated_endpoints(std::vector<Readings>& hosts) const;
 
   cluster::Remotes agents_;
-  std::vector<std::optional<Place>> places_;  // of each agent that has started
+  std::vector<Result<Place>> places_;  // or why that agent has not started
 };
 
 // Until the starter has gone.
