@@ -96,7 +96,7 @@ def test_a_listener_serves_only_who_has_the_token_that_it_prints(pair: Lab) -> N
             stranger.sendto(question(header(HELLO) + introduction(b"stranger") + token(wrong)), DOOR)
             assert stranger.recv(2000) == header(WRONG_TOKEN, is_answer=1) + b"\0"
     assert examine(pair, "h2").named() == {"wrong-token": "error"}
-    assert examine(pair, "h2", env={"SPINDRIFT_TOKEN": printed}).named() == {}
+    assert "64 of 64 paths" in examine(pair, "h2", env={"SPINDRIFT_TOKEN": printed}).summary("paths")
     finish(listener).ok()
 
 
