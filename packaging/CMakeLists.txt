@@ -8,8 +8,14 @@ install(DIRECTORY ${PROJECT_SOURCE_DIR}/docs TYPE DOC)
 install(DIRECTORY ${PROJECT_SOURCE_DIR}/examples DESTINATION ${CMAKE_INSTALL_DATADIR}/spindrift
   USE_SOURCE_PERMISSIONS PATTERN __pycache__ EXCLUDE)
 
+set(module_folder ${CMAKE_INSTALL_DATADIR}/spindrift/modulefiles/spindrift)
+file(RELATIVE_PATH bin_from_module /${module_folder} /${CMAKE_INSTALL_BINDIR})
+configure_file(module/spindrift.in modulefile @ONLY)
+install(FILES ${CMAKE_CURRENT_BINARY_DIR}/modulefile DESTINATION ${module_folder} RENAME ${PROJECT_VERSION})
+
 set(CPACK_VERBATIM_VARIABLES ON)
-set(CPACK_GENERATOR DEB RPM)
+set(CPACK_GENERATOR DEB RPM TGZ)
+set(CPACK_PACKAGE_FILE_NAME spindrift-${PROJECT_VERSION}-linux-${CMAKE_SYSTEM_PROCESSOR})
 set(CPACK_SOURCE_GENERATOR "")
 set(CPACK_PACKAGE_CONTACT "The Spindrift project")
 set(CPACK_PACKAGE_VENDOR "The Spindrift project")

@@ -7,7 +7,7 @@ MPI_PACKAGES=(openmpi-bin libopenmpi-dev openssh-client)
 LAB_PACKAGES=(iproute2 nftables iptables ethtool)
 # shellcheck disable=SC2034  # for the scripts that source this
 TEST_PACKAGES=("${MPI_PACKAGES[@]}" "${LAB_PACKAGES[@]}" python3-pytest python3-mpi4py hpcc lammps lammps-examples
-  tshark mandoc bash-completion)
+  tshark mandoc bash-completion environment-modules)
 CONDA_CACHE=${XDG_CACHE_HOME:-$HOME/.cache}/spindrift
 
 say() { printf '\n== %s\n' "$*"; }

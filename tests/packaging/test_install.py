@@ -36,6 +36,17 @@ def test_an_ordinary_user_runs_a_job_from_a_moved_installation() -> None:
         assert len(counters.ranks()) == 2 and counters.total("bytes_sent") > 10_000
 
 
+def test_the_module_finds_a_moved_installation_also_through_a_link(tmp_path: Path) -> None:
+    install(tmp_path / "first")
+    prefix = (tmp_path / "first").rename(tmp_path / "moved")
+    modules = prefix / "share/spindrift/modulefiles"
+    (tmp_path / "site/spindrift").mkdir(parents=True)
+    (tmp_path / "site/spindrift/current").symlink_to(next(modules.glob("spindrift/*")))
+    script = f'eval "$({require_program("modulecmd", "environment-modules")} sh load spindrift)"; command -v spindrift'
+    for folder in (modules, tmp_path / "site"):
+        assert run(["sh", "-c", script], {"MODULEPATH": folder}).ok().out == f"{prefix}/bin/spindrift\n"
+
+
 def test_under_usr_nothing_is_where_it_would_be_loaded_unasked(tmp_path: Path) -> None:
     install(Path("/usr"), {"DESTDIR": tmp_path})
     assert [entry.name for entry in tmp_path.iterdir()] == ["usr"]
