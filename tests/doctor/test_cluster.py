@@ -8,7 +8,7 @@ import pytest
 
 from doctor.clinic import (HEALTHY, NCCL_PLUGIN, Report, build_marked_provider, firewall, install_with_plugin, on_node,
                            quick_libraries, stand_in_nccl)
-from support.command import PROVIDER, SPINDRIFT, Ended, Word, run, write_script
+from support.command import PROVIDER, SPINDRIFT, Ended, Variables, Word, run, spindrift, write_script
 from support.lab import Lab, new_lab
 
 
@@ -19,14 +19,15 @@ def eight() -> Iterator[Lab]:
 
 
 def doctor(lab: Lab, folder: Path, *arguments: Word, plants: dict[str, str] | None = None,
-           command: Path = SPINDRIFT) -> Ended:
+           command: Path = SPINDRIFT, env: Variables | None = None) -> Ended:
     """From h1. Each plant is shell, which runs on its host at login."""
     cases = "".join(f"{host}) {plant};;\n" for host, plant in (plants or {}).items())
     (folder / "login").write_text(f"PATH=/usr/bin:/bin\n{HEALTHY}\ncase $(hostname) in\n{cases}esac\n")
     lab_ssh = run([*lab.on("h1"), "sh", "-c", "command -v ssh"]).ok().out.strip()
     ssh = write_script(folder / "rsh", f'exec {lab_ssh} "$1" ". {folder}/login; exec $2"')
     return run([*lab.on("h1"), "bash", "-ec", f'{HEALTHY}\nexec env PATH= "$@"', "bash", command, "doctor",
-                "--ssh", ssh, "--ranks-per-host=4", *arguments], {"LD_LIBRARY_PATH": quick_libraries()})
+                "--ssh", ssh, "--ranks-per-host=4", *arguments],
+               {"LD_LIBRARY_PATH": quick_libraries(), **(env or {})})
 
 
 def blamed(report: Report) -> dict[str, list[str]]:
@@ -85,6 +86,16 @@ def test_a_slow_host_and_one_with_only_loopback(lab: Lab, tmp_path: Path) -> Non
     hosts.pop("slow-paths", None)  # the last probes of a round may wait behind the first
     assert hosts == {"slow-pair": ["h2"], "loopback-only": ["h4"]}
     assert report.named()["loopback-only"] == "error"
+
+
+def test_agents_get_our_settings_and_one_has_another_key(lab: Lab, tmp_path: Path) -> None:
+    for name in ("key", "other"):
+        spindrift("keygen", tmp_path / name).ok()
+    report = Report.of(doctor(lab, tmp_path, "--hosts", "h1,h2,h3", "--json",
+                              plants={"h2": f"mount --bind {tmp_path}/other {tmp_path}/key"},
+                              env={"FI_SPINDRIFT_KEY_FILE": tmp_path / "key", "FI_SPINDRIFT_PORTS": "5000-5199"}))
+    assert blamed(report) == {"key-mismatch": ["h2"]} and report.named() == {"key-mismatch": "error"}
+    assert all(pair["rtt_us"] > 0 for pair in report.json["pairs"])
 
 
 def test_a_large_cluster_is_sampled_and_its_bad_host_still_found(tmp_path: Path) -> None:
