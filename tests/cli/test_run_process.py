@@ -67,7 +67,7 @@ def test_the_summary_names_troubles_in_plain_text(tmp_path: Path) -> None:
         (tmp_path / f"spindrift-{index}.json").write_text(json.dumps({
             "format": 1, "host": host, "interface": "e\x07th", "udp": {"socket_drops": 1 + 5 * index},
             "transport": {"corrupt_packets": 3 - index, "peers_timed_out": 2 * index}}))
-    ended = spindrift("run", "--stats", "--", "sh", "-c", f'cp {tmp_path}/*.json "$FI_SPINDRIFT_STATS_DIR"').ok()
+    ended = spindrift("run", "--stats", "--", "sh", "-c", f'cp {tmp_path}/*.json "$SPINDRIFT_RUN"').ok()
     assert ended.err.splitlines()[:5] == [
         "spindrift: 2 endpoints on 2 hosts, over e?th",
         "  network        unused",
@@ -78,7 +78,7 @@ def test_the_summary_names_troubles_in_plain_text(tmp_path: Path) -> None:
 
 def test_the_summary_tells_what_bypassed_the_kernel(tmp_path: Path) -> None:
     counters = {"format": 1, "host": "a", "transport": {"packets_sent": 100, "packets_received": 200}}
-    command = ["run", "--stats", "--", "sh", "-c", f'cp {tmp_path}/*.json "$FI_SPINDRIFT_STATS_DIR"']
+    command = ["run", "--stats", "--", "sh", "-c", f'cp {tmp_path}/*.json "$SPINDRIFT_RUN"']
     (tmp_path / "spindrift-udp.json").write_text(json.dumps(counters))
     assert "bypass" not in spindrift(*command).ok().err
     xdp = {"mode": "copy", "packets_sent": 99, "packets_received": 50, "receive_drops": 3, "send_drops": 1}

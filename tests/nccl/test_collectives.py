@@ -8,16 +8,12 @@ from pathlib import Path
 
 import pytest
 
+from nccl.ranks import DRIVER, figures
 from support.command import BUILD, PROVIDER, finish, run, start
 from support.lab import new_lab
 
-DRIVER = BUILD / "tests/bin/nccl_driver"
 VERSIONS = [str(version) for version in range(6, 13)]
 HOSTS = 4
-
-
-def figures(log: str, name: str) -> list[int]:
-    return [int(value) for value in re.findall(rf" {name}=(\d+)", log)]
 
 
 @pytest.mark.parametrize("provider", ["spindrift", "tcp"])
@@ -32,9 +28,11 @@ def test_every_version_protocol_and_number_of_rails(provider: str, tmp_path: Pat
                 folder.mkdir()
                 settings = {"FI_PROVIDER": provider, "FI_PROVIDER_PATH": str(PROVIDER.parent),
                             "FI_SPINDRIFT_STATS_DIR": str(folder), "OFI_NCCL_PROTOCOL": protocol,
-                            "OFI_NCCL_FORCE_NUM_RAILS": str(rails)}
+                            "OFI_NCCL_FORCE_NUM_RAILS": str(rails), "OFI_NCCL_LANES": "1"}
+                # Our provider would bond two NICs, so its two rails of the plugin's share one.
+                settings["FI_SPINDRIFT_IFACE"] = f"eth{rails - 1}"
                 if rails == 1:
-                    settings |= {"FI_SPINDRIFT_IFACE": "eth0", "OFI_NCCL_EXCLUDE_TCP_IF": "lo,eth1"}
+                    settings["OFI_NCCL_EXCLUDE_TCP_IF"] = "lo,eth1"
                 jobs[protocol, rails, folder] = [
                     start([*lab.on(f"h{rank + 1}"), DRIVER, folder, str(rank), str(HOSTS), *VERSIONS], settings)
                     for rank in range(HOSTS)]
@@ -59,6 +57,18 @@ def test_every_version_protocol_and_number_of_rails(provider: str, tmp_path: Pat
             senders = [endpoint for endpoint in endpoints if endpoint["messages"]["messages_sent"] > 0]
             assert len(senders) >= len(endpoints) // (rails if protocol == "SENDRECV" else 1)
         assert sum(lab.spines("dropped_packets")) > 100 and min(lab.rails("bytes")) > 10_000_000
+
+
+def test_lanes(tmp_path: Path) -> None:
+    settings = {"FI_PROVIDER_PATH": str(PROVIDER.parent), "OFI_NCCL_LANES": "3"}
+    with new_lab("--hosts", str(HOSTS), "--rails", "2", "--leaves", str(HOSTS), "--stock") as lab:
+        lab.do("loss", "1%")
+        for rank in [start([*lab.on(f"h{rank + 1}"), DRIVER, tmp_path, str(rank), str(HOSTS), "6", "12"], settings)
+                     for rank in range(HOSTS)]:
+            log = finish(rank).ok().out
+            writes = figures("".join(re.findall(r": lane .*", log)), "writes")
+            assert log.count(" passed") == 2 and "WARN" not in log and len(writes) == 2 * 3 and min(writes) > 0
+        assert sum(lab.spines("dropped_packets")) > 10
 
 
 def test_transfers_and_failures_over_tcp() -> None:

@@ -16,8 +16,7 @@ spindrift_tool(bench
     session.cpp
     sockets.cpp
     tables.cpp
-    verdict.cpp
-  LIBRARIES spindrift_cluster)
+    verdict.cpp)
 # Only its headers: the library is loaded when a benchmark runs.
 target_include_directories(spindrift_bench SYSTEM PRIVATE ${libfabric_INCLUDE_DIRS})
 set_source_files_properties(loops.cpp port.cpp PROPERTIES COMPILE_OPTIONS -O2)

@@ -24,7 +24,7 @@ Result<> check_own_provider() {
 
 Results measure_where_told(const Options& options, const Plan& plan) {
   if (plan.host.empty()) return measure_all(plan, std::nullopt);
-  const Result<std::string> token = cluster::given_token();
+  const Result<std::string> token = given_token();
   if (!token) throw Failure(token.error().message);
   if (token->empty()) {
     const FarEnd far_end(plan, options.ssh);
@@ -34,7 +34,7 @@ Results measure_where_told(const Options& options, const Plan& plan) {
     return measure_all(plan, Listening{plan.host, plan.port, *token});
   } catch (const Failure& failure) {
     throw Failure(fmt::format("{}. With {} set, start `spindrift bench --listen` there yourself",
-                              failure.what(), cluster::kTokenVariable));
+                              failure.what(), kTokenVariable));
   }
 }
 

@@ -17,7 +17,7 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Listening, address, port, token)
 namespace {
 
 const std::string& checked_name(const std::string& host) {
-  if (!cluster::is_host_name(host)) throw Failure(fmt::format("'{}' is not a host's name", host));
+  if (!is_host_name(host)) throw Failure(fmt::format("'{}' is not a host's name", host));
   return host;
 }
 
@@ -39,13 +39,13 @@ FileDescriptor listen_where_free(std::uint16_t port) try {
 }  // namespace
 
 FarEnd::FarEnd(const Plan& plan, const std::string& ssh)
-    : remote_(checked_name(plan.host), ssh, {"bench", fmt::format("--port={}", plan.port)}) {
-  const Result<Listening> answer = remote_.receive<Listening>(io::now() + cluster::kAgentStartNs);
+    : remote_(checked_name(plan.host), ssh, agent_command({"bench", fmt::format("--port={}", plan.port)})) {
+  const Result<Listening> answer = remote_.receive<Listening>(io::now() + kAgentStartNs);
   if (!answer) {
     throw Failure(fmt::format(
         "cannot start the far end on {}: {}. Without ssh, run `spindrift bench --listen` there, and set {} "
         "here to the token that it prints",
-        plan.host, answer.error().message, cluster::kTokenVariable));
+        plan.host, answer.error().message, kTokenVariable));
   }
   listening_ = *answer;
   // The name chooses the network, unless only ssh or Slurm knows it.
@@ -54,10 +54,10 @@ FarEnd::FarEnd(const Plan& plan, const std::string& ssh)
 }
 
 void serve_as_far_end(const Plan& plan) {
-  const Result<std::string> token = cluster::random_token();
+  const Result<std::string> token = random_token();
   if (!token) throw Failure(token.error().message);
   const FileDescriptor listener = listen_where_free(plan.port);
-  cluster::answer_starter(Listening{own_address(), port_of(listener), *token});
+  answer_starter(Listening{own_address(), port_of(listener), *token});
   Plan patient = plan;
   patient.time_limit_ns = kLongestListeningNs;  // the starter's leaving ends it
   serve_one_run(listener, patient, *token, STDIN_FILENO);

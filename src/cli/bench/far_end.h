@@ -14,7 +14,7 @@ class FarEnd {
   const Listening& listening() const { return listening_; }
 
  private:
-  cluster::Remote remote_;
+  Remote remote_;
   Listening listening_;
 };
 

@@ -22,8 +22,7 @@ constexpr int kMostStrangersNamed = 10;
 // Null for a greeting that this listener can serve.
 const char* refusal_of(const Words& greeting, const std::string& token, bool is_free_for_it) {
   if (greeting[1] != kProtocolVersion) return "the two hosts have different versions of Spindrift";
-  if (!cluster::is_same_token(greeting[2], token))
-    return "the token is not the one that the listener printed";
+  if (!is_same_token(greeting[2], token)) return "the token is not the one that the listener printed";
   if (!is_free_for_it) return "the listener is serving another host";
   return greeting.size() > 3 && contains({"measure", "end"}, greeting[3]) ? nullptr
                                                                           : "the request is unknown";
@@ -53,12 +52,12 @@ double in_seconds(Nanos time) { return static_cast<double>(time) / kSecond; }
 }  // namespace
 
 void listen_for_one_run(const Plan& plan, const std::string& bind_address) {
-  const Result<std::string> token = cluster::token_for_listener();
+  const Result<std::string> token = token_for_listener();
   if (!token) throw Failure(token.error().message);
   const FileDescriptor listener = listen_on(bind_address, plan.port);
   const std::uint16_t port = port_of(listener);
   tell(fmt::format("listening on TCP port {} for {:g} s; on the other host, run: {}={} spindrift bench {}{}",
-                   port, in_seconds(plan.wait_ns), cluster::kTokenVariable, *token,
+                   port, in_seconds(plan.wait_ns), kTokenVariable, *token,
                    bind_address.empty() ? own_host_name() : bind_address,
                    port == kDefaultPort ? "" : fmt::format(" --port {}", port)));
   serve_one_run(listener, plan, *token);

@@ -1,1 +1,4 @@
-spindrift_tool(cluster SOURCES hosts.cpp remote.cpp token.cpp)
+target_sources(spindrift_cli PRIVATE
+  hosts.cpp
+  remote.cpp
+  token.cpp)

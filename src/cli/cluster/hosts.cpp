@@ -6,11 +6,10 @@
 #include <cctype>
 #include <set>
 
-#include "cli/system/environment.h"
 #include "cli/system/terminal.h"
 #include "sim/input/text.h"
 
-namespace spindrift::cli::cluster {
+namespace spindrift::cli {
 namespace {
 
 constexpr std::size_t kMostNames = 1'000'000;  // a file may have a line for each rank
@@ -89,6 +88,8 @@ Result<Words> without_repeats(const Words& names, const std::string& source) {
   return hosts;
 }
 
+}  // namespace
+
 Result<Words> parse_hosts(std::string_view list, const std::string& source) {
   Words hosts;
   if (const Result<> expanded = expand_list(list, hosts); !expanded)
@@ -111,16 +112,14 @@ Result<Words> read_hostfile(const std::string& path) try {
   return fail(printable(error.what()));
 }
 
-}  // namespace
-
 Result<Words> chosen_hosts(const HostOptions& options) {
-  if (options.slurm) return allocated_hosts();
+  if (options.slurm) return allocated_hosts(current_environment());
   return options.file ? read_hostfile(*options.file) : parse_hosts(options.list.value_or(""), "--hosts");
 }
 
-Result<Words> allocated_hosts() {
+Result<Words> allocated_hosts(const Environment& environment) {
   constexpr const char* kVariable = "SLURM_JOB_NODELIST";
-  const std::string list = value_of(current_environment(), kVariable);
+  const std::string list = value_of(environment, kVariable);
   if (list.empty()) return fail("there is no Slurm allocation here: run this under salloc or sbatch");
   return parse_hosts(list, kVariable);
 }
@@ -138,4 +137,4 @@ std::string list_some(const Words& names) {
                      names.size() - kMostNamed);
 }
 
-}  // namespace spindrift::cli::cluster
+}  // namespace spindrift::cli

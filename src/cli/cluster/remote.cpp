@@ -19,17 +19,15 @@
 #include "cli/system/terminal.h"
 #include "io/clock.h"
 
-namespace spindrift::cli::cluster {
+namespace spindrift::cli {
 namespace {
 
 constexpr Nanos kEndingNs = 2 * kSecond;
 constexpr std::size_t kLongestAnswerBytes = 64 << 20;
 constexpr int kNotFoundStatus = 127;
-// A login script may print as well.
-constexpr std::string_view kAnswerMark = "spindrift-agent: ";
 
-std::string line_of(const Message& message) {
-  return message.dump(-1, ' ', true, Message::error_handler_t::replace) + "\n";
+std::string line_of(const AgentMessage& message) {
+  return message.dump(-1, ' ', true, AgentMessage::error_handler_t::replace) + "\n";
 }
 
 // In our folder where that host has it, as a rank would be.
@@ -46,14 +44,10 @@ Words with_our_environment(const Words& command) {
   return words;
 }
 
-Words starting_command(const std::string& host, const std::string& ssh, const Words& arguments) {
-  Words command{own_executable()};
-  command.insert(command.end(), arguments.begin(), arguments.end());
-  command.emplace_back("--agent");
-
+Words starting_command(const std::string& host, const std::string& ssh, Words command) {
   Words words = split(ssh, ' ');
   if (words.empty()) {
-    static const Words kAllocated = allocated_hosts().value_or(Words());
+    static const Words kAllocated = allocated_hosts(current_environment()).value_or(Words());
     if (contains(kAllocated, host)) {
       command.insert(command.begin(),
                      {"srun", "--nodelist=" + host, "--nodes=1", "--ntasks=1", "--ntasks-per-node=1",
@@ -82,6 +76,9 @@ const rlimit& raise_file_limit() {
 [[noreturn]] void become_starter(const Words& command, int channel, int complaints) {
   setsid();  // it must neither ask for a password nor take the terminal's keys
   prctl(PR_SET_PDEATHSIG, SIGTERM);
+  sigset_t none;
+  sigemptyset(&none);
+  sigprocmask(SIG_SETMASK, &none, nullptr);
   dup2(channel, STDIN_FILENO);
   dup2(channel, STDOUT_FILENO);
   dup2(complaints, STDERR_FILENO);
@@ -95,9 +92,16 @@ const rlimit& raise_file_limit() {
 
 }  // namespace
 
-Remote::Remote(std::string host, const std::string& ssh, const Words& arguments) : host_(std::move(host)) {
-  const Words command = starting_command(host_, ssh, arguments);
-  starter_ = Path(command.front()).filename();
+Words agent_command(const Words& arguments) {
+  Words command{own_executable()};
+  command.insert(command.end(), arguments.begin(), arguments.end());
+  command.emplace_back("--agent");
+  return command;
+}
+
+Remote::Remote(std::string host, const std::string& ssh, const Words& command) : host_(std::move(host)) {
+  const Words words = starting_command(host_, ssh, command);
+  starter_ = Path(words.front()).filename();
   raise_file_limit();
   complaints_ = FileDescriptor(memfd_create("errors", MFD_CLOEXEC));
   std::array<int, 2> ends{-1, -1};
@@ -109,7 +113,7 @@ Remote::Remote(std::string host, const std::string& ssh, const Words& arguments)
   }
   channel_ = FileDescriptor(ends[0]);
   const FileDescriptor its_end(ends[1]);
-  if (pid_ == 0) become_starter(command, its_end.get(), complaints_.get());
+  if (pid_ == 0) become_starter(words, its_end.get(), complaints_.get());
 }
 
 Remote::~Remote() {
@@ -137,22 +141,28 @@ void Remote::reap(Nanos deadline) {
 }
 
 // An order is short and waits for the last one's answer, so there is room. A failure shows as no answer.
-void Remote::send(const Message& order) {
+void Remote::send(const AgentMessage& order) {
   const std::string line = line_of(order);
   ::send(channel_.get(), line.data(), line.size(), MSG_NOSIGNAL | MSG_DONTWAIT);
   owes_answer_ = true;
 }
 
-Result<Message> Remote::receive_message(Nanos deadline) {
+std::optional<std::string> Remote::receive(Nanos deadline) {
   while (const std::optional<std::string> line = receive_line(deadline)) {
     const std::size_t mark = line->find(kAnswerMark);
     if (mark == std::string::npos) continue;
     owes_answer_ = false;
-    Message answer = Message::parse(line->substr(mark + kAnswerMark.size()));
-    if (answer.contains("error")) return fail(printable(answer["error"].get<std::string>()));
-    return answer;
+    return line->substr(mark + kAnswerMark.size());
   }
-  return fail(explain_silence());
+  return std::nullopt;
+}
+
+Result<AgentMessage> Remote::receive_message(Nanos deadline) {
+  const std::optional<std::string> text = receive(deadline);
+  if (!text) return fail(explain_silence());
+  AgentMessage answer = AgentMessage::parse(*text);
+  if (answer.contains("error")) return fail(printable(answer["error"].get<std::string>()));
+  return answer;
 }
 
 std::optional<std::string> Remote::receive_line(Nanos deadline) {
@@ -185,8 +195,8 @@ std::string Remote::explain_silence() const {
   return printable(fmt::format("{}{}{:.400}", outcome, lines.empty() ? "" : ": ", join(lines, "; ")));
 }
 
-Remotes::Remotes(const Words& hosts, const std::string& ssh, const Words& arguments) {
-  for (const std::string& host : hosts) remotes_.push_back(std::make_unique<Remote>(host, ssh, arguments));
+Remotes::Remotes(const Words& hosts, const std::string& ssh, const Words& command) {
+  for (const std::string& host : hosts) remotes_.push_back(std::make_unique<Remote>(host, ssh, command));
 }
 
 Remotes::~Remotes() {
@@ -194,19 +204,19 @@ Remotes::~Remotes() {
 }
 
 // Unbuffered, so that poll() tells whether another order waits.
-std::optional<Message> next_order() {
+std::optional<AgentMessage> next_order() {
   std::string line;
   for (char letter = 0; read(STDIN_FILENO, &letter, 1) == 1; line += letter) {
-    if (letter == '\n') return Message::parse(line);
+    if (letter == '\n') return AgentMessage::parse(line);
   }
   return std::nullopt;
 }
 
-void answer_starter(const Message& answer) {
+void answer_starter(const AgentMessage& answer) {
   fmt::print("{}{}", kAnswerMark, line_of(answer));
   std::fflush(stdout);
 }
 
 void answer_starter_with(const Error& error) { answer_starter({{"error", error.message}}); }
 
-}  // namespace spindrift::cli::cluster
+}  // namespace spindrift::cli

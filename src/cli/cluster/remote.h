@@ -16,31 +16,39 @@
 // A command's agents on other hosts. An agent answers once when it has started, and once for each order. It
 // takes orders from its standard input alone, a line of JSON each, and ends when that closes. So it serves
 // only its starter, and never outlives it.
-namespace spindrift::cli::cluster {
+namespace spindrift::cli {
 
-using Message = nlohmann::json;
+using AgentMessage = nlohmann::json;
 
 inline constexpr Nanos kAgentStartNs = 20 * kSecond;
+// Comes before each answer, since a login script may print as well.
+inline constexpr std::string_view kAnswerMark = "spindrift-agent: ";
+
+// `spindrift ARGUMENTS... --agent`, at the path that it has here.
+Words agent_command(const Words& arguments);
 
 class Remote {
  public:
-  // Runs `spindrift ARGUMENTS... --agent` there, from the path that it has here, with our search paths and
-  // FI_* variables. That goes through `ssh` if it is given; else through srun within an allocation, directly
-  // on this host, or through ssh. A failure to start shows in the first answer.
-  Remote(std::string host, const std::string& ssh, const Words& arguments);
+  // Runs `command` there, with our search paths and FI_* variables. That goes through `ssh` if it is given;
+  // else through srun within an allocation, directly on this host, or through ssh. A failure to start shows
+  // in the first answer.
+  Remote(std::string host, const std::string& ssh, const Words& command);
   Remote(const Remote&) = delete;
   Remote& operator=(const Remote&) = delete;
   ~Remote();
 
   const std::string& host() const { return host_; }
 
-  void send(const Message& order);
+  void send(const AgentMessage& order);
+
+  // The next answer as it was written. Nothing if the agent has ended, or has not answered by then.
+  std::optional<std::string> receive(Nanos deadline);
 
   // Fails with the agent's own error, or with why it has not answered by then.
   template <typename Answer>
   Result<Answer> receive(Nanos deadline) try {
-    return receive_message(deadline).map([](const Message& answer) { return answer.get<Answer>(); });
-  } catch (const Message::exception&) {
+    return receive_message(deadline).map([](const AgentMessage& answer) { return answer.get<Answer>(); });
+  } catch (const AgentMessage::exception&) {
     return fail("its answer makes no sense: is another release of Spindrift installed there?");
   }
 
@@ -51,7 +59,7 @@ class Remote {
   void dismiss();
 
  private:
-  Result<Message> receive_message(Nanos deadline);
+  Result<AgentMessage> receive_message(Nanos deadline);
   std::optional<std::string> receive_line(Nanos deadline);
   std::string explain_silence() const;
   void reap(Nanos deadline);
@@ -70,7 +78,7 @@ class Remote {
 // All start at once, and end at once.
 class Remotes {
  public:
-  Remotes(const Words& hosts, const std::string& ssh, const Words& arguments);
+  Remotes(const Words& hosts, const std::string& ssh, const Words& command);
   Remotes(const Remotes&) = delete;
   Remotes& operator=(const Remotes&) = delete;
   ~Remotes();
@@ -83,8 +91,8 @@ class Remotes {
 };
 
 // The agent's side. There is no order once the starter has gone.
-std::optional<Message> next_order();
-void answer_starter(const Message& answer);
+std::optional<AgentMessage> next_order();
+void answer_starter(const AgentMessage& answer);
 void answer_starter_with(const Error& error);
 
-}  // namespace spindrift::cli::cluster
+}  // namespace spindrift::cli

@@ -8,7 +8,7 @@
 #include "cli/system/environment.h"
 #include "runtime/identity.h"
 
-namespace spindrift::cli::cluster {
+namespace spindrift::cli {
 
 Result<std::string> given_token() {
   constexpr std::size_t kShortestTokenBytes = 8;
@@ -38,4 +38,4 @@ bool is_same_token(std::string_view offered, std::string_view ours) {
   return differences == 0;
 }
 
-}  // namespace spindrift::cli::cluster
+}  // namespace spindrift::cli

@@ -9,7 +9,7 @@ CLI::Option* add_ssh_option(CLI::App& command, std::string& ssh) {
 
 void add_agent_flag(CLI::App& command, bool& is_agent) { command.add_flag("--agent", is_agent)->group(""); }
 
-void add_host_sources(CLI::App& command, CLI::Option* list, cluster::HostOptions& options) {
+void add_host_sources(CLI::App& command, CLI::Option* list, HostOptions& options) {
   CLI::Option* const file =
       command
           .add_option_function<std::string>(

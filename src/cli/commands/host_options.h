@@ -13,6 +13,6 @@ CLI::Option* add_ssh_option(CLI::App& command, std::string& ssh);
 void add_agent_flag(CLI::App& command, bool& is_agent);
 
 // Adds --hostfile and --slurm. They and `list`, the command's own --hosts, exclude each other.
-void add_host_sources(CLI::App& command, CLI::Option* list, cluster::HostOptions& options);
+void add_host_sources(CLI::App& command, CLI::Option* list, HostOptions& options);
 
 }  // namespace spindrift::cli

@@ -19,4 +19,4 @@ spindrift_tool(doctor
     resource_checks.cpp
     route_trace.cpp
     software_checks.cpp
-  LIBRARIES spindrift_cluster spindrift_info)
+  LIBRARIES spindrift_info)

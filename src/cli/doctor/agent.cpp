@@ -33,13 +33,13 @@ Result<Listener> open_for_starter(std::uint16_t port, io::PortRange range, const
 Result<> listen_once(const info::Host& host, const Checks& checks, std::uint16_t port) {
   const Words addresses = addresses_of(host);
   if (addresses.empty()) return fail("it has no address that another host could reach");
-  const Result<std::string> token = cluster::random_token();
+  const Result<std::string> token = random_token();
   if (!token) return tl::unexpected(token.error());
   Result<Listener> listener = open_for_starter(port, host.in_effect.ports, *token);
   if (!listener) return tl::unexpected(listener.error());
   const auto endpoint = EndpointSockets::open(*host.rails, host.in_effect);
   if (!endpoint) return tl::unexpected(endpoint.error());
-  cluster::answer_starter(Invitation{addresses, listener->port(), *token});
+  answer_starter(Invitation{addresses, listener->port(), *token});
   listener->serve_until_readable(*endpoint, introduce(host, *endpoint, checks), STDIN_FILENO);
   return {};
 }
@@ -68,25 +68,24 @@ Result<> probe_once(const info::Host& host, const Checks& checks, const ProbeOrd
                             .probes = order.probes,
                             .is_agent = true,
                             .compares_hosts = false})
-      .map([](const PeerReport& report) { cluster::answer_starter(sum_up(report)); });
+      .map([](const PeerReport& report) { answer_starter(sum_up(report)); });
 }
 
 }  // namespace
 
-Words agent_arguments(JobSize job) {
+Words doctor_agent_command(JobSize job) {
   Words arguments{"doctor", fmt::format("--hosts={}", job.hosts)};
   if (job.ranks_per_host != 0) arguments.push_back(fmt::format("--ranks-per-host={}", job.ranks_per_host));
-  return arguments;
+  return agent_command(arguments);
 }
 
 void serve_as_agent(const info::Host& host, const Checks& checks) {
-  cluster::answer_starter(
-      HostReport{findings_of(checks), facts_of(host), addresses_of(host), runtime::host_hash()});
-  while (const std::optional<cluster::Message> order = cluster::next_order()) {
+  answer_starter(HostReport{findings_of(checks), facts_of(host), addresses_of(host), runtime::host_hash()});
+  while (const std::optional<AgentMessage> order = next_order()) {
     const Result<> done = order->contains("listen")
                               ? listen_once(host, checks, order->at("listen").get<std::uint16_t>())
                               : probe_once(host, checks, order->at("probe").get<ProbeOrder>());
-    if (!done) cluster::answer_starter_with(done.error());
+    if (!done) answer_starter_with(done.error());
   }
 }
 

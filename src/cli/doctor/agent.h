@@ -46,8 +46,7 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Invitation, addresses, port, token)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(ProbeOrder, name, invitation, patience_ns, probes)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(ProbeResult, findings, summary, connected, rtt_ns)
 
-// The words after `spindrift` that start an agent.
-Words agent_arguments(JobSize job);
+Words doctor_agent_command(JobSize job);
 
 // Until the starter has gone.
 void serve_as_agent(const info::Host& host, const Checks& checks);

@@ -52,7 +52,7 @@ class Surveyor {
   Surveyor(const Words& hosts, const Options& options)
       : options_(options),
         agents_(hosts, options.cluster.ssh,
-                agent_arguments({static_cast<unsigned>(hosts.size()), options.job.ranks_per_host})),
+                doctor_agent_command({static_cast<unsigned>(hosts.size()), options.job.ranks_per_host})),
         patience_ns_(options.wait_seconds != 0 ? options.wait_seconds * kSecond : kGreetingPatienceNs) {}
 
   ClusterSurvey run() {
@@ -69,7 +69,7 @@ class Surveyor {
   }
 
  private:
-  Nanos answer_deadline() const { return io::now() + std::max(cluster::kAgentStartNs, patience_ns_); }
+  Nanos answer_deadline() const { return io::now() + std::max(kAgentStartNs, patience_ns_); }
 
   // Yields those that can take part in a probe.
   std::vector<std::size_t> meet_agents() {
@@ -105,7 +105,7 @@ class Surveyor {
     const Nanos deadline = answer_deadline();
     Round started;
     for (const Pair& pair : round) {
-      cluster::Remote& listener = agents_[pair.listener];
+      Remote& listener = agents_[pair.listener];
       if (const auto invitation = listener.receive<Invitation>(deadline)) {
         agents_[pair.caller].send(
             {{"probe", ProbeOrder{listener.host(), *invitation, patience_ns_, options_.probes}}});
@@ -140,7 +140,7 @@ class Surveyor {
   }
 
   const Options& options_;
-  cluster::Remotes agents_;
+  Remotes agents_;
   Nanos patience_ns_;
   ClusterSurvey survey_;
 };

@@ -25,7 +25,7 @@ std::uint16_t listener_port(const Options& options, const runtime::Settings& set
 
 Result<PeerReport> await_caller(const info::Host& host, const Checks& checks, const Options& options) {
   const std::uint16_t port = listener_port(options, host.in_effect);
-  const Result<std::string> token = cluster::token_for_listener();
+  const Result<std::string> token = token_for_listener();
   if (!token) return tl::unexpected(token.error());
   Result<Listener> listener = Listener::open(port, *token);
   if (!listener) return tl::unexpected(listener.error());
@@ -34,8 +34,7 @@ Result<PeerReport> await_caller(const info::Host& host, const Checks& checks, co
 
   const unsigned seconds = options.wait_seconds != 0 ? options.wait_seconds : kListenerWaitSeconds;
   tell(fmt::format("waiting {} s on UDP port {}; on the other host, run: {}={} spindrift doctor {}{}",
-                   seconds, port, cluster::kTokenVariable, *token,
-                   io::host_text(endpoint->rails.front().locator),
+                   seconds, port, kTokenVariable, *token, io::host_text(endpoint->rails.front().locator),
                    options.port != 0 ? fmt::format(" --port {}", port) : ""));
   Check check{.name = "peer"};
   if (const auto caller =
@@ -56,28 +55,27 @@ PeerOptions peer_options(const Options& options, bool is_agent) {
 }
 
 Result<PeerReport> call_own_agent(const info::Host& host, const Checks& checks, const Options& options) {
-  if (!cluster::is_host_name(options.peer))
-    return fail(fmt::format("'{}' is not a host's name", options.peer));
+  if (!is_host_name(options.peer)) return fail(fmt::format("'{}' is not a host's name", options.peer));
   const PeerOptions peer = peer_options(options, true);
-  cluster::Remote agent(options.peer, options.cluster.ssh, agent_arguments(options.job));
-  const Nanos deadline = io::now() + std::max(cluster::kAgentStartNs, peer.patience_ns);
+  Remote agent(options.peer, options.cluster.ssh, doctor_agent_command(options.job));
+  const Nanos deadline = io::now() + std::max(kAgentStartNs, peer.patience_ns);
   if (const Result<HostReport> started = agent.receive<HostReport>(deadline); !started) {
     Check check{.name = "peer"};
     check.fail(
         "no-agent", fmt::format("{}: {}", options.peer, started.error().message),
         fmt::format(
             "{}. Or run `spindrift doctor --listen` there, and set {} here to the token that it prints",
-            kStartAgentCure, cluster::kTokenVariable));
+            kStartAgentCure, kTokenVariable));
     return PeerReport{.checks = {check}};
   }
   agent.send({{"listen", options.port}});
-  const Result<Invitation> invitation = agent.receive<Invitation>(io::now() + cluster::kAgentStartNs);
+  const Result<Invitation> invitation = agent.receive<Invitation>(io::now() + kAgentStartNs);
   if (!invitation) return fail(fmt::format("on {}: {}", options.peer, invitation.error().message));
   return accept_invitation(host, checks, *invitation, peer);
 }
 
 Result<PeerReport> call_listener(const info::Host& host, const Checks& checks, const Options& options) {
-  const Result<std::string> token = cluster::given_token();
+  const Result<std::string> token = given_token();
   if (!token) return tl::unexpected(token.error());
   if (token->empty()) return call_own_agent(host, checks, options);
   return accept_invitation(host, checks, {{options.peer}, listener_port(options, host.in_effect), *token},
@@ -102,7 +100,7 @@ int status_for(const Checks& checks) {
 }
 
 Result<int> examine_cluster(const Options& options) {
-  const Result<Words> hosts = cluster::chosen_hosts(options.cluster);
+  const Result<Words> hosts = chosen_hosts(options.cluster);
   if (!hosts) return tl::unexpected(hosts.error());
   ClusterSurvey survey = survey_cluster(*hosts, options);
   mark_slow_pairs(survey);

@@ -11,7 +11,7 @@ namespace spindrift::cli::doctor {
 // A zero stands for a default that depends on the rest.
 struct Options {
   std::string peer;
-  cluster::HostOptions cluster;
+  HostOptions cluster;
   bool all_pairs = false;
   bool listen = false;
   bool is_agent = false;

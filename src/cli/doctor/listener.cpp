@@ -80,7 +80,7 @@ void Listener::answer_question(const ProbeSocket& socket, const Arrival& arrival
   if (!session_ || session_->id != header->session) {
     if (header->kind != Kind::kHello) return;
     const Hello hello = *body_of<Hello>(arrival.bytes);
-    const bool has_token = cluster::is_same_token(text_of(hello.token), token_);
+    const bool has_token = is_same_token(text_of(hello.token), token_);
     if (!has_token || is_busy()) {
       header->kind = has_token ? Kind::kBusy : Kind::kWrongToken;
       return socket.answer(arrival, encode(*header, std::uint8_t()));

@@ -24,8 +24,7 @@ std::vector<Finding> merged_by_host(const std::vector<Finding>& findings) {
       same->hosts.push_back(finding.hosts.front());
     }
   }
-  for (Finding& finding : merged)
-    finding.problem = cluster::list_some(finding.hosts) + ": " + finding.problem;
+  for (Finding& finding : merged) finding.problem = list_some(finding.hosts) + ": " + finding.problem;
   return merged;
 }
 
@@ -51,7 +50,7 @@ std::vector<Camp> camps_of(const ClusterSurvey& survey, const std::string& fact)
 std::string describe_camps(const std::string& fact, const std::vector<Camp>& camps) {
   Words odd;
   for (const Camp& camp : std::span(camps).subspan(1))
-    odd.push_back(fmt::format("{} on {}", camp.value, cluster::list_some(camp.hosts)));
+    odd.push_back(fmt::format("{} on {}", camp.value, list_some(camp.hosts)));
   const Camp& usual = camps.front();
   return fmt::format("the {} is {}, but {} on {}", fact, join(odd, "; "), usual.value,
                      usual.hosts.size() == 1 ? usual.hosts[0] : fmt::format("{} others", usual.hosts.size()));

@@ -63,11 +63,10 @@ Finding blame_links(const ClusterSurvey& survey, const Pairs& pairs, const std::
       if (!contains(hosts, host)) hosts.push_back(host);
     }
   }
-  const std::string where =
-      pairs.size() == 1 ? links.front()
-      : pairs.size() == all.witnesses
-          ? fmt::format("all {} pairs", pairs.size())
-          : fmt::format("{} of {} pairs ({})", pairs.size(), all.witnesses, cluster::list_some(links));
+  const std::string where = pairs.size() == 1               ? links.front()
+                            : pairs.size() == all.witnesses ? fmt::format("all {} pairs", pairs.size())
+                                                            : fmt::format("{} of {} pairs ({})", pairs.size(),
+                                                                          all.witnesses, list_some(links));
   Finding finding = summarise(survey, pairs, id, where);
   finding.hosts = hosts;
   return finding;

@@ -27,11 +27,11 @@ void report_silence(const Contact& contact, const PeerOptions& options, Check& c
   const std::string start = fmt::format(
       "run `spindrift doctor --listen` on {}, with the same --port and FI_SPINDRIFT_PORTS, or unset {} to "
       "have it started",
-      name, cluster::kTokenVariable);
+      name, kTokenVariable);
   switch (contact.explain_silence()) {
     case Contact::Silence::kWrongToken:
       return check.fail("wrong-token", where + " has another token",
-                        fmt::format("set {} to the one that the listener printed", cluster::kTokenVariable));
+                        fmt::format("set {} to the one that the listener printed", kTokenVariable));
     case Contact::Silence::kBusy:
       return check.fail("listener-busy", where + " serves another caller",
                         "wait for that probe to end, and start a new listener");

@@ -67,7 +67,7 @@ struct Introduction {
 // Follows the header of a hello. Its session then stands for the token.
 struct Hello {
   Introduction caller;
-  Text<cluster::kLongestTokenBytes> token{};
+  Text<kLongestTokenBytes> token{};
 };
 
 // Follows the header of a tally's answer.

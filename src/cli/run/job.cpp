@@ -11,6 +11,11 @@ bool is_variable_name(const std::string& text) {
                                       [](unsigned char c) { return std::isalnum(c) != 0 || c == '_'; });
 }
 
+// As in `sh -c 'NAME=value program'`.
+bool is_script_text(const Words& command, std::size_t at) {
+  return at > 0 && command[at - 1].starts_with('-') && command[at - 1].ends_with('c') && mentions(command[at], " ");
+}
+
 }  // namespace
 
 std::vector<Assignment> find_assignments(const Words& command) {
@@ -24,7 +29,7 @@ std::vector<Assignment> find_assignments(const Words& command) {
                        join({word, command[at + 1], command[at + 2]}, " "), at + 2});
       at += 2;
     } else if (const std::size_t equals = word.find('=');
-               equals != std::string::npos && is_variable_name(word.substr(0, equals))) {
+               equals != std::string::npos && is_variable_name(word.substr(0, equals)) && !is_script_text(command, at)) {
       found.push_back({word.substr(0, equals), word.substr(equals + 1), word, at});
     }
   }
@@ -34,6 +39,14 @@ std::vector<Assignment> find_assignments(const Words& command) {
 void rewrite(Words& command, const Assignment& assignment, const std::string& value) {
   std::string& word = command[assignment.word];
   word.replace(word.size() - assignment.value.size(), assignment.value.size(), value);
+}
+
+void change_everywhere(Job& job, const std::string& name,
+                       const std::function<std::string(const std::string& given)>& change) {
+  job.environment[name] = change(job.environment[name]);
+  for (const Assignment& assignment : find_assignments(job.command)) {
+    if (assignment.name == name) rewrite(job.command, assignment, change(assignment.value));
+  }
 }
 
 Environment rank_environment(const Job& job) {

@@ -1,3 +1,2 @@
 spindrift_tool(top
-  SOURCES cluster_watcher.cpp json.cpp prometheus.cpp screen.cpp sources.cpp top.cpp view.cpp watcher.cpp
-  LIBRARIES spindrift_cluster)
+  SOURCES cluster_watcher.cpp json.cpp prometheus.cpp screen.cpp sources.cpp top.cpp view.cpp watcher.cpp)

@@ -13,7 +13,7 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Snapshot, numbers, series, texts)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Rates, sent_bits, received_bits, shm_sent_bits, packets_sent, operations,
                                    repairs, socket_drops)
 
-void to_json(cluster::Message& message, const Reading& reading) {
+void to_json(AgentMessage& message, const Reading& reading) {
   message = {{"pid", reading.pid},
              {"descriptor", reading.descriptor},
              {"command", reading.command},
@@ -23,7 +23,7 @@ void to_json(cluster::Message& message, const Reading& reading) {
   if (reading.rates) message["rates"] = *reading.rates;
 }
 
-void from_json(const cluster::Message& message, Reading& reading) {
+void from_json(const AgentMessage& message, Reading& reading) {
   message.at("pid").get_to(reading.pid);
   message.at("descriptor").get_to(reading.descriptor);
   message.at("command").get_to(reading.command);
@@ -47,8 +47,9 @@ std::string own_process_space() {
 
 }  // namespace
 
-ClusterWatcher::ClusterWatcher(const Words& hosts, const std::string& ssh) : agents_(hosts, ssh, {"top"}) {
-  const Nanos deadline = io::now() + cluster::kAgentStartNs;
+ClusterWatcher::ClusterWatcher(const Words& hosts, const std::string& ssh)
+    : agents_(hosts, ssh, agent_command({"top"})) {
+  const Nanos deadline = io::now() + kAgentStartNs;
   for (std::size_t host = 0; host < agents_.size(); ++host)
     places_.push_back(agents_[host].receive<Place>(deadline));
 }
@@ -93,8 +94,8 @@ void ClusterWatcher::drop_repeated_endpoints(std::vector<Readings>& hosts) const
 
 void serve_as_agent() {
   Watcher watcher({});
-  cluster::answer_starter(Place{own_host_name(), own_process_space()});
-  while (cluster::next_order()) cluster::answer_starter(watcher.read());
+  answer_starter(Place{own_host_name(), own_process_space()});
+  while (next_order()) answer_starter(watcher.read());
 }
 
 }  // namespace spindrift::cli::top

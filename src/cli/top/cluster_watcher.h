@@ -25,7 +25,7 @@ class ClusterWatcher {
  private:
   void drop_repeated_endpoints(std::vector<Readings>& hosts) const;
 
-  cluster::Remotes agents_;
+  Remotes agents_;
   std::vector<Result<Place>> places_;  // or why that agent has not started
 };
 

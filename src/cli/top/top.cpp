@@ -154,7 +154,7 @@ Result<> watch_endpoints(const Options& options) {
     return {};
   }
   if (options.cluster.names_hosts()) {
-    const Result<Words> hosts = cluster::chosen_hosts(options.cluster);
+    const Result<Words> hosts = chosen_hosts(options.cluster);
     if (!hosts) return tl::unexpected(hosts.error());
     ClusterWatcher watcher(*hosts, options.cluster.ssh);
     return show_readings(options, [&] { return watcher.read(); });

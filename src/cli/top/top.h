@@ -19,7 +19,7 @@ struct Options {
   std::string output_path;
   std::string order = "pid";
   std::vector<pid_t> pids;
-  cluster::HostOptions cluster;
+  HostOptions cluster;
   bool is_agent = false;
 };
 

@@ -1,6 +1,7 @@
 #include "cli/top/view.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <numeric>
@@ -192,8 +193,7 @@ Words gaps_in(const std::vector<Readings>& hosts) {
       hidden.push_back((hosts.size() > 1 ? readings.host + ":" : "") + std::to_string(pid));
   }
   Words lines;
-  if (!silent.empty())
-    lines.push_back(fmt::format("No reading from {}: {}", cluster::list_some(silent), first_error));
+  if (!silent.empty()) lines.push_back(fmt::format("No reading from {}: {}", list_some(silent), first_error));
   if (!hidden.empty()) {
     lines.push_back("Not shown, since /proc/PID/fd is closed to us: " + join(hidden, " "));
     lines.emplace_back("If they hold capabilities, as for xdp, start top with the same ones.");

@@ -46,11 +46,24 @@ void a_matched_probe_claims_its_message(const World& world) {
   }
 }
 
+void a_matched_receive_answers_a_synchronous_send(const World& world) {
+  const Bytes mine = test::make_pattern(100, world.rank);
+  MPI_Request request;
+  MPI_Issend(mine.data(), length_of(mine), MPI_BYTE, world.ahead(1), 6, MPI_COMM_WORLD, &request);
+  MPI_Message message;
+  MPI_Mprobe(world.behind(1), 6, MPI_COMM_WORLD, &message, MPI_STATUS_IGNORE);
+  Bytes theirs(mine.size());
+  MPI_Mrecv(theirs.data(), length_of(theirs), MPI_BYTE, &message, MPI_STATUS_IGNORE);
+  MPI_Wait(&request, MPI_STATUS_IGNORE);
+  EXPECT(test::has_pattern(theirs, world.behind(1)));
+}
+
 }  // namespace
 
 std::vector<Case> probe_cases() {
   return {{"probe.plain", a_probe_sees_without_taking},
-          {"probe.matched", a_matched_probe_claims_its_message}};
+          {"probe.matched", a_matched_probe_claims_its_message},
+ {"probe.synchronous", a_matched_receive_answers_a_synchronous_send}};
 }
 
 }  // namespace spindrift::conformance
