@@ -12,27 +12,26 @@
 namespace spindrift::cli {
 namespace {
 
-constexpr std::size_t kMostHosts = 100'000;
+constexpr std::size_t kMostNames = 1'000'000;  // a file may have a line for each rank
+constexpr std::size_t kMostHosts = 4096;       // each takes a process here
 
 bool is_small_number(std::string_view text) {
   return !text.empty() && text.size() < 10 && text.find_first_not_of("0123456789") == std::string_view::npos;
 }
 
-// ssh would take a leading '-' for an option.
-bool is_host_name(std::string_view name) {
-  return !name.empty() && name.front() != '-' && std::ranges::all_of(name, [](char letter) {
-    return std::isalnum(static_cast<unsigned char>(letter)) != 0 || mentions("._-:@%", {&letter, 1});
-  });
+std::string without_count(const std::string& word) {
+  const std::size_t colon = word.find(':');
+  if (colon == std::string::npos || word.rfind(':') != colon) return word;  // an IPv6 address has more
+  return colon + 1 == word.size() || is_small_number(word.substr(colon + 1)) ? word.substr(0, colon) : "";
 }
 
 Result<> expand_ranges(const std::string& pattern, Words& hosts) {
   const std::size_t open = pattern.find('[');
   const std::size_t close = pattern.find(']', open);
   if (close == std::string::npos) {
-    const bool has_count = std::ranges::count(pattern, ':') == 1;  // an IPv6 address has more
-    const std::string name = has_count ? pattern.substr(0, pattern.find(':')) : pattern;
+    const std::string name = without_count(pattern);
     if (!is_host_name(name)) return fail(fmt::format("'{:.80}' is not a host's name", printable(pattern)));
-    if (hosts.size() == kMostHosts) return fail(fmt::format("there are over {} hosts", kMostHosts));
+    if (hosts.size() == kMostNames) return fail(fmt::format("there are over {} hosts", kMostHosts));
     hosts.push_back(name);
     return {};
   }
@@ -55,26 +54,47 @@ Result<> expand_list(std::string_view list, Words& hosts) {
   bool in_brackets = false;
   for (char& letter : patterns) {
     if (letter == '[' || letter == ']') in_brackets = letter == '[';
-    if (letter == ',' && !in_brackets) letter = ' ';
+    if (mentions("\t\r\n", {&letter, 1}) || (letter == ',' && !in_brackets)) letter = ' ';
   }
+  bool follows_host = false;
   for (const std::string& pattern : split(patterns, ' ')) {
+    // A count that stands apart, as in "node1 4" or "node1 : 4".
+    if (follows_host && (pattern == ":" || is_small_number(pattern.substr(pattern.starts_with(':') ? 1 : 0))))
+      continue;
     if (Result<> expanded = expand_ranges(pattern, hosts); !expanded) return expanded;
+    follows_host = true;
   }
   return {};
 }
 
-Result<Words> without_repeats(Words hosts, const std::string& source) {
+// Without its comment, and without options such as "slots=4" or "slots = 4".
+std::string_view hosts_in_line(std::string_view line) {
+  line = line.substr(0, line.find('#'));
+  const std::size_t equals = line.find('=');
+  if (equals == std::string_view::npos) return line;
+  const std::string_view before = sim::trimmed(line.substr(0, equals));
+  const std::size_t option = before.find_last_of(" \t:,");
+  return option == std::string_view::npos ? line : before.substr(0, option);
+}
+
+Result<Words> without_repeats(const Words& names, const std::string& source) {
   std::set<std::string> seen;
-  std::erase_if(hosts, [&](const std::string& host) { return !seen.insert(host).second; });
+  Words hosts;
+  for (const std::string& name : names) {
+    if (seen.insert(name).second) hosts.push_back(name);
+  }
   if (hosts.empty()) return fail(source + " names no host");
+  if (hosts.size() > kMostHosts) return fail(fmt::format("{} names over {} hosts", source, kMostHosts));
   return hosts;
 }
 
 }  // namespace
 
-Result<Words> parse_hosts(std::string_view list) {
+Result<Words> parse_hosts(std::string_view list, const std::string& source) {
   Words hosts;
-  return expand_list(list, hosts).and_then([&] { return without_repeats(hosts, "the list"); });
+  if (const Result<> expanded = expand_list(list, hosts); !expanded)
+    return fail(fmt::format("{}: {}", source, expanded.error().message));
+  return without_repeats(hosts, source);
 }
 
 Result<Words> read_hostfile(const std::string& path) try {
@@ -84,9 +104,7 @@ Result<Words> read_hostfile(const std::string& path) try {
   for (std::size_t start = 0; start < text.size(); ++number) {
     const std::string_view line = std::string_view(text).substr(start, text.find('\n', start) - start);
     start += line.size() + 1;
-    const auto words = sim::split_at(line.substr(0, line.find('#')), " \t");
-    if (words.empty()) continue;
-    if (const Result<> expanded = expand_list(words.front(), hosts); !expanded)
+    if (const Result<> expanded = expand_list(hosts_in_line(line), hosts); !expanded)
       return fail(fmt::format("{}:{}: {}", path, number, expanded.error().message));
   }
   return without_repeats(hosts, path);
@@ -94,22 +112,29 @@ Result<Words> read_hostfile(const std::string& path) try {
   return fail(printable(error.what()));
 }
 
-Result<Words> allocated_hosts(const Environment& environment) {
-  const std::string list = value_of(environment, "SLURM_JOB_NODELIST");
-  if (list.empty()) return fail("there is no Slurm allocation here: run this under salloc or sbatch");
-  return parse_hosts(list);
-}
-
 Result<Words> chosen_hosts(const HostOptions& options) {
   if (options.slurm) return allocated_hosts(current_environment());
-  return options.file.empty() ? parse_hosts(options.list) : read_hostfile(options.file);
+  return options.file ? read_hostfile(*options.file) : parse_hosts(options.list.value_or(""), "--hosts");
 }
 
-std::string list_some(const Words& hosts) {
+Result<Words> allocated_hosts(const Environment& environment) {
+  constexpr const char* kVariable = "SLURM_JOB_NODELIST";
+  const std::string list = value_of(environment, kVariable);
+  if (list.empty()) return fail("there is no Slurm allocation here: run this under salloc or sbatch");
+  return parse_hosts(list, kVariable);
+}
+
+bool is_host_name(std::string_view name) {
+  return !name.empty() && name.front() != '-' && std::ranges::all_of(name, [](char letter) {
+    return std::isalnum(static_cast<unsigned char>(letter)) != 0 || mentions("._-:@%", {&letter, 1});
+  });
+}
+
+std::string list_some(const Words& names) {
   constexpr std::ptrdiff_t kMostNamed = 8;
-  if (std::ssize(hosts) <= kMostNamed) return join(hosts, ", ");
-  return fmt::format("{} and {} more", join({hosts.begin(), hosts.begin() + kMostNamed}, ", "),
-                     hosts.size() - kMostNamed);
+  if (std::ssize(names) <= kMostNamed) return join(names, ", ");
+  return fmt::format("{} and {} more", join({names.begin(), names.begin() + kMostNamed}, ", "),
+                     names.size() - kMostNamed);
 }
 
 }  // namespace spindrift::cli

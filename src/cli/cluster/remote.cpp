@@ -14,6 +14,7 @@
 #include <thread>
 
 #include "cli/cluster/hosts.h"
+#include "cli/system/environment.h"
 #include "cli/system/process.h"
 #include "cli/system/terminal.h"
 #include "io/clock.h"
@@ -23,32 +24,44 @@ namespace {
 
 constexpr Nanos kEndingNs = 2 * kSecond;
 constexpr std::size_t kLongestAnswerBytes = 64 << 20;
+constexpr int kNotFoundStatus = 127;
 
-Words starting_command(const std::string& host, const std::string& shell, const Words& command) {
-  const Environment environment = current_environment();
-  Words there{"env"};
-  for (const auto& [name, value] : environment) {
+std::string line_of(const AgentMessage& message) {
+  return message.dump(-1, ' ', true, AgentMessage::error_handler_t::replace) + "\n";
+}
+
+// In our folder where that host has it, as a rank would be.
+Words with_our_environment(const Words& command) {
+  Words words{"env"};
+  for (const auto& [name, value] : current_environment()) {
     if (name.starts_with("FI_") || name == "PATH" || name == "LD_LIBRARY_PATH")
-      there.push_back(fmt::format("{}={}", name, value));
+      words.push_back(fmt::format("{}={}", name, value));
   }
-  there.insert(there.end(), command.begin(), command.end());
-
-  Words words = split(shell, ' ');
-  if (words.empty()) {
-    if (host == "localhost" || host == own_host_name()) return command;
-    if (contains(allocated_hosts(environment).value_or(Words()), host)) {
-      there.insert(there.begin(), {"srun", "--nodes=1", "--ntasks=1", "--nodelist=" + host, "--overlap",
-                                   "--unbuffered", "--quiet"});
-      return there;
-    }
-    words = {"ssh", "-x", "-T", "-o", "BatchMode=yes", "-o", "ConnectTimeout=10"};
-  }
-  words.insert(words.end(), {host, quoted_for_shell(there)});
+  std::error_code ignored;
+  words.insert(words.end(), {"/bin/sh", "-c", R"(cd "$1" 2>/dev/null; shift; exec "$@")", "sh",
+                             std::filesystem::current_path(ignored)});
+  words.insert(words.end(), command.begin(), command.end());
   return words;
 }
 
-// Each host takes two descriptors. Yields the limit as it was, which is what an agent on this host must
-// judge.
+Words starting_command(const std::string& host, const std::string& ssh, Words command) {
+  Words words = split(ssh, ' ');
+  if (words.empty()) {
+    static const Words kAllocated = allocated_hosts(current_environment()).value_or(Words());
+    if (contains(kAllocated, host)) {
+      command.insert(command.begin(),
+                     {"srun", "--nodelist=" + host, "--nodes=1", "--ntasks=1", "--ntasks-per-node=1",
+                      "--overlap", "--mpi=none", "--export=ALL", "--quiet"});
+      return command;
+    }
+    if (host == "localhost" || host == own_host_name()) return command;
+    words = {"ssh", "-x", "-T", "-o", "BatchMode=yes", "-o", "ConnectTimeout=10"};
+  }
+  words.insert(words.end(), {host, quoted_for_shell(with_our_environment(command))});
+  return words;
+}
+
+// Each host takes two descriptors. Yields the limit as it was, which an agent on this host must judge.
 const rlimit& raise_file_limit() {
   static const rlimit kInherited = [] {
     rlimit limit{};
@@ -60,37 +73,47 @@ const rlimit& raise_file_limit() {
   return kInherited;
 }
 
-}  // namespace
-
-Remote::Remote(std::string host, const std::string& shell, const Words& command) : host_(std::move(host)) {
-  const Words words = starting_command(host_, shell, command);
-  starter_ = Path(words.front()).filename();
-  const rlimit& inherited = raise_file_limit();
-  complaints_ = FileDescriptor(memfd_create("errors", MFD_CLOEXEC));
-  std::array<int, 2> ends{-1, -1};
-  std::fflush(nullptr);
-  if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()) == 0) pid_ = fork();
-  if (pid_ < 0) {
-    starter_ = fmt::format("a process ({})", std::strerror(errno));
-    status_ = W_EXITCODE(1, 0);
-  }
-  channel_ = FileDescriptor(ends[0]);
-  const FileDescriptor its_end(ends[1]);
-  if (pid_ != 0) return;
+[[noreturn]] void become_starter(const Words& command, int channel, int complaints) {
   setsid();  // it must neither ask for a password nor take the terminal's keys
   prctl(PR_SET_PDEATHSIG, SIGTERM);
   sigset_t none;
   sigemptyset(&none);
   sigprocmask(SIG_SETMASK, &none, nullptr);
-  dup2(its_end.get(), STDIN_FILENO);
-  dup2(its_end.get(), STDOUT_FILENO);
-  dup2(complaints_.get(), STDERR_FILENO);
-  setrlimit(RLIMIT_NOFILE, &inherited);
-  if (!find_program(words.front(), value_of(current_environment(), "PATH"))) {
-    tell(fmt::format("there is no {} here", words.front()));
-    _exit(1);  // 127 would be taken for the far end's
+  dup2(channel, STDIN_FILENO);
+  dup2(channel, STDOUT_FILENO);
+  dup2(complaints, STDERR_FILENO);
+  setrlimit(RLIMIT_NOFILE, &raise_file_limit());
+  if (!find_program(command.front(), value_of(current_environment(), "PATH"))) {
+    std::fputs("this host has no such program\n", stderr);
+    _exit(1);  // the shell's status would be taken for the far end's
   }
-  execute(words);
+  execute(command);
+}
+
+}  // namespace
+
+Words agent_command(const Words& arguments) {
+  Words command{own_executable()};
+  command.insert(command.end(), arguments.begin(), arguments.end());
+  command.emplace_back("--agent");
+  return command;
+}
+
+Remote::Remote(std::string host, const std::string& ssh, const Words& command) : host_(std::move(host)) {
+  const Words words = starting_command(host_, ssh, command);
+  starter_ = Path(words.front()).filename();
+  raise_file_limit();
+  complaints_ = FileDescriptor(memfd_create("errors", MFD_CLOEXEC));
+  std::array<int, 2> ends{-1, -1};
+  std::fflush(nullptr);
+  if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()) == 0) pid_ = fork();
+  if (pid_ < 0) {
+    starter_ = fmt::format("{}, which could not be started ({}),", starter_, std::strerror(errno));
+    status_ = W_EXITCODE(1, 0);
+  }
+  channel_ = FileDescriptor(ends[0]);
+  const FileDescriptor its_end(ends[1]);
+  if (pid_ == 0) become_starter(words, its_end.get(), complaints_.get());
 }
 
 Remote::~Remote() {
@@ -102,6 +125,7 @@ void Remote::dismiss() {
   if (dismissed_at_) return;
   dismissed_at_ = io::now();
   shutdown(channel_.get(), SHUT_WR);
+  if (owes_answer_ && !status_) kill(pid_, SIGTERM);  // it is not reading
 }
 
 void Remote::reap(Nanos deadline) {
@@ -116,19 +140,33 @@ void Remote::reap(Nanos deadline) {
   }
 }
 
-void Remote::send(const std::string& order) {
-  const std::string line = order + "\n";
+// An order is short and waits for the last one's answer, so there is room. A failure shows as no answer.
+void Remote::send(const AgentMessage& order) {
+  const std::string line = line_of(order);
   ::send(channel_.get(), line.data(), line.size(), MSG_NOSIGNAL | MSG_DONTWAIT);
+  owes_answer_ = true;
 }
 
 std::optional<std::string> Remote::receive(Nanos deadline) {
-  for (;;) {
-    for (std::size_t end = 0; (end = received_.find('\n')) != std::string::npos;) {
-      const std::string line = received_.substr(0, end);
-      received_.erase(0, end + 1);
-      if (const std::size_t mark = line.find(kAnswerMark); mark != std::string::npos)
-        return line.substr(mark + kAnswerMark.size());
-    }
+  while (const std::optional<std::string> line = receive_line(deadline)) {
+    const std::size_t mark = line->find(kAnswerMark);
+    if (mark == std::string::npos) continue;
+    owes_answer_ = false;
+    return line->substr(mark + kAnswerMark.size());
+  }
+  return std::nullopt;
+}
+
+Result<AgentMessage> Remote::receive_message(Nanos deadline) {
+  const std::optional<std::string> text = receive(deadline);
+  if (!text) return fail(explain_silence());
+  AgentMessage answer = AgentMessage::parse(*text);
+  if (answer.contains("error")) return fail(printable(answer["error"].get<std::string>()));
+  return answer;
+}
+
+std::optional<std::string> Remote::receive_line(Nanos deadline) {
+  while (!mentions(received_, "\n")) {
     pollfd wait{channel_.get(), POLLIN};
     const timespec patience = io::to_timespec(std::max<Nanos>(deadline - io::now(), 0));
     if (status_ || ppoll(&wait, 1, &patience, nullptr) == 0) return std::nullopt;
@@ -140,45 +178,45 @@ std::optional<std::string> Remote::receive(Nanos deadline) {
       reap(io::now() + kEndingNs);
     }
   }
+  std::string line = received_.substr(0, received_.find('\n'));
+  received_.erase(0, line.size() + 1);
+  return line;
 }
-
-bool Remote::lacks_the_command() const { return status_ == W_EXITCODE(127, 0); }
 
 std::string Remote::explain_silence() const {
-  if (lacks_the_command()) return fmt::format("{} is missing", own_executable().string());
-  const Words lines = split(read_file(fmt::format("/proc/self/fd/{}", complaints_.get())).value_or(""), '\n');
-  std::string last = lines.empty() ? "" : ": " + lines.back();
-  std::erase(last, '\r');
-  return printable(
-      fmt::format("{} {}{:.300}", starter_, has_ended() ? "ended" : "gave no answer in time", last));
+  std::string said = read_file(fmt::format("/proc/self/fd/{}", complaints_.get())).value_or("");
+  std::erase(said, '\r');
+  Words lines = split(said, '\n');
+  // The cause is often the last line but one, as with srun.
+  if (lines.size() > 2) lines.erase(lines.begin(), lines.end() - 2);
+  const std::string outcome = status_ == W_EXITCODE(kNotFoundStatus, 0)
+                                  ? own_executable().string() + " is missing there, or does not load"
+                                  : starter_ + (status_ ? " ended" : " gave no answer in time");
+  return printable(fmt::format("{}{}{:.400}", outcome, lines.empty() ? "" : ": ", join(lines, "; ")));
 }
 
-Remotes::Remotes(const Words& hosts, const std::string& shell, const Words& command) {
-  for (const std::string& host : hosts) remotes_.push_back(std::make_unique<Remote>(host, shell, command));
+Remotes::Remotes(const Words& hosts, const std::string& ssh, const Words& command) {
+  for (const std::string& host : hosts) remotes_.push_back(std::make_unique<Remote>(host, ssh, command));
 }
 
 Remotes::~Remotes() {
   for (const auto& remote : remotes_) remote->dismiss();
 }
 
-Words agent_command(const std::string& name, const Words& options) {
-  Words command{own_executable(), name, "--agent"};
-  command.insert(command.end(), options.begin(), options.end());
-  return command;
-}
-
 // Unbuffered, so that poll() tells whether another order waits.
-std::optional<std::string> next_order() {
+std::optional<AgentMessage> next_order() {
   std::string line;
   for (char letter = 0; read(STDIN_FILENO, &letter, 1) == 1; line += letter) {
-    if (letter == '\n') return line;
+    if (letter == '\n') return AgentMessage::parse(line);
   }
   return std::nullopt;
 }
 
-void answer_starter(const std::string& answer) {
-  fmt::print("{}{}\n", kAnswerMark, answer);
+void answer_starter(const AgentMessage& answer) {
+  fmt::print("{}{}", kAnswerMark, line_of(answer));
   std::fflush(stdout);
 }
+
+void answer_starter_with(const Error& error) { answer_starter({{"error", error.message}}); }
 
 }  // namespace spindrift::cli

@@ -1,10 +1,16 @@
 spindrift_tool(doctor
   SOURCES
+    agent.cpp
+    cluster_output.cpp
+    cluster_survey.cpp
     contact.cpp
     doctor.cpp
     interface_checks.cpp
     listener.cpp
+    member_checks.cpp
     output.cpp
+    own_host.cpp
+    pair_checks.cpp
     path_checks.cpp
     peer_checks.cpp
     probe_format.cpp
