@@ -27,19 +27,19 @@ std::int64_t limit_of(std::size_t budget_bytes) {
 
 }  // namespace
 
-CreditLedger::CreditLedger(Commons& commons)
-    : commons_(commons),
-      limit_bytes_(limit_of(commons.config.unexpected_bytes)),
+CreditLedger::CreditLedger(SharedState& shared)
+    : shared_(shared),
+      limit_bytes_(limit_of(shared.config.unexpected_bytes)),
       least_room_bytes_(limit_bytes_ / 16) {}
 
 std::int64_t CreditLedger::room_bytes() const {
   return limit_bytes_ - held_bytes_ - promised_bytes_ -
-         static_cast<std::int64_t>(commons_.completions.unread_bytes());
+         static_cast<std::int64_t>(shared_.completions.unread_bytes());
 }
 
 void CreditLedger::hold(std::size_t bytes) {
   held_bytes_ += static_cast<std::int64_t>(bytes);
-  std::uint64_t& peak_bytes = commons_.statistics.unexpected_peak_bytes;
+  std::uint64_t& peak_bytes = shared_.statistics.unexpected_peak_bytes;
   peak_bytes = std::max(peak_bytes, static_cast<std::uint64_t>(held_bytes_));
 }
 
@@ -63,21 +63,21 @@ bool CreditLedger::on_request(link::PeerId id, Peer& peer, const wire::CreditReq
   } else if (account.owed_bytes_ > 0) {
     if (starved_.empty()) stalled_since_ = kNever;
     starved_.push_back(id);
-    ++commons_.statistics.credit_starvations;
+    ++shared_.statistics.credit_starvations;
     serve_starved();
   }
   return true;
 }
 
 void CreditLedger::on_application_poll(Nanos now) {
-  const std::size_t unread_bytes = commons_.completions.unread_bytes();
+  const std::size_t unread_bytes = shared_.completions.unread_bytes();
   if (unread_bytes < std::exchange(unread_bytes_, unread_bytes)) stalled_since_ = kNever;
   serve_starved();
   stalled_since_ = std::min(stalled_since_, now);
   if (now - stalled_since_ < kStalledNs) return;
   for (std::int64_t left_bytes = kOverdraftBytes; left_bytes > 0 && !starved_.empty();) {
     const link::PeerId id = starved_.pop_front();
-    left_bytes -= grant(id, commons_.peers[id], left_bytes);
+    left_bytes -= grant(id, shared_.peers[id], left_bytes);
   }
 }
 
@@ -103,7 +103,7 @@ void CreditLedger::on_peer_failed(link::PeerId id, Peer& peer) {
 void CreditLedger::serve_starved() {
   while (!starved_.empty() && has_room()) {
     const link::PeerId id = starved_.pop_front();
-    grant(id, commons_.peers[id], room_bytes() / static_cast<std::int64_t>(starved_.size() + 1));
+    grant(id, shared_.peers[id], room_bytes() / static_cast<std::int64_t>(starved_.size() + 1));
   }
 }
 
@@ -139,8 +139,8 @@ std::int64_t CreditLedger::grant(link::PeerId id, Peer& peer, std::int64_t room_
   if (bytes == 0) return 0;
   account.granted_ += static_cast<std::uint32_t>(bytes);
   promised_bytes_ += bytes;
-  commons_.peers.tell(id, wire::Credit{.limit = account.granted_});
-  ++commons_.statistics.credit_top_ups;
+  shared_.peers.tell(id, wire::Credit{.limit = account.granted_});
+  ++shared_.statistics.credit_top_ups;
   return bytes;
 }
 

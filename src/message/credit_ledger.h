@@ -4,7 +4,7 @@
 
 #include "base/nanos.h"
 #include "base/ring.h"
-#include "message/commons.h"
+#include "message/shared_state.h"
 
 namespace spindrift::message {
 
@@ -13,7 +13,7 @@ namespace spindrift::message {
 // since what that waits for may be behind the rest.
 class CreditLedger {
  public:
-  explicit CreditLedger(Commons& commons);
+  explicit CreditLedger(SharedState& shared);
 
   // False when the peer has too little credit.
   bool charge(Peer& peer, std::uint32_t cost_bytes) {
@@ -52,7 +52,7 @@ class CreditLedger {
   std::int64_t grant(link::PeerId id, Peer& peer, std::int64_t room_bytes);
   void serve_starved();
 
-  Commons& commons_;
+  SharedState& shared_;
   const std::int64_t limit_bytes_;       // the budget, less what is set aside for base credit
   const std::int64_t least_room_bytes_;  // for a top-up to be worth its record
   std::int64_t held_bytes_ = 0;

@@ -35,25 +35,25 @@ std::optional<Status> status_of(wire::Verdict verdict) {
 
 }  // namespace
 
-Initiator::Initiator(Commons& commons)
-    : commons_(commons),
+Initiator::Initiator(SharedState& shared)
+    : shared_(shared),
       whole_limit_bytes_(
-          std::clamp<std::uint64_t>(commons.config.eager_bytes, wire::kTinyBytes, wire::kMaxFirstPartBytes)),
+          std::clamp<std::uint64_t>(shared.config.eager_bytes, wire::kTinyBytes, wire::kMaxFirstPartBytes)),
       copy_limit_bytes_(std::min(whole_limit_bytes_, kMaxCopiedMessageBytes)),
-      outbounds_(commons.config.memory),
-      loans_(commons.config.memory) {}
+      outbounds_(shared.config.memory),
+      loans_(shared.config.memory) {}
 
 std::optional<PostResult> Initiator::turn_away(const Outgoing& request, Operation operation) {
   const bool device_failed = request.stage != nullptr && request.stage->failed();
-  if (const Status failure = device_failed ? Status::kDeviceFailed : commons_.peers[request.peer].failure;
+  if (const Status failure = device_failed ? Status::kDeviceFailed : shared_.peers[request.peer].failure;
       failure != Status::kOk) {
     if (request.inject && request.ticket.context == nullptr)
       return failure == Status::kPeerTimedOut ? PostResult::kPeerTimedOut : PostResult::kPeerGone;
-    commons_.completions.on_completion(
+    shared_.completions.on_completion(
         {.ticket = request.ticket, .operation = operation, .status = failure, .peer = request.peer});
     return PostResult::kPosted;
   }
-  if (ids_.full() || !commons_.peers.carrier(request.peer).has_room(request.peer))
+  if (ids_.full() || !shared_.peers.carrier(request.peer).has_room(request.peer))
     return PostResult::kTryAgain;
   return std::nullopt;
 }
@@ -75,11 +75,11 @@ Outbound& Initiator::create(const Outgoing& request, Operation operation) {
 }
 
 bool Initiator::can_hold(std::uint64_t bytes) const {
-  return held_bytes_ == 0 || held_bytes_ + holding_bytes(bytes) <= commons_.config.held_bytes;
+  return held_bytes_ == 0 || held_bytes_ + holding_bytes(bytes) <= shared_.config.held_bytes;
 }
 
 void Initiator::hold(Outbound& outbound, std::uint64_t bytes) {
-  outbound.held = commons_.buffers.acquire(bytes);
+  outbound.held = shared_.buffers.acquire(bytes);
   outbound.holds = true;
   held_bytes_ += holding_bytes(bytes);
 }
@@ -91,35 +91,35 @@ void Initiator::hold_source(Outbound& outbound) {
 
 void Initiator::drop_held(Outbound& outbound) {
   if (std::exchange(outbound.holds, false)) held_bytes_ -= holding_bytes(outbound.held.size());
-  commons_.buffers.release(outbound.held);
+  shared_.buffers.release(outbound.held);
 }
 
 bool Initiator::must_defer(const Outgoing& request, std::uint32_t cost_bytes) {
-  const Peer& peer = commons_.peers[request.peer];
+  const Peer& peer = shared_.peers[request.peer];
   return peer.deferring || cost_bytes > peer.credit_bytes() ||
          (request.fence && (peer.started_operations > 0 || peer.unflushed_messages));
 }
 
 void Initiator::ask_for_credit(link::PeerId id, std::uint32_t cost_bytes) {
-  Peer& peer = commons_.peers[id];
+  Peer& peer = shared_.peers[id];
   if (!std::exchange(peer.asked_for_credit, true))
-    commons_.peers.tell(id, wire::CreditRequest{.limit = peer.credit_spent + cost_bytes});
+    shared_.peers.tell(id, wire::CreditRequest{.limit = peer.credit_spent + cost_bytes});
 }
 
 // The copies that leave no room may all be for other peers, which need not ever take them.
 PostResult Initiator::try_again_with_credit(link::PeerId id, std::uint32_t cost_bytes) {
-  const Peer& peer = commons_.peers[id];
+  const Peer& peer = shared_.peers[id];
   if (!peer.deferring && cost_bytes > peer.credit_bytes()) ask_for_credit(id, cost_bytes);
   return PostResult::kTryAgain;
 }
 
 void Initiator::launch(Outbound& outbound, bool defer) {
   const link::PeerId id = outbound.peer;
-  Peer& peer = commons_.peers[id];
+  Peer& peer = shared_.peers[id];
   if (!defer) return start(outbound, peer);
   if (outbound.fence) ++peer.deferred_fences;
-  if (outbound.fence) ++commons_.statistics.fence_waits;
-  if (peer.deferred_fences == 0) ++commons_.statistics.credit_waits;
+  if (outbound.fence) ++shared_.statistics.fence_waits;
+  if (peer.deferred_fences == 0) ++shared_.statistics.credit_waits;
   deferred_.push_back(id, outbound);
   if (!std::exchange(peer.deferring, true)) start_deferred(id);
 }
@@ -137,7 +137,7 @@ void Initiator::start(Outbound& outbound, Peer& peer) {
 }
 
 void Initiator::start_deferred(link::PeerId id) {
-  Peer& peer = commons_.peers[id];
+  Peer& peer = shared_.peers[id];
   while (Outbound* outbound = deferred_.front(id)) {
     if (outbound->fence) {
       if (peer.started_operations > 0 || outbound->awaits_answer) return;
@@ -162,7 +162,7 @@ void Initiator::undefer(Outbound& outbound, Peer& peer) {
 void Initiator::start_flush(Outbound& fenced, Peer& peer) {
   fenced.awaits_answer = true;
   peer.unflushed_messages = false;
-  commons_.peers.tell(fenced.peer, wire::Flush{.number = peer.next_number++, .operation_id = fenced.id});
+  shared_.peers.tell(fenced.peer, wire::Flush{.number = peer.next_number++, .operation_id = fenced.id});
 }
 
 void Initiator::lend(Outbound& outbound, ByteView header, const link::Payload& payload, bool bulk) {
@@ -173,7 +173,7 @@ void Initiator::lend(Outbound& outbound, ByteView header, const link::Payload& p
   loan.owner = &outbound;
   ++outbound.open_loans;
   if (!bulk) ++outbound.numbered_loans;
-  commons_.lender.lend(outbound.peer, loan);
+  shared_.lender.lend(outbound.peer, loan);
 }
 
 bool Initiator::on_answer(link::PeerId id, const wire::Answer& answer) {
@@ -201,12 +201,12 @@ void Initiator::on_loan_returned(link::Loan& loan, bool delivered) {
   if (!returned.bulk) --outbound.numbered_loans;
   loans_.destroy(returned);
   --outbound.open_loans;
-  if (!delivered) outbound.lost_loan = commons_.peers[outbound.peer].lost_loan = true;
+  if (!delivered) outbound.lost_loan = shared_.peers[outbound.peer].lost_loan = true;
   on_progress(outbound);
 }
 
 void Initiator::on_peer_failed(link::PeerId id) {
-  Peer& peer = commons_.peers[id];
+  Peer& peer = shared_.peers[id];
   peer.asked_for_credit = false;
   if (peer.started_operations == 0 && !peer.deferring) return;
   for (Outbound* next = all_.front(); next != nullptr;) {
@@ -223,7 +223,7 @@ void Initiator::on_peer_failed(link::PeerId id) {
 // that was sent after it.
 bool Initiator::owes_data() {
   for (Outbound* outbound = all_.front(); outbound != nullptr; outbound = all_.next(*outbound)) {
-    const Peer& peer = commons_.peers[outbound->peer];
+    const Peer& peer = shared_.peers[outbound->peer];
     if (outbound->holds && (outbound->reported || outbound->inject)) return true;
     if (outbound->numbered_loans > 0 && outbound->number() + 1 != peer.next_number) return true;
     if (outbound->operation == Operation::kWrite && outbound->open_loans > 0 &&
@@ -235,12 +235,12 @@ bool Initiator::owes_data() {
 
 void Initiator::report(Outbound& outbound) {
   if (std::exchange(outbound.reported, true)) return;
-  commons_.completions.on_completion({.ticket = outbound.ticket,
-                                      .operation = outbound.operation,
-                                      .status = outbound.status,
-                                      .peer = outbound.peer,
-                                      .bytes = outbound.status == Status::kOk ? outbound.bytes : 0,
-                                      .tag = outbound.envelope.tag});
+  shared_.completions.on_completion({.ticket = outbound.ticket,
+                                     .operation = outbound.operation,
+                                     .status = outbound.status,
+                                     .peer = outbound.peer,
+                                     .bytes = outbound.status == Status::kOk ? outbound.bytes : 0,
+                                     .tag = outbound.envelope.tag});
 }
 
 // One that lost a loan waits for on_peer_failed(), which knows the cause.
@@ -254,13 +254,13 @@ void Initiator::end_if_done(Outbound& outbound) {
 void Initiator::on_progress(Outbound& outbound) {
   const link::PeerId id = outbound.peer;
   end_if_done(outbound);
-  const Peer& peer = commons_.peers[id];
+  const Peer& peer = shared_.peers[id];
   if (peer.deferring && !peer.lost_loan && !peer.failed()) start_deferred(id);
 }
 
 void Initiator::end(Outbound& outbound) {
   report(outbound);
-  Peer& peer = commons_.peers[outbound.peer];
+  Peer& peer = shared_.peers[outbound.peer];
   if (outbound.started) --peer.started_operations;
   if (outbound.operation != Operation::kSend) --peer.open_accesses;
   drop_held(outbound);

@@ -5,10 +5,10 @@
 
 #include "base/intrusive_list.h"
 #include "base/pool.h"
-#include "message/commons.h"
 #include "message/id_table.h"
 #include "message/keyed_queues.h"
 #include "message/outbound.h"
+#include "message/shared_state.h"
 #include "wire/record.h"
 
 namespace spindrift::message {
@@ -17,7 +17,7 @@ namespace spindrift::message {
 // on_* that returns false has met a record that makes no sense, and has changed nothing.
 class Initiator {
  public:
-  explicit Initiator(Commons& commons);
+  explicit Initiator(SharedState& shared);
 
   // Sends, in initiator_send.cpp.
   PostResult send(const SendRequest& request);
@@ -72,7 +72,7 @@ class Initiator {
   void on_progress(Outbound& outbound);
   void end(Outbound& outbound);
 
-  Commons& commons_;
+  SharedState& shared_;
   const std::uint64_t whole_limit_bytes_;  // longer messages may wait for a grant
   const std::uint64_t copy_limit_bytes_;   // longer messages are lent
   std::size_t held_bytes_ = 0;

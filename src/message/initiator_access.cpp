@@ -22,7 +22,7 @@ static_assert(kMaxRemoteIovs == wire::kMaxRanges && wire::kMaxAccessHeaderBytes 
 std::optional<PostResult> Initiator::turn_away_access(const RmaRequest& request, Operation operation,
                                                       std::uint64_t copied_bytes) {
   if (const auto result = turn_away(request, operation)) return result;
-  if (commons_.peers[request.peer].open_accesses == wire::kMaxOpenAccesses) return PostResult::kTryAgain;
+  if (shared_.peers[request.peer].open_accesses == wire::kMaxOpenAccesses) return PostResult::kTryAgain;
   if (copied_bytes > 0 && must_defer(request, cost_of(request)) && !can_hold(copied_bytes))
     return try_again_with_credit(request.peer, cost_of(request));
   return std::nullopt;
@@ -30,7 +30,7 @@ std::optional<PostResult> Initiator::turn_away_access(const RmaRequest& request,
 
 Outbound& Initiator::create_access(const RmaRequest& request, Operation operation, wire::RecordType type) {
   Outbound& outbound = create(request, operation);
-  ++commons_.peers[request.peer].open_accesses;
+  ++shared_.peers[request.peer].open_accesses;
   wire::Access& access = outbound.access;
   access.type = type;
   access.operation_id = outbound.id;
@@ -47,9 +47,9 @@ PostResult Initiator::read(const RmaRequest& request) {
   assert(outbound.bytes == outbound.local.size());
   outbound.result.assign(request.iovs);
   outbound.local.assign({});
-  if (outbound.stage != nullptr) commons_.landings.use(*outbound.stage);
-  ++commons_.statistics.reads;
-  commons_.statistics.read_bytes += outbound.bytes;
+  if (outbound.stage != nullptr) shared_.landings.use(*outbound.stage);
+  ++shared_.statistics.reads;
+  shared_.statistics.read_bytes += outbound.bytes;
   launch(outbound, must_defer(request, cost_of(request)));
   return PostResult::kPosted;
 }
@@ -64,8 +64,8 @@ PostResult Initiator::write(const RmaRequest& request) {
   assert(outbound.bytes == bytes);
   const bool defer = must_defer(request, cost_of(request));
   if (defer && request.inject) hold_source(outbound);
-  ++commons_.statistics.writes;
-  commons_.statistics.write_bytes += bytes;
+  ++shared_.statistics.writes;
+  shared_.statistics.write_bytes += bytes;
   launch(outbound, defer);
   return PostResult::kPosted;
 }
@@ -90,7 +90,7 @@ PostResult Initiator::atomic(const AtomicRequest& request) {
   hold(outbound, payload_bytes);
   operands.copy_to(outbound.held.data());
   compares.copy_to(outbound.held.data() + operands.size());
-  ++commons_.statistics.atomics;
+  ++shared_.statistics.atomics;
   launch(outbound, must_defer(request, cost_of(request)));
   return PostResult::kPosted;
 }
@@ -106,8 +106,7 @@ void Initiator::start_access(Outbound& outbound, Peer& peer) {
     send_write(outbound);
   } else {
     wire::AccessBuffer header;
-    commons_.peers.carrier(outbound.peer)
-        .send(outbound.peer, wire::encode(access, header), outbound.source());
+    shared_.peers.carrier(outbound.peer).send(outbound.peer, wire::encode(access, header), outbound.source());
   }
   drop_held(outbound);  // the carrier has its own copy
 }
@@ -123,7 +122,7 @@ void Initiator::send_write(Outbound& outbound) {
       const ByteView header = wire::encode(access, buffer);
       const link::Payload payload = outbound.source().slice(offset, bytes);
       if (access.numbered() && outbound.stage == nullptr) {
-        commons_.peers.carrier(outbound.peer).send(outbound.peer, header, payload);
+        shared_.peers.carrier(outbound.peer).send(outbound.peer, header, payload);
       } else {
         lend(outbound, header, payload, !access.numbered());
       }
@@ -149,7 +148,7 @@ bool Initiator::on_reply(link::PeerId id, const wire::Reply& reply, const link::
 
 void Initiator::await_landing(Outbound& outbound) {
   outbound.awaits_landing = true;
-  commons_.landings.await(*outbound.stage, outbound.result.payload(), [this, &outbound](bool intact) {
+  shared_.landings.await(*outbound.stage, outbound.result.payload(), [this, &outbound](bool intact) {
     outbound.awaits_landing = false;
     if (!intact) outbound.status = Status::kDeviceFailed;
     on_progress(outbound);

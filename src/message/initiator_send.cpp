@@ -40,20 +40,20 @@ void enter(wire::Envelope& envelope, std::uint64_t first_bytes, Peer& peer, Stat
 }  // namespace
 
 PostResult Initiator::send(const SendRequest& request) {
-  Peer& peer = commons_.peers[request.peer];
+  Peer& peer = shared_.peers[request.peer];
   const link::Payload payload(request.iovs);
   if (request.level != CompletionLevel::kBufferReusable || request.fence || peer.deferring || peer.failed() ||
       request.stage != nullptr || payload.size() > copy_limit_bytes_ ||
       wire::credit_cost(payload.size()) > peer.credit_bytes()) [[unlikely]] {
     return send_slowly(request, payload.size());
   }
-  link::Carrier& carrier = commons_.peers.carrier(request.peer);
+  link::Carrier& carrier = shared_.peers.carrier(request.peer);
   if (!carrier.has_room(request.peer)) return PostResult::kTryAgain;
   wire::Envelope envelope = envelope_of(request, payload.size());
-  enter(envelope, payload.size(), peer, commons_.statistics);
+  enter(envelope, payload.size(), peer, shared_.statistics);
   wire::EnvelopeBuffer header;
   carrier.send(request.peer, wire::encode(envelope, header), payload);
-  commons_.completions.on_completion(
+  shared_.completions.on_completion(
       {.ticket = request.ticket, .peer = request.peer, .bytes = payload.size(), .tag = request.tag});
   return PostResult::kPosted;
 }
@@ -70,7 +70,7 @@ PostResult Initiator::send_slowly(const SendRequest& request, std::uint64_t byte
 
   // Programs count on small sends completing at once. Behind a fence, a read may yet fill the buffer.
   const bool reusable = request.level == CompletionLevel::kBufferReusable;
-  const bool fenced = request.fence || commons_.peers[request.peer].deferred_fences > 0;
+  const bool fenced = request.fence || shared_.peers[request.peer].deferred_fences > 0;
   const bool copies = request.inject ? lingers || request.level == CompletionLevel::kTransmitted
                                      : defer && reusable && !fenced && outbound.stage == nullptr &&
                                            bytes <= copy_limit_bytes_ && can_hold(bytes);
@@ -99,19 +99,19 @@ std::uint64_t Initiator::wanted_first_bytes(const link::Carrier& carrier, const 
 
 void Initiator::start_send(Outbound& outbound, Peer& peer) {
   wire::Envelope& envelope = outbound.envelope;
-  link::Carrier& carrier = commons_.peers.carrier(outbound.peer);
+  link::Carrier& carrier = shared_.peers.carrier(outbound.peer);
   const std::uint64_t wanted_bytes = wanted_first_bytes(carrier, outbound);
   const std::uint64_t first_bytes =
       wire::credit_cost(wanted_bytes) <= peer.credit_bytes() ? wanted_bytes : affordable_bytes(peer);
-  enter(envelope, first_bytes, peer, commons_.statistics);
+  enter(envelope, first_bytes, peer, shared_.statistics);
   envelope.operation_id = outbound.id;
   if (outbound.level == CompletionLevel::kProcessed) envelope.flags |= wire::Envelope::kAnswerWhenProcessed;
   if (outbound.level == CompletionLevel::kDelivered) envelope.flags |= wire::Envelope::kAnswerWhenReceived;
   if (first_bytes < wanted_bytes) {
     envelope.flags |= wire::Envelope::kShortOfCredit;
-    ++commons_.statistics.envelope_only_sends;
+    ++shared_.statistics.envelope_only_sends;
   } else if (!envelope.whole()) {
-    ++commons_.statistics.rendezvous_sends;
+    ++shared_.statistics.rendezvous_sends;
   }
   outbound.awaits_answer = envelope.has(wire::Envelope::kAnswerFlags);
   outbound.awaits_grant = !envelope.whole();
@@ -144,7 +144,7 @@ bool Initiator::on_grant(link::PeerId id, const wire::Grant& grant) {
 }
 
 bool Initiator::on_credit(link::PeerId id, const wire::Credit& credit) {
-  Peer& peer = commons_.peers[id];
+  Peer& peer = shared_.peers[id];
   if (serial_distance(peer.credit_limit, credit.limit) <= 0) return true;
   peer.credit_limit = credit.limit;
   peer.asked_for_credit = false;

@@ -1,10 +1,10 @@
 #include "message/messenger.h"
 
-#include "message/commons.h"
 #include "message/fragments.h"
 #include "message/initiator.h"
 #include "message/order.h"
 #include "message/receiver.h"
+#include "message/shared_state.h"
 #include "message/target.h"
 #include "wire/record.h"
 #include "wire/record_access.h"
@@ -17,15 +17,15 @@ class Messenger::Parts {
  public:
   Parts(const Config& config, link::Router& router, link::Sink& whole, RegionTable& regions,
         CompletionSink& completions)
-      : commons(config, router, whole, completions),
-        credit(commons),
-        order(commons),
-        initiator(commons),
-        receiver(commons, credit),
-        target(commons, credit, order, regions) {}
+      : shared(config, router, whole, completions),
+        credit(shared),
+        order(shared),
+        initiator(shared),
+        receiver(shared, credit),
+        target(shared, credit, order, regions) {}
   ~Parts() {
-    commons.landings.settle();
-    commons.lender.abandon_all();
+    shared.landings.settle();
+    shared.lender.abandon_all();
   }
 
   bool dispatch(link::PeerId id, Peer& peer, const link::Fragment& fragment) {
@@ -38,11 +38,11 @@ class Messenger::Parts {
 
   [[gnu::noinline]] void replay(link::PeerId id, Peer& peer) {
     order.replay(id, peer, [&](const link::Fragment& fragment) {
-      if (!dispatch(id, peer, fragment)) ++commons.statistics.stashed_fragments_rejected;
+      if (!dispatch(id, peer, fragment)) ++shared.statistics.stashed_fragments_rejected;
     });
   }
 
-  Commons commons;
+  SharedState shared;
   CreditLedger credit;
   Order order;
   Initiator initiator;
@@ -141,18 +141,18 @@ void Messenger::begin_closing() { parts_->receiver.begin_closing(); }
 bool Messenger::senders_wait() const { return parts_->credit.senders_wait(); }
 void Messenger::on_application_poll(Nanos now) { parts_->credit.on_application_poll(now); }
 bool Messenger::awaits_copies() const {
-  return parts_->commons.lender.downloads() || !parts_->commons.landings.empty();
+  return parts_->shared.lender.downloads() || !parts_->shared.landings.empty();
 }
 
 std::optional<link::PeerId> Messenger::poll_copies() {
-  parts_->commons.landings.poll();
-  return parts_->commons.lender.poll();
+  parts_->shared.landings.poll();
+  return parts_->shared.lender.poll();
 }
 
-void Messenger::report(CounterSink& sink) const { parts_->commons.statistics.report(sink); }
+void Messenger::report(CounterSink& sink) const { parts_->shared.statistics.report(sink); }
 
 bool Messenger::on_fragment(link::PeerId peer, const link::Fragment& fragment) {
-  Peer& state = parts_->commons.peers[peer];
+  Peer& state = parts_->shared.peers[peer];
   if (state.failed() || !parts_->dispatch(peer, state, fragment)) return false;
   if (Order::has_stashed(state)) parts_->replay(peer, state);
   return true;
@@ -160,7 +160,7 @@ bool Messenger::on_fragment(link::PeerId peer, const link::Fragment& fragment) {
 
 void Messenger::on_loan_returned(link::PeerId /*peer*/, link::Loan& loan, bool delivered) {
   if (loan.is_piece) {
-    parts_->commons.lender.on_piece_returned(loan, delivered);
+    parts_->shared.lender.on_piece_returned(loan, delivered);
   } else if (wire::record_type(loan.header) == wire::RecordType::kReply) {
     parts_->target.on_loan_returned(loan, delivered);
   } else {
@@ -169,7 +169,7 @@ void Messenger::on_loan_returned(link::PeerId /*peer*/, link::Loan& loan, bool d
 }
 
 bool Messenger::waits_for(link::PeerId peer) {
-  Peer& state = parts_->commons.peers[peer];
+  Peer& state = parts_->shared.peers[peer];
   // A fruitless peek counts once, since a program that waits by peeking soon peeks again.
   state.watched = std::exchange(state.peeked, false) || state.started_operations > 0 || state.deferring ||
                   state.asked_for_credit || state.directed_receives > 0 || state.partial_arrivals > 0 ||
@@ -178,33 +178,33 @@ bool Messenger::waits_for(link::PeerId peer) {
 }
 
 bool Messenger::holds_for(link::PeerId peer) {
-  return parts_->commons.peers[peer].deferring || parts_->commons.lender.holds_for(peer);
+  return parts_->shared.peers[peer].deferring || parts_->shared.lender.holds_for(peer);
 }
 
 void Messenger::end_receives_from(link::PeerId peer) {
-  Peer& state = parts_->commons.peers[peer];
+  Peer& state = parts_->shared.peers[peer];
   if (std::exchange(state.closed, false) && state.directed_receives > 0)
     parts_->receiver.on_peer_failed(peer);
 }
 
 bool Messenger::forget(link::PeerId peer) {
-  Peer& state = parts_->commons.peers[peer];
+  Peer& state = parts_->shared.peers[peer];
   if (state.directed_receives > 0 || state.kept_messages > 0) return false;
   state = Peer();
   return true;
 }
 
 void Messenger::on_peer_failed(link::PeerId peer, link::PeerFailure failure) {
-  Peer& state = parts_->commons.peers[peer];
+  Peer& state = parts_->shared.peers[peer];
   if (state.failed()) return;
   state.failure = failure == link::PeerFailure::kTimedOut  ? Status::kPeerTimedOut
                   : failure == link::PeerFailure::kAborted ? Status::kDeviceFailed
                                                            : Status::kPeerGone;
   state.closed = failure == link::PeerFailure::kClosed;
   // Nothing may land after its operation has failed, and one that has all its bytes still succeeds.
-  parts_->commons.landings.settle();
-  parts_->commons.landings.poll();
-  parts_->commons.lender.on_peer_failed(peer);
+  parts_->shared.landings.settle();
+  parts_->shared.landings.poll();
+  parts_->shared.lender.on_peer_failed(peer);
   parts_->credit.on_peer_failed(peer, state);
   parts_->order.on_peer_failed(peer);
   parts_->initiator.on_peer_failed(peer);

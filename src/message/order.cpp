@@ -9,9 +9,9 @@ bool Order::stash_if_early(link::PeerId id, Peer& peer, std::uint32_t number,
                            const link::Fragment& fragment) {
   assert(!is_due(peer, number));
   if (serial_distance(peer.turns.expected_number_, number) < 0) return false;
-  Buffer payload = commons_.buffers.acquire(fragment.bytes);
+  Buffer payload = shared_.buffers.acquire(fragment.bytes);
   if (!fragment.copy_to(payload.payload())) {
-    commons_.buffers.release(payload);
+    shared_.buffers.release(payload);
     return true;  // it comes again
   }
   Copy& copy = copies_.create();
@@ -24,12 +24,12 @@ bool Order::stash_if_early(link::PeerId id, Peer& peer, std::uint32_t number,
   all_.push_back(copy);
   by_number_.push_back(peer_key(id, number), copy);
   ++peer.turns.stashed_fragments_;
-  ++commons_.statistics.stashed_fragments;
+  ++shared_.statistics.stashed_fragments;
   return true;
 }
 
 void Order::park(link::PeerId id, Turns& turns, std::uint16_t number, const Outcome& outcome) {
-  if (expects_update(id, commons_.peers[id], number)) {
+  if (expects_update(id, shared_.peers[id], number)) {
     parked_.emplace(peer_key(id, number), outcome);
     ++turns.parked_updates_;
   }
@@ -46,7 +46,7 @@ std::optional<Outcome> Order::unpark(link::PeerId id, Turns& turns, std::uint16_
 }
 
 void Order::on_peer_failed(link::PeerId id) {
-  Peer& peer = commons_.peers[id];
+  Peer& peer = shared_.peers[id];
   for (Copy* next = all_.front(); has_stashed(peer);) {
     Copy& copy = *std::exchange(next, all_.next(*next));
     if (copy.peer != id) continue;
@@ -57,10 +57,10 @@ void Order::on_peer_failed(link::PeerId id) {
 }
 
 void Order::destroy(Copy& copy) {
-  Turns& turns = commons_.peers[copy.peer].turns;
+  Turns& turns = shared_.peers[copy.peer].turns;
   assert(turns.stashed_fragments_ > 0);
   --turns.stashed_fragments_;
-  commons_.buffers.release(copy.payload);
+  shared_.buffers.release(copy.payload);
   copies_.destroy(copy);
 }
 

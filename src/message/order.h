@@ -10,8 +10,8 @@
 #include "base/pool.h"
 #include "base/serial.h"
 #include "link/carrier.h"
-#include "message/commons.h"
 #include "message/keyed_queues.h"
+#include "message/shared_state.h"
 #include "wire/record_access.h"
 
 namespace spindrift::message {
@@ -27,7 +27,7 @@ struct Outcome {
 // come early wait here. Writes land as they come, but are reported in the order of their posting.
 class Order {
  public:
-  explicit Order(Commons& commons) : commons_(commons), copies_(commons.config.memory) {}
+  explicit Order(SharedState& shared) : shared_(shared), copies_(shared.config.memory) {}
 
   static bool is_due(const Peer& peer, std::uint32_t number) { return number == peer.turns.expected_number_; }
   static void end_turn(Peer& peer) { ++peer.turns.expected_number_; }
@@ -62,7 +62,7 @@ class Order {
   // Calls announce(outcome) for this update once all before it have ended, and for those that it held back.
   template <typename Announce>
   void end_update(link::PeerId id, std::uint16_t number, const Outcome& outcome, Announce&& announce) {
-    Turns& turns = commons_.peers[id].turns;
+    Turns& turns = shared_.peers[id].turns;
     if (number != turns.expected_update_) return park(id, turns, number, outcome);
     announce(outcome);
     for (++turns.expected_update_; turns.parked_updates_ > 0; ++turns.expected_update_) {
@@ -92,7 +92,7 @@ class Order {
   void park(link::PeerId id, Turns& turns, std::uint16_t number, const Outcome& outcome);
   std::optional<Outcome> unpark(link::PeerId id, Turns& turns, std::uint16_t number);
 
-  Commons& commons_;
+  SharedState& shared_;
   Pool<Copy> copies_;
   IntrusiveList<Copy, All> all_;
   KeyedQueues<Copy> by_number_;

@@ -27,9 +27,9 @@ Receive& ReceiveBuffers::create(const ReceiveRequest& request) {
   receive.buffer.assign(request.iovs);
   receive.stage = request.stage;
   if (request.stage != nullptr) [[unlikely]] {
-    commons_.landings.use(*request.stage);
+    shared_.landings.use(*request.stage);
   }
-  if (request.peer != link::kAnyPeer) ++commons_.peers[request.peer].directed_receives;
+  if (request.peer != link::kAnyPeer) ++shared_.peers[request.peer].directed_receives;
   return receive;
 }
 
@@ -39,11 +39,11 @@ void ReceiveBuffers::post(Receive& receive) {
   }
   posted_[receive.tagged].add(receive);
   const link::PeerId source = receive.selector.peer;
-  if (source != link::kAnyPeer && !commons_.peers[source].failed()) commons_.peers.watch(source);
+  if (source != link::kAnyPeer && !shared_.peers[source].failed()) shared_.peers.watch(source);
 }
 
 void ReceiveBuffers::destroy(Receive& receive) {
-  if (receive.selector.peer != link::kAnyPeer) --commons_.peers[receive.selector.peer].directed_receives;
+  if (receive.selector.peer != link::kAnyPeer) --shared_.peers[receive.selector.peer].directed_receives;
   receives_.destroy(receive);
 }
 
@@ -51,7 +51,7 @@ void ReceiveBuffers::destroy(Receive& receive) {
 Status ReceiveBuffers::hopeless(link::PeerId source) {
   if (source == link::kAnyPeer)
     return std::exchange(loss_unreported_, false) ? Status::kMessagesLost : Status::kOk;
-  const Peer& peer = commons_.peers[source];
+  const Peer& peer = shared_.peers[source];
   return peer.closed ? Status::kOk : peer.failure;
 }
 
@@ -87,17 +87,17 @@ void ReceiveBuffers::complete(const Placement& placement, link::PeerId sender, c
   completion.buffer = receive.buffer.start() + placement.offset;
   if (status == Status::kOk) [[likely]] {
     completion.bytes = placement.bytes;
-    ++commons_.statistics.messages_received;
-    commons_.statistics.message_bytes_received += placement.bytes;
+    ++shared_.statistics.messages_received;
+    shared_.statistics.message_bytes_received += placement.bytes;
     if (placement.bytes < envelope.message_bytes) [[unlikely]] {
       completion.status = Status::kTruncated;
       completion.overflow_bytes = envelope.message_bytes - placement.bytes;
-      ++commons_.statistics.truncated_receives;
+      ++shared_.statistics.truncated_receives;
     }
   }
   const bool last = --receive.open_messages == 0 && !receive.accepting;
   completion.buffer_released = receive.multi && last && receive.ending == Status::kOk;
-  commons_.completions.on_completion(completion);
+  shared_.completions.on_completion(completion);
   if (!last) return;
   if (receive.ending == Status::kOk) {
     destroy(receive);
@@ -143,14 +143,14 @@ void ReceiveBuffers::stop_accepting(Receive& receive) {
 }
 
 [[gnu::noinline]] void ReceiveBuffers::end_without_message(Receive& receive) {
-  commons_.completions.on_completion({.ticket = receive.ticket,
-                                      .operation = Operation::kReceive,
-                                      .status = receive.ending,
-                                      .buffer_released = receive.multi,
-                                      .carries_message = !receive.multi,
-                                      .peer = receive.selector.peer,
-                                      .buffer = receive.buffer.start(),
-                                      .tag = receive.selector.tag & ~receive.selector.ignore});
+  shared_.completions.on_completion({.ticket = receive.ticket,
+                                     .operation = Operation::kReceive,
+                                     .status = receive.ending,
+                                     .buffer_released = receive.multi,
+                                     .carries_message = !receive.multi,
+                                     .peer = receive.selector.peer,
+                                     .buffer = receive.buffer.start(),
+                                     .tag = receive.selector.tag & ~receive.selector.ignore});
   destroy(receive);
 }
 

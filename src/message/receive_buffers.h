@@ -4,10 +4,10 @@
 #include <cstdint>
 
 #include "base/pool.h"
-#include "message/commons.h"
 #include "message/iov_copy.h"
 #include "message/posted_queue.h"
 #include "message/requests.h"
+#include "message/shared_state.h"
 #include "wire/record_envelope.h"
 
 namespace spindrift::message {
@@ -46,7 +46,7 @@ Completion describe(const Ticket& ticket, link::PeerId sender, const wire::Envel
 // The application's receives, from their posting to their last completion.
 class ReceiveBuffers {
  public:
-  explicit ReceiveBuffers(Commons& commons) : commons_(commons), receives_(commons.config.memory) {}
+  explicit ReceiveBuffers(SharedState& shared) : shared_(shared), receives_(shared.config.memory) {}
 
   Receive& create(const ReceiveRequest& request);
 
@@ -77,7 +77,7 @@ class ReceiveBuffers {
   void retire(Receive& receive, Status ending);
   void end_without_message(Receive& receive);
 
-  Commons& commons_;
+  SharedState& shared_;
   bool loss_unreported_ = false;
   Pool<Receive> receives_;
   std::array<PostedQueue, 2> posted_;  // untagged, tagged

@@ -14,8 +14,8 @@ std::uint64_t claim_key(const ReceiveRequest& request) {
 
 }  // namespace
 
-Receiver::Receiver(Commons& commons, CreditLedger& credit)
-    : commons_(commons), credit_(credit), receives_(commons), inbounds_(commons.config.memory) {
+Receiver::Receiver(SharedState& shared, CreditLedger& credit)
+    : shared_(shared), credit_(credit), receives_(shared), inbounds_(shared.config.memory) {
   static_assert(sizeof(Inbound) + wire::kTinyBytes <= wire::kEnvelopeCostBytes / 2,
                 "the rest is for an index");
 }
@@ -51,20 +51,20 @@ void Receiver::peek(const ReceiveRequest& request) {
   UnexpectedEntry* entry = queue.find(selector_of(request));
   if (entry == nullptr) {
     const Status failure = receives_.hopeless(request.peer);
-    if (request.peer != link::kAnyPeer && !commons_.peers[request.peer].failed()) {
-      commons_.peers[request.peer].peeked = true;
-      commons_.peers.watch(request.peer);
+    if (request.peer != link::kAnyPeer && !shared_.peers[request.peer].failed()) {
+      shared_.peers[request.peer].peeked = true;
+      shared_.peers.watch(request.peer);
     }
-    commons_.completions.on_completion({.ticket = request.ticket,
-                                        .operation = Operation::kReceive,
-                                        .status = failure == Status::kOk ? Status::kNoMessage : failure,
-                                        .peer = request.peer,
-                                        .tag = request.tag});
+    shared_.completions.on_completion({.ticket = request.ticket,
+                                       .operation = Operation::kReceive,
+                                       .status = failure == Status::kOk ? Status::kNoMessage : failure,
+                                       .peer = request.peer,
+                                       .tag = request.tag});
     return;
   }
   Completion completion = describe(request.ticket, entry->peer, entry->envelope);
   completion.bytes = entry->envelope.message_bytes;
-  commons_.completions.on_completion(completion);
+  shared_.completions.on_completion(completion);
   if (request.mode == ReceiveRequest::Mode::kPeek) return;
   queue.remove(*entry);
   if (request.mode == ReceiveRequest::Mode::kPeekClaim) {
@@ -80,7 +80,7 @@ PostResult Receiver::take_claimed(const ReceiveRequest& request) {
   if (request.mode == ReceiveRequest::Mode::kClaim) {
     assign(*inbound, receives_.reserve(receives_.create(request), inbound->envelope.message_bytes));
   } else {
-    commons_.completions.on_completion(describe(request.ticket, inbound->peer, inbound->envelope));
+    shared_.completions.on_completion(describe(request.ticket, inbound->peer, inbound->envelope));
     assign(*inbound, {});
   }
   return PostResult::kPosted;
@@ -111,8 +111,8 @@ PostResult Receiver::take_claimed(const ReceiveRequest& request) {
   inbound.envelope = envelope;
   inbound.first_missing_bytes = envelope.first_bytes;
   incomplete_.push_back(inbound);
-  ++commons_.peers[id].partial_arrivals;
-  ++commons_.peers[id].kept_messages;
+  ++shared_.peers[id].partial_arrivals;
+  ++shared_.peers[id].kept_messages;
   // One that asks for an answer or a grant is kept, so that its sender learns that no receive took it.
   const bool dropped = closing_ && envelope.whole() && !envelope.has(wire::Envelope::kAnswerFlags);
   if (placement.receive != nullptr || dropped) {
@@ -121,14 +121,14 @@ PostResult Receiver::take_claimed(const ReceiveRequest& request) {
     grant_rest(inbound);
   } else {
     credit_.hold(wire::credit_cost(envelope.first_bytes));
-    inbound.stored = commons_.buffers.acquire(envelope.first_bytes);
+    inbound.stored = shared_.buffers.acquire(envelope.first_bytes);
     unexpected_[envelope.has(wire::Envelope::kTagged)].add(inbound);
-    ++commons_.statistics.unexpected_messages;
+    ++shared_.statistics.unexpected_messages;
   }
   gather(inbound, fragment);
   if (inbound.first_missing_bytes == 0) return advance(inbound);
   arriving_[peer_key(id, envelope.number)] = &inbound;
-  ++commons_.peers[id].arriving_messages;
+  ++shared_.peers[id].arriving_messages;
 }
 
 bool Receiver::on_more_of_first_part(link::PeerId id, std::uint32_t number, const link::Fragment& fragment) {
@@ -143,7 +143,7 @@ bool Receiver::on_more_of_first_part(link::PeerId id, std::uint32_t number, cons
   if (inbound.first_missing_bytes == 0) {
     advance(inbound);
     arriving_.erase(key);
-    Peer& peer = commons_.peers[id];
+    Peer& peer = shared_.peers[id];
     --peer.arriving_messages;
     answer_flush(id, peer);
   }
@@ -175,14 +175,14 @@ bool Receiver::on_flush(link::PeerId id, Peer& peer, const wire::Flush& flush) {
 
 void Receiver::answer_flush(link::PeerId id, Peer& peer) {
   if (peer.arriving_messages == 0 && std::exchange(peer.flush_waits, false)) {
-    commons_.peers.tell(id, wire::Answer{.operation_id = peer.flush_id});
+    shared_.peers.tell(id, wire::Answer{.operation_id = peer.flush_id});
   }
 }
 
 // A message that lacks bytes keeps its place in the queue, and fails the receive that takes it. Were it
 // dropped, that receive would silently get the sender's next message.
 void Receiver::on_peer_failed(link::PeerId id) {
-  Peer& peer = commons_.peers[id];
+  Peer& peer = shared_.peers[id];
   for (Inbound* next = incomplete_.front(); next != nullptr;) {
     Inbound& inbound = *std::exchange(next, incomplete_.next(*next));
     if (inbound.peer != id) continue;
@@ -210,7 +210,7 @@ void Receiver::gather(Inbound& inbound, const link::Fragment& fragment) {
 void Receiver::drop_stored(Inbound& inbound) {
   if (inbound.stored.empty()) return;
   const std::uint32_t cost_bytes = wire::credit_cost(inbound.stored.size()) - wire::kEnvelopeCostBytes;
-  commons_.buffers.release(inbound.stored);
+  shared_.buffers.release(inbound.stored);
   credit_.release(cost_bytes);
 }
 
@@ -230,9 +230,9 @@ void Receiver::grant_rest(Inbound& inbound) {
     inbound.granted_missing_bytes = inbound.placement.bytes - envelope.first_bytes;
     inbound.receive_id = granted_.add(inbound);
   }
-  commons_.peers.tell(inbound.peer, wire::Grant{.operation_id = envelope.operation_id,
-                                                .receive_id = inbound.receive_id,
-                                                .bytes = inbound.granted_missing_bytes});
+  shared_.peers.tell(inbound.peer, wire::Grant{.operation_id = envelope.operation_id,
+                                               .receive_id = inbound.receive_id,
+                                               .bytes = inbound.granted_missing_bytes});
 }
 
 void Receiver::advance(Inbound& inbound) {
@@ -249,7 +249,7 @@ void Receiver::advance(Inbound& inbound) {
   } else if (envelope.whole()) {
     expect_no_more(inbound);
     if (envelope.has(wire::Envelope::kAnswerWhenProcessed)) {
-      commons_.peers.tell(inbound.peer, wire::Answer{.operation_id = envelope.operation_id});
+      shared_.peers.tell(inbound.peer, wire::Answer{.operation_id = envelope.operation_id});
       envelope.flags &= static_cast<std::uint8_t>(~wire::Envelope::kAnswerFlags);
     }
   }
@@ -258,34 +258,34 @@ void Receiver::advance(Inbound& inbound) {
 // It needs no more of its sender, but a fence still waits for it.
 void Receiver::await_landing(Inbound& inbound) {
   expect_no_more(inbound);
-  ++commons_.peers[inbound.peer].arriving_messages;
-  commons_.landings.await(*inbound.placement.stage(), inbound.placement.destination(),
-                          [this, &inbound](bool intact) {
-                            const link::PeerId id = inbound.peer;
-                            if (!intact) inbound.failure = Status::kDeviceFailed;
-                            finish(inbound);
-                            Peer& peer = commons_.peers[id];
-                            --peer.arriving_messages;
-                            answer_flush(id, peer);
-                          });
+  ++shared_.peers[inbound.peer].arriving_messages;
+  shared_.landings.await(*inbound.placement.stage(), inbound.placement.destination(),
+                         [this, &inbound](bool intact) {
+                           const link::PeerId id = inbound.peer;
+                           if (!intact) inbound.failure = Status::kDeviceFailed;
+                           finish(inbound);
+                           Peer& peer = shared_.peers[id];
+                           --peer.arriving_messages;
+                           answer_flush(id, peer);
+                         });
 }
 
 void Receiver::finish(Inbound& inbound) {
   if (inbound.envelope.has(wire::Envelope::kAnswerFlags)) {
-    commons_.peers.tell(inbound.peer, wire::Answer{.operation_id = inbound.envelope.operation_id});
+    shared_.peers.tell(inbound.peer, wire::Answer{.operation_id = inbound.envelope.operation_id});
   }
   if (inbound.placement.receive != nullptr) {
     receives_.complete(inbound.placement, inbound.peer, inbound.envelope, inbound.failure);
   }
   expect_no_more(inbound);
-  --commons_.peers[inbound.peer].kept_messages;
+  --shared_.peers[inbound.peer].kept_messages;
   inbounds_.destroy(inbound);
 }
 
 void Receiver::expect_no_more(Inbound& inbound) {
   if (!IntrusiveList<Inbound, Incomplete>::linked(inbound)) return;
   IntrusiveList<Inbound, Incomplete>::remove(inbound);
-  --commons_.peers[inbound.peer].partial_arrivals;
+  --shared_.peers[inbound.peer].partial_arrivals;
 }
 
 }  // namespace spindrift::message

@@ -7,11 +7,11 @@
 
 #include "base/intrusive_list.h"
 #include "base/pool.h"
-#include "message/commons.h"
 #include "message/credit_ledger.h"
 #include "message/id_table.h"
 #include "message/keyed_queues.h"
 #include "message/receive_buffers.h"
+#include "message/shared_state.h"
 #include "message/unexpected_queue.h"
 #include "wire/record.h"
 #include "wire/record_envelope.h"
@@ -22,7 +22,7 @@ namespace spindrift::message {
 // and has then changed nothing.
 class Receiver {
  public:
-  Receiver(Commons& commons, CreditLedger& credit);
+  Receiver(SharedState& shared, CreditLedger& credit);
 
   PostResult receive(const ReceiveRequest& request);
   bool cancel(void* context) { return receives_.cancel(context); }
@@ -69,7 +69,7 @@ class Receiver {
   void drop_stored(Inbound& inbound);
   void answer_flush(link::PeerId id, Peer& peer);
 
-  Commons& commons_;
+  SharedState& shared_;
   CreditLedger& credit_;
   bool closing_ = false;
   ReceiveBuffers receives_;

@@ -70,13 +70,13 @@ struct AtomicCursor {
 
 }  // namespace
 
-Target::Target(Commons& commons, CreditLedger& credit, Order& order, RegionTable& regions)
-    : commons_(commons),
+Target::Target(SharedState& shared, CreditLedger& credit, Order& order, RegionTable& regions)
+    : shared_(shared),
       credit_(credit),
       order_(order),
       regions_(regions),
-      arriving_pool_(commons.config.memory),
-      read_pool_(commons.config.memory) {}
+      arriving_pool_(shared.config.memory),
+      read_pool_(shared.config.memory) {}
 
 // The regions outlive this object, so its leases have to end.
 Target::~Target() {
@@ -115,11 +115,11 @@ Target::Resolved Target::resolve(const wire::Access& access) {
     if (region->stage != nullptr) [[unlikely]] {
       if (is_atomic(access)) return {wire::Verdict::kNoDeviceAtomics};
       if (region->stage->failed()) return {wire::Verdict::kDeviceFailed};
-      commons_.landings.use(*region->stage);
+      shared_.landings.use(*region->stage);
     }
     // A flag must not show before the data that was written to a device ahead of it.
     if (landing_writes_ > 0 && access.numbered() && access.updates()) [[unlikely]]
-      commons_.landings.wait_for_all_but(region->stage);
+      shared_.landings.wait_for_all_but(region->stage);
     resolved.regions[index] = region;
     resolved.memory[index] = region->memory.payload().slice(offset, range.bytes);
   }
@@ -134,7 +134,7 @@ Target::Progress Target::on_access(link::PeerId id, const wire::Access& access,
     const auto entry = arriving_by_id_.find(peer_key(id, access.operation_id));
     if (entry != arriving_by_id_.end()) return gather(*entry->second, access, fragment);
   }
-  Peer& peer = commons_.peers[id];
+  Peer& peer = shared_.peers[id];
   if (access.updates() && !order_.expects_update(id, peer, access.update_number)) return Progress::kRejected;
   if (access.data) {
     if (!credit_.charge(peer, access.credit_cost())) return Progress::kRejected;
@@ -144,10 +144,10 @@ Target::Progress Target::on_access(link::PeerId id, const wire::Access& access,
   if (is_read(access)) {
     serve_read(id, access);
   } else if (is_atomic(access)) {
-    Buffer arguments = commons_.buffers.acquire(fragment.bytes);
+    Buffer arguments = shared_.buffers.acquire(fragment.bytes);
     place(fragment, arguments.payload());
     serve_atomic(id, access, arguments.data());
-    commons_.buffers.release(arguments);
+    shared_.buffers.release(arguments);
   } else {
     const Resolved resolved = resolve(access);
     place(fragment, resolved.memory[access.part], resolved.stage(access.part));
@@ -162,10 +162,10 @@ Target::Arriving& Target::begin_arriving(link::PeerId id, const wire::Access& ac
   arriving.access = access;
   arriving.missing_bytes = payload_bytes_of(access);
   arriving_.push_back(arriving);
-  ++commons_.peers[id].partial_arrivals;
+  ++shared_.peers[id].partial_arrivals;
   arriving_by_id_[peer_key(id, access.operation_id)] = &arriving;
   if (is_atomic(access)) {
-    arriving.arguments = commons_.buffers.acquire(arriving.missing_bytes);
+    arriving.arguments = shared_.buffers.acquire(arriving.missing_bytes);
     return arriving;
   }
   arriving.resolved = resolve(access);
@@ -212,8 +212,8 @@ Target::Progress Target::gather(Arriving& arriving, const wire::Access& access,
 
 void Target::destroy(Arriving& arriving) {
   arriving_by_id_.erase(peer_key(arriving.peer, arriving.access.operation_id));
-  commons_.buffers.release(arriving.arguments);
-  --commons_.peers[arriving.peer].partial_arrivals;
+  shared_.buffers.release(arriving.arguments);
+  --shared_.peers[arriving.peer].partial_arrivals;
   arriving_pool_.destroy(arriving);
 }
 
@@ -233,7 +233,7 @@ void Target::end_write(link::PeerId id, const wire::Access& access, const Resolv
   }
   if (!awaited) return answer(id, access, resolved.verdict);
   ++landing_writes_;
-  commons_.landings.await(
+  shared_.landings.await(
       *resolved.stage(*awaited), resolved.memory[*awaited], [this, id, access, others_intact](bool intact) {
         --landing_writes_;
         answer(id, access, intact && others_intact ? wire::Verdict::kDone : wire::Verdict::kDeviceFailed);
@@ -254,7 +254,7 @@ void Target::serve_short_read(link::PeerId id, const wire::Access& access, const
   }
   wire::Reply reply{.operation_id = access.operation_id};
   for (const link::Payload& source : sources) {
-    if (!source.empty()) commons_.peers.carrier(id).send(id, wire::bytes_of(reply), source);
+    if (!source.empty()) shared_.peers.carrier(id).send(id, wire::bytes_of(reply), source);
     reply.offset += source.size();
   }
   report(completion_of(id, access));
@@ -267,7 +267,7 @@ void Target::serve_read(link::PeerId id, const wire::Access& access) {
   if (access.bytes <= wire::kMaxOrderedBytes) return serve_short_read(id, access, resolved);
   LongRead& read = read_pool_.create();
   read.peer = id;
-  read.lender = &commons_.lender;
+  read.lender = &shared_.lender;
   read.access = access;
   reads_.push_back(read);
   wire::Reply reply{.operation_id = access.operation_id};
@@ -281,7 +281,7 @@ void Target::serve_read(link::PeerId id, const wire::Access& access) {
     part.read = &read;
     part.still_reads = {memory.start(), memory.size()};
     resolved.regions[index]->leases.push_back(part);
-    commons_.lender.lend(id, part);
+    shared_.lender.lend(id, part);
     reply.offset += memory.size();
   }
 }
@@ -307,14 +307,14 @@ void Target::on_loan_returned(link::Loan& loan, bool delivered) {
 void Target::serve_atomic(link::PeerId id, const wire::Access& access, const std::byte* arguments) {
   const Resolved resolved = resolve(access);
   if (resolved.verdict != wire::Verdict::kDone) return answer(id, access, resolved.verdict);
-  Buffer old_values = commons_.buffers.acquire(access.fetches ? access.bytes : 0);
+  Buffer old_values = shared_.buffers.acquire(access.fetches ? access.bytes : 0);
   AtomicCursor cursor{access, arguments, takes_compare(op_of(access)) ? arguments + access.bytes : nullptr,
                       old_values.data()};
   for (std::size_t index = 0; index < access.range_count; ++index) cursor.apply(resolved.memory[index]);
   if (old_values.empty()) return answer(id, access, wire::Verdict::kDone);
   const wire::Reply reply{.operation_id = access.operation_id};
-  commons_.peers.carrier(id).send(id, wire::bytes_of(reply), old_values.payload());
-  commons_.buffers.release(old_values);
+  shared_.peers.carrier(id).send(id, wire::bytes_of(reply), old_values.payload());
+  shared_.buffers.release(old_values);
   report(completion_of(id, access));
 }
 
@@ -325,21 +325,21 @@ void Target::answer(link::PeerId id, const wire::Access& access, wire::Verdict v
 }
 
 void Target::announce(const Outcome& outcome) {
-  commons_.peers.tell(outcome.completion.peer,
-                      wire::Answer{.operation_id = outcome.operation_id, .verdict = outcome.verdict});
+  shared_.peers.tell(outcome.completion.peer,
+                     wire::Answer{.operation_id = outcome.operation_id, .verdict = outcome.verdict});
   if (outcome.verdict == wire::Verdict::kDone) {
     report(outcome.completion);
   } else {
-    ++commons_.statistics.remote_accesses_refused;
+    ++shared_.statistics.remote_accesses_refused;
   }
 }
 
 void Target::report(const Completion& completion) {
-  Statistics& statistics = commons_.statistics;
+  Statistics& statistics = shared_.statistics;
   ++(completion.operation == Operation::kRemoteRead    ? statistics.remote_reads
      : completion.operation == Operation::kRemoteWrite ? statistics.remote_writes
                                                        : statistics.remote_atomics);
-  commons_.completions.on_completion(completion);
+  shared_.completions.on_completion(completion);
 }
 
 void Target::on_peer_failed(link::PeerId id) {

@@ -9,11 +9,11 @@
 
 #include "base/intrusive_list.h"
 #include "base/pool.h"
-#include "message/commons.h"
 #include "message/credit_ledger.h"
 #include "message/keyed_queues.h"
 #include "message/order.h"
 #include "message/region_table.h"
+#include "message/shared_state.h"
 #include "wire/record_access.h"
 
 namespace spindrift::message {
@@ -23,7 +23,7 @@ class Target {
  public:
   enum class Progress : std::uint8_t { kRejected, kLacksBytes, kCarriedOut };
 
-  Target(Commons& commons, CreditLedger& credit, Order& order, RegionTable& regions);
+  Target(SharedState& shared, CreditLedger& credit, Order& order, RegionTable& regions);
   ~Target();
 
   // Whether the header's own values allow this fragment.
@@ -92,7 +92,7 @@ class Target {
   void announce(const Outcome& outcome);
   void report(const Completion& completion);
 
-  Commons& commons_;
+  SharedState& shared_;
   CreditLedger& credit_;
   Order& order_;
   RegionTable& regions_;

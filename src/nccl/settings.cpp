@@ -5,11 +5,11 @@
 
 #include <algorithm>
 #include <cctype>
-#include <charconv>
-#include <cmath>
 #include <cstdlib>
+#include <limits>
 #include <string_view>
 
+#include "base/quantity.h"
 #include "nccl/log.h"
 #include "nccl/wire.h"
 
@@ -91,11 +91,10 @@ void read_protocol(VariableReader& reader, Settings& settings) {
 void read_latency(VariableReader& reader, Settings& settings) {
   const char* value = reader.text("NET_LATENCY");
   if (value == nullptr) return;
-  const std::string_view text = value;
-  const auto [end, error] = std::from_chars(text.begin(), text.end(), settings.latency_us);
-  if (error != std::errc() || end != text.end() || !std::isfinite(settings.latency_us) ||
-      settings.latency_us < 0)
+  const Result<double> latency_us = parse_number(value);
+  if (!latency_us || *latency_us < 0 || *latency_us > std::numeric_limits<float>::max())
     refuse_value(reader.last_name(), value, "microseconds, from 0");
+  settings.latency_us = static_cast<float>(*latency_us);
 }
 
 // Here an empty value is an empty list.
@@ -129,17 +128,10 @@ void read_peer_timeout(Settings& settings) {
   if (value == nullptr) return;
   settings.peer_timeout_ns = kNever;
   if (is_word(value, {"never"})) return;
-  const std::string_view text = value;
-  double count = 0;
-  const char* unit = std::from_chars(text.begin(), text.end(), count).ptr;
-  const double seconds = count * (is_word(unit, {"ms"})         ? 1e-3
-                                  : is_word(unit, {"s"})        ? 1
-                                  : is_word(unit, {"m", "min"}) ? 60
-                                  : is_word(unit, {"h"})        ? 3600
-                                                                : 0);
-  if (!(seconds >= 0.1 && seconds <= 3.6e6))
-    refuse_value(kName, value, "100ms to 1000h, with ms, s, m or h; or never");
-  settings.peer_timeout_ns = static_cast<Nanos>(seconds * kSecond);
+  const Result<Nanos> timeout_ns =
+      rounded_within(parse_duration_ns(value), 100 * kMillisecond, 3'600'000 * kSecond);
+  if (!timeout_ns) refuse_value(kName, value, "100ms to 1000h, with ms, s, m or h; or never");
+  settings.peer_timeout_ns = *timeout_ns;
 }
 
 // NCCL's own variables are read as it reads them.

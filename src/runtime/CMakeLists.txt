@@ -1,8 +1,8 @@
 spindrift_layer(runtime
   SOURCES
-    client.cpp
+    engine_task.cpp
     datagram_port.cpp
-    departures.cpp
+    peer_reaper.cpp
     endpoint.cpp
     endpoint_counters.cpp
     engine.cpp

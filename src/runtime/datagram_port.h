@@ -15,7 +15,7 @@ namespace spindrift::runtime {
 
 // An unreliable endpoint: each message is one packet, on kernel sockets. Those that find no receive wait in
 // the socket for as long as it has room, so it keeps nothing for any sender.
-class DatagramPort final : public Port, Client {
+class DatagramPort final : public Port, EngineTask {
  public:
   // Zero when datagrams cannot be sent on these.
   static std::size_t max_message_bytes(const Settings& settings,

@@ -22,7 +22,7 @@ Endpoint::Endpoint(Engine& engine, Settings settings, const Address& own,
       settings_(std::move(settings)),
       completions_(&completions),
       directory_(own),
-      router_(directory_, departures_,
+      router_(directory_, reaper_,
               [this](link::PeerId peer, link::PeerFailure failure) { announce_failure(peer, failure); }) {}
 
 Result<std::unique_ptr<Endpoint>> Endpoint::open(Engine& engine, const Settings& settings,
@@ -104,8 +104,8 @@ Result<link::PeerId> Endpoint::add_peer(const Address& peer) {
 void Endpoint::remove_peer(const Address& peer) {
   const link::PeerId id = directory_.find(peer);
   if (id == link::kAnyPeer || id == link::kSelf) return;
-  departures_.note_removal(id);
-  departures_.poll(io::now());  // before the address can be inserted again
+  reaper_.note_removal(id);
+  reaper_.poll(io::now());  // before the address can be inserted again
   router_.watch_for_end(id);
   note_work();
 }
@@ -196,7 +196,7 @@ bool Endpoint::poll_local() {
     shm_->service();
     poll_local();
   }
-  departures_.poll(now);
+  reaper_.poll(now);
   heap_.poll(now);
 }
 
@@ -225,7 +225,7 @@ Nanos Endpoint::serve(std::vector<pollfd>& waits) {
     if (!shm_asleep_) return 0;
   }
   if (transport.holds_messages() || router_.self().has_work()) return 0;
-  return std::min({network_->next_due_at(), departures_.deadline(), heap_.deadline(),
+  return std::min({network_->next_due_at(), reaper_.deadline(), heap_.deadline(),
                    messenger_->awaits_copies() ? io::now() + poll_policy::kBusyDeviceIntervalNs : kNever,
                    relieves_senders() ? io::now() + poll_policy::kWaitingSendersIntervalNs : kNever});
 }
@@ -261,7 +261,7 @@ bool Endpoint::serve_until(Nanos deadline, bool (Endpoint::*finished)() const) {
 
 void Endpoint::announce_failure(link::PeerId peer, link::PeerFailure failure) {
   if (failure == link::PeerFailure::kClosed && settings_.peer_timeout_ns != kNever) {
-    departures_.note_closing(peer, io::now() + settings_.peer_timeout_ns);
+    reaper_.note_closing(peer, io::now() + settings_.peer_timeout_ns);
   }
   const std::string name = to_string(peer_address(peer).locators[0]);
   if (failure == link::PeerFailure::kGaveUp) {
@@ -269,7 +269,7 @@ void Endpoint::announce_failure(link::PeerId peer, link::PeerFailure failure) {
   } else if (failure == link::PeerFailure::kAborted) {
     warn(fmt::format("giving up on the peer at {}: device memory that it waits for cannot be read", name));
   } else if (failure == link::PeerFailure::kTimedOut) {
-    (departures_.awaits_death_of(peer) ? inform : warn)(
+    (reaper_.awaits_death_of(peer) ? inform : warn)(
         fmt::format("giving up on the peer at {}: no answer for {} s (FI_SPINDRIFT_PEER_TIMEOUT)", name,
                     static_cast<double>(settings_.peer_timeout_ns) / kSecond));
   } else {

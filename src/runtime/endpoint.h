@@ -21,7 +21,7 @@ namespace spindrift::runtime {
 
 // One receiving port with its carriers and its message layer.
 // open() and the destructor take the engine's lock; every other call needs it held.
-class Endpoint final : public Port, Client, message::CompletionSink, Departures::Layers {
+class Endpoint final : public Port, EngineTask, message::CompletionSink, PeerReaper::Layers {
  public:
   // On the interfaces' addresses, and on the first one's port unless that is zero.
   static Result<std::unique_ptr<Endpoint>> open(Engine& engine, const Settings& settings,
@@ -96,7 +96,7 @@ class Endpoint final : public Port, Client, message::CompletionSink, Departures:
   PoolMemory heap_;
   link::PeerDirectory directory_;
   std::function<bool(const Address&)> is_listed_;
-  Departures departures_{*this};
+  PeerReaper reaper_{*this};
   Router router_;
   std::unique_ptr<message::Messenger> messenger_;
   std::unique_ptr<Network> network_;

@@ -60,11 +60,11 @@ Engine::~Engine() {
 bool Engine::inherited() const { return getpid() != owner_; }
 
 void Engine::hand_over() {
-  for (Client* client : clients_) client->hand_over();
+  for (EngineTask* task : tasks_) task->hand_over();
 }
 
-Result<> Engine::attach(Client& client) {
-  if (!client.alarm().valid()) return fail("cannot create a timer: out of file descriptors");
+Result<> Engine::attach(EngineTask& task) {
+  if (!task.alarm().valid()) return fail("cannot create a timer: out of file descriptors");
   if (!helper_) {
     try {
       const AllSignalsBlocked blocked;
@@ -73,19 +73,19 @@ Result<> Engine::attach(Client& client) {
       return fail(std::string("cannot start the progress thread: ") + error.what());
     }
   }
-  clients_.push_back(&client);
+  tasks_.push_back(&task);
   ring();
   return {};
 }
 
-void Engine::detach(Client& client) {
-  std::erase(clients_, &client);
+void Engine::detach(EngineTask& task) {
+  std::erase(tasks_, &task);
   ring();
 }
 
 void Engine::ring() { eventfd_write(doorbell_.get(), 1); }
 
-// The descriptors only end the sleep. What to do is read from the clients, which may have changed meanwhile.
+// The descriptors only end the sleep. What to do is read from the tasks, which may have changed meanwhile.
 void Engine::run_helper() try {
   prctl(PR_SET_NAME, "spindrift");
   ask_for_short_slices();
@@ -93,7 +93,7 @@ void Engine::run_helper() try {
   std::unique_lock lock(lock_);
   while (!stopping_) {
     waits.assign(1, {.fd = doorbell_.get(), .events = POLLIN});
-    for (Client* client : clients_) client->take_turn(waits);
+    for (EngineTask* task : tasks_) task->take_turn(waits);
     lock.unlock();
     poll(waits.data(), waits.size(), -1);
     if (eventfd_t rings = 0; waits[0].revents != 0) eventfd_read(doorbell_.get(), &rings);

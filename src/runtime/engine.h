@@ -8,7 +8,7 @@
 
 #include "base/file_descriptor.h"
 #include "base/result.h"
-#include "runtime/client.h"
+#include "runtime/engine_task.h"
 #include "runtime/fair_lock.h"
 
 namespace spindrift::runtime {
@@ -38,8 +38,8 @@ class Engine {
   bool application_sleeps() const { return sleepers_ > 0 || sleeps_outside_; }
 
   // With the lock held.
-  Result<> attach(Client& client);
-  void detach(Client& client);
+  Result<> attach(EngineTask& task);
+  void detach(EngineTask& task);
 
   // True in a forked child, which has no helper, must not speak for its parent, and may find the lock taken.
   bool inherited() const;
@@ -51,7 +51,7 @@ class Engine {
   FairLock lock_;
   FileDescriptor doorbell_;
   pid_t owner_;
-  std::vector<Client*> clients_;
+  std::vector<EngineTask*> tasks_;
   int sleepers_ = 0;
   bool sleeps_outside_ = false;
   bool stopping_ = false;

@@ -7,7 +7,7 @@
 #include <string_view>
 
 #include "base/result.h"
-#include "runtime/client.h"
+#include "runtime/engine_task.h"
 #include "shm/segment.h"
 
 namespace spindrift::runtime {
@@ -17,7 +17,7 @@ namespace spindrift::runtime {
 //
 // Unlike a socket, this crosses network namespaces, and another user cannot even knock. It holds nothing for
 // a reader and never waits for one. Application threads have no part in it.
-class LiveCounters final : public Client {
+class LiveCounters final : public EngineTask {
  public:
   using Descriptor = decltype(shm::Segment::create_file())::value_type;
 

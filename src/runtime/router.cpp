@@ -2,8 +2,8 @@
 
 namespace spindrift::runtime {
 
-Router::Router(const link::PeerDirectory& directory, Departures& departures, FailureNotice notice)
-    : directory_(directory), departures_(departures), notice_(std::move(notice)) {}
+Router::Router(const link::PeerDirectory& directory, PeerReaper& reaper, FailureNotice notice)
+    : directory_(directory), reaper_(reaper), notice_(std::move(notice)) {}
 
 void Router::connect(link::Sink& messages, transport::Transport& network, shm::Carrier* shm) {
   messages_ = &messages;
@@ -66,7 +66,7 @@ void Router::handle_failure(link::PeerId peer, link::PeerFailure failure, Source
     network_->disown(peer);  // it may be alive, and return by the network
   }
   network_->abandon(peer);  // also returns what those last messages made us lend
-  departures_.note_failure(peer);
+  reaper_.note_failure(peer);
   if (std::exchange(route_of(peer), Route::kFailed) == Route::kFailed) return;
   notice_(peer, failure);
   messages_->on_peer_failed(peer, failure);

@@ -5,7 +5,7 @@
 
 #include "link/self_carrier.h"
 #include "message/messenger.h"
-#include "runtime/departures.h"
+#include "runtime/peer_reaper.h"
 #include "shm/carrier.h"
 #include "transport/transport.h"
 
@@ -20,7 +20,7 @@ class Router final : public link::Router {
  public:
   using FailureNotice = std::function<void(link::PeerId, link::PeerFailure)>;
 
-  Router(const link::PeerDirectory& directory, Departures& departures, FailureNotice notice);
+  Router(const link::PeerDirectory& directory, PeerReaper& reaper, FailureNotice notice);
 
   // For the carriers, which are made after the router and then named to it. `shm` may be null.
   link::Sink& network_sink() { return from_network_; }
@@ -65,7 +65,7 @@ class Router final : public link::Router {
     bool waits_for(link::PeerId peer) override {
       // On this host a death shows without being looked for.
       return router_.messages_->waits_for(peer) ||
-             (source_ == Source::kNetwork && router_.departures_.awaits_death_of(peer));
+             (source_ == Source::kNetwork && router_.reaper_.awaits_death_of(peer));
     }
 
    private:
@@ -78,7 +78,7 @@ class Router final : public link::Router {
   void handle_failure(link::PeerId peer, link::PeerFailure failure, Source reporter);
 
   const link::PeerDirectory& directory_;
-  Departures& departures_;
+  PeerReaper& reaper_;
   FailureNotice notice_;
   Inlet from_network_{*this, Source::kNetwork};
   Inlet from_local_{*this, Source::kThisHost};

@@ -5,30 +5,12 @@
 #include <algorithm>
 #include <array>
 #include <cctype>
-#include <charconv>
-#include <cmath>
 
 #include "base/edit_distance.h"
+#include "base/quantity.h"
 
 namespace spindrift::runtime {
 namespace {
-
-struct Unit {
-  std::string_view suffix;  // in lower case
-  double factor;
-};
-
-constexpr std::array<Unit, 1> kCountUnits = {{{"", 1}}};
-constexpr std::array<Unit, 8> kByteUnits = {{{"", 1},
-                                             {"b", 1},
-                                             {"k", 0x1p10},
-                                             {"kib", 0x1p10},
-                                             {"m", 0x1p20},
-                                             {"mib", 0x1p20},
-                                             {"g", 0x1p30},
-                                             {"gib", 0x1p30}}};
-constexpr std::array<Unit, 5> kTimeUnits = {
-    {{"ms", 1e6}, {"s", 1e9}, {"m", 60e9}, {"min", 60e9}, {"h", 3600e9}}};
 
 std::string in_lower_case(std::string_view text) {
   std::string lower(text);
@@ -36,21 +18,9 @@ std::string in_lower_case(std::string_view text) {
   return lower;
 }
 
-template <typename Number>
-Result<> parse_quantity(std::string_view value, std::span<const Unit> units, Number least, Number most,
-                        Number& setting) {
-  double number = 0;
-  const char* end = value.data() + value.size();
-  const auto [stop, error] = std::from_chars(value.data(), end, number, std::chars_format::fixed);
-  if (error != std::errc() || !std::isfinite(number)) return fail("not a number");
-  const std::string suffix = in_lower_case({stop, end});
-  const auto unit = std::ranges::find(units, suffix, &Unit::suffix);
-  if (unit == units.end()) return fail(suffix.empty() ? "the unit is missing" : "unknown unit");
-  if (unit->factor == 1 && number != std::floor(number)) return fail("not a whole number");
-  number = std::round(number * unit->factor);
-  if (number < static_cast<double>(least) || number > static_cast<double>(most)) return fail("out of range");
-  setting = static_cast<Number>(number);
-  return {};
+template <typename Whole>
+Result<> set_within(const Result<double>& parsed, Whole least, Whole most, Whole& setting) {
+  return rounded_within(parsed, least, most).map([&](Whole value) { setting = value; });
 }
 
 Result<> parse_switch(std::string_view value, bool& setting) {
@@ -63,10 +33,10 @@ Result<> parse_switch(std::string_view value, bool& setting) {
 Result<> parse_ports(std::string_view value, io::PortRange& ports) {
   const std::size_t dash = value.find('-');
   if (dash == std::string_view::npos) return fail("not a range");
-  return parse_quantity<std::uint16_t>(value.substr(0, dash), kCountUnits, 1, UINT16_MAX - 1, ports.first)
+  return set_within<std::uint16_t>(parse_count(value.substr(0, dash)), 1, UINT16_MAX - 1, ports.first)
       .and_then([&] {
-        return parse_quantity<std::uint16_t>(value.substr(dash + 1), kCountUnits, ports.first + 1, UINT16_MAX,
-                                             ports.last);
+        return set_within<std::uint16_t>(parse_count(value.substr(dash + 1)), ports.first + 1, UINT16_MAX,
+                                         ports.last);
       });
 }
 
@@ -97,26 +67,26 @@ constexpr std::array<SettingSpec, 19> kSettingSpecs = {{
     {"FI_SPINDRIFT_PATHS", "64", "1 to 64, or to 256 with the xdp backend",
      "The most paths (UDP source ports) that packets are sprayed over.",
      [](std::string_view value, Settings& settings) {
-       return parse_quantity<std::size_t>(value, kCountUnits, 1, settings.xdp ? 256 : kMostUdpPaths,
-                                          settings.paths);
+       return set_within<std::size_t>(parse_count(value), 1, settings.xdp ? 256 : kMostUdpPaths,
+                                      settings.paths);
      }},
     {"FI_SPINDRIFT_EAGER_BYTES", "64K", "0 to 1M, in bytes or with K, M or G",
      "Messages up to this size never wait for their receive; longer ones may.",
      [](std::string_view value, Settings& settings) {
-       return parse_quantity<std::size_t>(value, kByteUnits, 0, kMiB, settings.eager_bytes);
+       return set_within<std::size_t>(parse_bytes(value), 0, kMiB, settings.eager_bytes);
      }},
     {"FI_SPINDRIFT_UNEXPECTED_BYTES", "128M", "0 to 1024G, in bytes or with K, M or G",
      "Each endpoint's memory for messages that arrive before their receive.",
      [](std::string_view value, Settings& settings) {
-       return parse_quantity<std::size_t>(value, kByteUnits, 0, kMiB * kMiB, settings.unexpected_bytes);
+       return set_within<std::size_t>(parse_bytes(value), 0, kMiB * kMiB, settings.unexpected_bytes);
      }},
     {"FI_SPINDRIFT_PEER_TIMEOUT", "60s", "100ms to 1000h, with ms, s, m or h; or never",
      "How long a peer may stay silent before the operations that wait for it fail.",
      [](std::string_view value, Settings& settings) -> Result<> {
        settings.peer_timeout_ns = kNever;
        if (in_lower_case(value) == "never") return {};
-       return parse_quantity(value, kTimeUnits, 100 * kMillisecond, 3'600'000 * kSecond,
-                             settings.peer_timeout_ns);
+       return set_within(parse_duration_ns(value), 100 * kMillisecond, 3'600'000 * kSecond,
+                         settings.peer_timeout_ns);
      }},
     {"FI_SPINDRIFT_OFFLOAD", "on", kSwitchValues,
      "Use UDP segmentation and receive offload where the kernel has them.",
@@ -140,7 +110,7 @@ constexpr std::array<SettingSpec, 19> kSettingSpecs = {{
      "How many of a NIC's queues each process takes with the xdp backend.",
      [](std::string_view value, Settings& settings) -> Result<> {
        if (in_lower_case(value) == "auto") return {};
-       return parse_quantity<std::size_t>(value, kCountUnits, 1, 1024, settings.xdp_queues);
+       return set_within<std::size_t>(parse_count(value), 1, 1024, settings.xdp_queues);
      }},
     {"FI_SPINDRIFT_KEY_FILE", "", kAcceptedKeyFile, "Encrypt and authenticate every packet with this key.",
      [](std::string_view value, Settings& settings) -> Result<> {
@@ -158,13 +128,13 @@ constexpr std::array<SettingSpec, 19> kSettingSpecs = {{
     {"FI_SPINDRIFT_DSCP", "", "0 to 63",
      "The DSCP of every packet, unless the application names one itself. Unset, its traffic class decides.",
      [](std::string_view value, Settings& settings) {
-       return parse_quantity<std::uint8_t>(value, kCountUnits, 0, 63, settings.dscp.emplace());
+       return set_within<std::uint8_t>(parse_count(value), 0, 63, settings.dscp.emplace());
      }},
     {"FI_SPINDRIFT_SOCKET_BUFFER_BYTES", "8M", "64K to 512M, in bytes or with K, M or G",
      "The receive buffer to ask for. Up to 16 sockets make up for a low net.core.rmem_max.",
      [](std::string_view value, Settings& settings) {
-       return parse_quantity<std::size_t>(value, kByteUnits, 64 * kKiB, 512 * kMiB,
-                                          settings.socket_buffer_bytes);
+       return set_within<std::size_t>(parse_bytes(value), 64 * kKiB, 512 * kMiB,
+                                      settings.socket_buffer_bytes);
      }},
     {"FI_EFA_USE_HUGE_PAGE", "off", kSwitchValues, "Put buffer pools in huge pages.",
      [](std::string_view value, Settings& settings) { return parse_switch(value, settings.huge_pages); }},

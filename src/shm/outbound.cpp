@@ -66,15 +66,15 @@ void Outbound::lend(link::Loan& loan) {
   context_.counters.bytes_sent += loan.payload.size();
   loan.cut_bytes = 0;
   loan.open_fragments = 0;
-  if (!busy() && context_.config.clock != nullptr) tandem_.resume(context_.config.clock());
+  if (!busy() && context_.config.clock != nullptr) polling_overlap_.resume(context_.config.clock());
   if (bulk_.empty()) stores_.pause();
   ++loans_out_;
   (loan.bulk ? bulk_ : urgent_).push_back(loan);
-  const bool streams = !bulk_.empty() && tandem_.holds();
+  const bool streams = !bulk_.empty() && polling_overlap_.holds();
   const Nanos began_at = streams ? context_.config.clock() : 0;
   write_waiting();
   announce();
-  if (streams) tandem_.excuse(context_.config.clock() - began_at);
+  if (streams) polling_overlap_.excuse(context_.config.clock() - began_at);
 }
 
 void Outbound::moved(const link::Loan& loan) {
@@ -95,16 +95,16 @@ bool Outbound::poll() {
   collect();
   const auto clock = context_.config.clock;
   const bool advanced = polled_sequence_ != collected_sequence_;
-  if (clock != nullptr) tandem_.begin_poll(clock(), advanced);
+  if (clock != nullptr) polling_overlap_.begin_poll(clock(), advanced);
   polled_sequence_ = collected_sequence_;
   write_waiting();
   announce();
-  if (clock != nullptr) tandem_.end_poll(clock());
+  if (clock != nullptr) polling_overlap_.end_poll(clock());
   return return_loans(delivered_, true) || ring_.next_sequence() != first_sequence;
 }
 
 void Outbound::step_away() {
-  tandem_.end();
+  polling_overlap_.end();
   write_waiting();
   announce();
 }
@@ -226,7 +226,7 @@ bool Outbound::write_missed() {
 // True when all of the loan is in the ring.
 bool Outbound::write_loan(link::Loan& loan) {
   const std::uint64_t bytes = loan.payload.size();
-  if (may_offer_ && loan.bulk && tandem_.holds() && ring_.is_roomy()) {
+  if (may_offer_ && loan.bulk && polling_overlap_.holds() && ring_.is_roomy()) {
     if (!stream(loan)) return false;
   } else {
     if (loan.bulk) stores_.pause();

@@ -9,9 +9,9 @@
 #include "link/carrier.h"
 #include "shm/channel.h"
 #include "shm/context.h"
+#include "shm/polling_overlap.h"
 #include "shm/ring_writer.h"
 #include "shm/store_choice.h"
-#include "shm/tandem.h"
 
 namespace spindrift::shm {
 
@@ -107,7 +107,7 @@ class Outbound : public ListHook<> {
   std::uint32_t polled_sequence_ = 0;  // the reader's progress that the last poll() acted on
   bool may_offer_;
   bool accepted_ = false;
-  Tandem tandem_;
+  PollingOverlap polling_overlap_;
   StoreChoice stores_;
   std::size_t loans_out_ = 0;
   std::uint64_t offered_bytes_ = 0;

@@ -66,6 +66,7 @@ TEST(Settings, EachFillsItsField) {
                                                                            .key_file = "/key"}));
   EXPECT_EQ(parse_one("FI_SPINDRIFT_PEER_TIMEOUT=never").value().peer_timeout_ns, kNever);
   EXPECT_EQ(parse_one("FI_SPINDRIFT_PEER_TIMEOUT=0.1s").value().peer_timeout_ns, 100 * kMillisecond);
+  EXPECT_EQ(parse_one("FI_SPINDRIFT_EAGER_BYTES= 32 KB ").value().eager_bytes, 32'000U);
 }
 
 TEST(Settings, TheXdpBackendAllowsMorePaths) {

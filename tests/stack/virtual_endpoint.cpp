@@ -27,9 +27,9 @@ void VirtualEndpoint::open(VirtualFabric::Host& host, const message::Config& con
   host_ = &host;
   budget_bytes_ = config.unexpected_bytes;
   observer_ = std::move(observer);
-  router_.emplace(host.directory, departures_, [this](link::PeerId peer, link::PeerFailure failure) {
+  router_.emplace(host.directory, reaper_, [this](link::PeerId peer, link::PeerFailure failure) {
     if (failure == link::PeerFailure::kClosed) {
-      departures_.note_closing(peer, fabric_.now() + fabric_.options().transport.peer_timeout_ns);
+      reaper_.note_closing(peer, fabric_.now() + fabric_.options().transport.peer_timeout_ns);
     }
     observer_.on_failure(incarnation_of(peer), failure);
   });
@@ -77,7 +77,7 @@ bool VirtualEndpoint::poll() {
 Nanos VirtualEndpoint::due_at() const {
   const Nanos poll_at = std::max({fabric_.now() + kMillisecond, computes_until_, host_->paused_until});
   const Nanos copies_at = std::max(fabric_.now() + 10 * kMicrosecond, host_->paused_until);
-  return std::min({departures_.deadline(), messenger_->senders_wait() ? poll_at : kNever,
+  return std::min({reaper_.deadline(), messenger_->senders_wait() ? poll_at : kNever,
                    messenger_->awaits_copies() ? copies_at : kNever});
 }
 
@@ -90,7 +90,7 @@ void VirtualEndpoint::remove(const Address& peer) {
   listed_.erase(peer.incarnation);
   const link::PeerId id = host_->directory.find(peer);
   if (id == link::kAnyPeer) return;
-  departures_.note_removal(id);
+  reaper_.note_removal(id);
   poll_departures();
   router_->watch_for_end(id);
 }

@@ -12,7 +12,7 @@ namespace spindrift::test {
 
 // What runtime::Endpoint puts together, on a virtual fabric in the place of sockets and a clock. Shared
 // memory is the real thing, within this process.
-class VirtualEndpoint final : public link::Sink, message::CompletionSink, runtime::Departures::Layers {
+class VirtualEndpoint final : public link::Sink, message::CompletionSink, runtime::PeerReaper::Layers {
  public:
   // Peers are named by their incarnations, since an id is used again.
   struct Observer {
@@ -46,7 +46,7 @@ class VirtualEndpoint final : public link::Sink, message::CompletionSink, runtim
   bool poll();
   // True when it did something, which may have given work to a neighbour or to the network.
   bool poll_shared_memory();
-  void poll_departures() { departures_.poll(fabric_.now()); }
+  void poll_departures() { reaper_.poll(fabric_.now()); }
   Nanos due_at() const;
 
   // How far what it holds for the application has grown past the budget while that computes.
@@ -94,7 +94,7 @@ class VirtualEndpoint final : public link::Sink, message::CompletionSink, runtim
   std::size_t budget_bytes_ = 0;
   bool overdrawn_ = false;  // the application has waited with the budget full, so more was taken
   Nanos computes_until_ = 0;
-  runtime::Departures departures_{*this};
+  runtime::PeerReaper reaper_{*this};
   std::unique_ptr<staging::Stage> stage_;
   message::RegionTable regions_;
   std::optional<runtime::Router> router_;

@@ -12,8 +12,8 @@
 namespace spindrift::message {
 
 // What the parts of one Messenger share.
-struct Commons {
-  Commons(const Config& settings, link::Router& router, link::Sink& loan_owner, CompletionSink& sink)
+struct SharedState {
+  SharedState(const Config& settings, link::Router& router, link::Sink& loan_owner, CompletionSink& sink)
       : config(settings),
         completions(sink),
         peers(router),

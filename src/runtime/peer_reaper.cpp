@@ -1,27 +1,27 @@
-#include "runtime/departures.h"
+#include "runtime/peer_reaper.h"
 
 #include <algorithm>
 #include <utility>
 
 namespace spindrift::runtime {
 
-bool Departures::awaits_death_of(link::PeerId peer) {
+bool PeerReaper::awaits_death_of(link::PeerId peer) {
   if (removed_.contains(peer) && layers_.is_listed(peer)) removed_.erase(peer);
   return removed_.contains(peer);
 }
 
-void Departures::note_closing(link::PeerId peer, Nanos grace_ends_at) {
+void PeerReaper::note_closing(link::PeerId peer, Nanos grace_ends_at) {
   grace_of_[peer] = graces_.insert(graces_.end(), {peer, grace_ends_at});
 }
 
-void Departures::end_graces(Nanos now) {
+void PeerReaper::end_graces(Nanos now) {
   for (; deadline() <= now; graces_.pop_front()) {
     grace_of_.erase(graces_.front().peer);
     layers_.end_receives_from(graces_.front().peer);
   }
 }
 
-void Departures::review(Nanos now) {
+void PeerReaper::review(Nanos now) {
   constexpr Nanos kRetryIntervalNs = 100 * kMillisecond;
   std::vector<link::PeerId> peers = std::exchange(fresh_, {});
   if (now >= retry_at_) {

@@ -14,10 +14,10 @@ namespace spindrift::runtime {
 //
 // While the application polls, it keeps pushing an alarm into the future and the helper thread never wakes.
 // When the alarm rings, the helper is in charge until the next poll. All calls need the engine's lock.
-class Client {
+class EngineTask {
  public:
   // An invalid `alarm()` afterwards means that descriptors have run out.
-  Client();
+  EngineTask();
 
   const FileDescriptor& alarm() const { return alarm_; }
 
@@ -43,7 +43,7 @@ class Client {
   void take_turn(std::vector<pollfd>& waits);
 
  protected:
-  ~Client() = default;
+  ~EngineTask() = default;
 
   // For one that the application will poll, before it is attached: makes changes of charge cheaper, if there
   // are descriptors for it. `socket` is the busiest of those that serve() waits on.

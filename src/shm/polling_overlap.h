@@ -7,7 +7,7 @@ namespace spindrift::shm {
 // Whether a writer and its reader both keep polling, each on a core of its own. Two copies that overlap then
 // take less time than one through the kernel, which must pin every page. Otherwise the ring would stall on
 // whichever of them is away.
-class Tandem {
+class PollingOverlap {
  public:
   bool holds() const { return holds_; }
 

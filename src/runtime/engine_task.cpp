@@ -1,4 +1,4 @@
-#include "runtime/client.h"
+#include "runtime/engine_task.h"
 
 #include <sys/epoll.h>
 #include <sys/timerfd.h>
@@ -23,9 +23,9 @@ void set_timer(const FileDescriptor& timer, Nanos at) {
 
 }  // namespace
 
-Client::Client() : alarm_(new_timer()) {}
+EngineTask::EngineTask() : alarm_(new_timer()) {}
 
-void Client::expect_polls(int socket) {
+void EngineTask::expect_polls(int socket) {
   spare_alarm_ = new_timer();
   watch_ = FileDescriptor(epoll_create1(EPOLL_CLOEXEC));
   socket_ = socket;
@@ -33,7 +33,7 @@ void Client::expect_polls(int socket) {
 
 // Through a set from which the application can take it, or its first packet would wake the helper for
 // nothing.
-void Client::watch_socket(std::vector<pollfd>& waits) {
+void EngineTask::watch_socket(std::vector<pollfd>& waits) {
   epoll_event event{.events = EPOLLIN};
   watching_ = watching_ || (watch_.valid() && epoll_ctl(watch_.get(), EPOLL_CTL_ADD, socket_, &event) == 0);
   const auto wait = std::ranges::find(waits, socket_, &pollfd::fd);
@@ -42,7 +42,7 @@ void Client::watch_socket(std::vector<pollfd>& waits) {
 
 // Putting off the kernel's next timer programs the hardware twice. Setting a later one and then cancelling
 // the first does so once.
-void Client::take_charge(Nanos now) {
+void EngineTask::take_charge(Nanos now) {
   if (watching_) unwatch_socket();
   if (std::exchange(helper_has_served_, false)) takeover_.on_helper_relieved();
   if (helper_in_charge_ && alarm_is_near_ && alarm_at_ - now > takeover_.delay_ns() / 2) {
@@ -55,22 +55,22 @@ void Client::take_charge(Nanos now) {
   if (swaps) set_timer(spare_alarm_, kNever);
 }
 
-void Client::unwatch_socket() {
+void EngineTask::unwatch_socket() {
   watching_ = false;
   epoll_ctl(watch_.get(), EPOLL_CTL_DEL, socket_, nullptr);
 }
 
-void Client::wake_helper_soon() {
+void EngineTask::wake_helper_soon() {
   alarm_is_near_ = true;
   if (const Nanos soon = io::now() + takeover_.delay_ns(); soon < alarm_at_) set_alarm(soon);
 }
 
-void Client::hand_over() {
+void EngineTask::hand_over() {
   helper_in_charge_ = alarm_is_near_ = true;
   set_alarm(0);
 }
 
-void Client::take_turn(std::vector<pollfd>& waits) {
+void EngineTask::take_turn(std::vector<pollfd>& waits) {
   waits.push_back({.fd = alarm_.get(), .events = POLLIN});
   if (spare_alarm_.valid()) waits.push_back({.fd = spare_alarm_.get(), .events = POLLIN});
   if (!helper_in_charge_ && io::now() < alarm_at_) return;
@@ -81,7 +81,7 @@ void Client::take_turn(std::vector<pollfd>& waits) {
   if (due_at != alarm_at_ || due_at <= io::now()) set_alarm(due_at);
 }
 
-void Client::set_alarm(Nanos at) {
+void EngineTask::set_alarm(Nanos at) {
   alarm_at_ = at;
   set_timer(alarm_, at);
 }

@@ -7,7 +7,7 @@ namespace spindrift::shm::test {
 namespace {
 
 // A writer that has seen its reader keep up, and has begun a long loan.
-class InTandem : public testing::Test {
+class WhileBothPoll : public testing::Test {
  protected:
   static constexpr std::size_t kBytes = 4 * kMiB + 5;
   static inline Nanos time_ns = kSecond;
@@ -36,7 +36,7 @@ class InTandem : public testing::Test {
   TestLoan* loan = nullptr;
 };
 
-TEST_F(InTandem, ALongLoanGoesThroughTheRing) {
+TEST_F(WhileBothPoll, ALongLoanGoesThroughTheRing) {
   settle({&writer, &reader});
   EXPECT_TRUE(reader.intact(2) && loan->delivered);
   EXPECT_EQ(reader.counter("single_copy_bytes"), 0U);
@@ -44,7 +44,7 @@ TEST_F(InTandem, ALongLoanGoesThroughTheRing) {
   EXPECT_LT(reader.counter("uncached_bytes"), kBytes - kSegmentBytes);
 }
 
-TEST_F(InTandem, TimeSpentOnLendingIsNoAbsence) {
+TEST_F(WhileBothPoll, TimeSpentOnLendingIsNoAbsence) {
   tick_ns = 15 * kMicrosecond;
   for (std::uint32_t id = 3; id < 6; ++id) writer.lend(writer.id_of(reader.address), id, kBytes);
   tick_ns = 0;
@@ -53,18 +53,18 @@ TEST_F(InTandem, TimeSpentOnLendingIsNoAbsence) {
   EXPECT_EQ(reader.counter("single_copy_bytes"), 0U);
 }
 
-TEST_F(InTandem, AWriterThatPollsSeldomOffersTheRest) {
+TEST_F(WhileBothPoll, AWriterThatPollsSeldomOffersTheRest) {
   time_ns += kMillisecond;
   writer.step();
   expect_the_rest_to_be_offered();
 }
 
-TEST_F(InTandem, AWriterThatGoesToSleepOffersTheRest) {
+TEST_F(WhileBothPoll, AWriterThatGoesToSleepOffersTheRest) {
   writer.carrier->prepare_to_sleep();
   expect_the_rest_to_be_offered();
 }
 
-TEST_F(InTandem, AReaderThatStopsIsOfferedTheRest) {
+TEST_F(WhileBothPoll, AReaderThatStopsIsOfferedTheRest) {
   for (int poll = 0; poll < 100; ++poll) {
     time_ns += 10 * kMicrosecond;
     writer.step();

@@ -13,7 +13,7 @@ namespace spindrift::runtime {
 
 // Decides when a peer is forgotten, so that memory stays flat while peers come and go: once it has failed or
 // was never met, the application no longer has its address, and no message of its waits to be received.
-class Departures {
+class PeerReaper {
  public:
   class Layers {
    public:
@@ -27,7 +27,7 @@ class Departures {
     ~Layers() = default;
   };
 
-  explicit Departures(Layers& layers) : layers_(layers) {}
+  explicit PeerReaper(Layers& layers) : layers_(layers) {}
 
   void note_failure(link::PeerId peer) { fresh_.push_back(peer); }
   void note_removal(link::PeerId peer) {
