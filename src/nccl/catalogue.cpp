@@ -1,6 +1,7 @@
 #include "nccl/catalogue.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 #include <net/if.h>
 #include <netinet/in.h>
 

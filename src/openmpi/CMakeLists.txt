@@ -22,7 +22,7 @@ foreach(framework btl osc schizo)
   set(component mca_${framework}_spindrift)
   add_library(${component} MODULE ${framework}_component.cpp)
   target_link_libraries(${component} PRIVATE spindrift_openmpi)
-  # Launchers load the selector too, and should be spared libfabric.
+  # Launchers load the selector too, and Open MPI 5 the guard: they must be spared what they lack.
   target_link_options(${component} PRIVATE LINKER:--as-needed)
   set_target_properties(${component} PROPERTIES
     PREFIX "" LIBRARY_OUTPUT_DIRECTORY ${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/spindrift-openmpi)

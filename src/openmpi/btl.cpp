@@ -1,13 +1,11 @@
 #include "openmpi/btl.h"
 
-#include <fmt/format.h>
 #include <rdma/fi_atomic.h>
 #include <rdma/fi_rma.h>
 #include <rdma/fi_tagged.h>
 #include <unistd.h>
 
-#include <cstdio>
-#include <cstring>
+#include "openmpi/report.h"
 
 namespace spindrift::openmpi {
 namespace {
@@ -53,12 +51,6 @@ ssize_t post_to(fid_ep* endpoint, Operation& operation) {
 }
 
 }  // namespace
-
-void report(std::string_view trouble) {
-  std::array<char, 256> host{};
-  gethostname(host.data(), host.size() - 1);
-  std::fputs(fmt::format("spindrift: on {}: {}\n", host.data(), trouble).c_str(), stderr);
-}
 
 Btl::Btl(mca_btl_base_module_t& module, Port port, bool has_threads)
     : module_(module),
@@ -127,17 +119,10 @@ void Btl::start(Operation& operation, Peer& peer) {
   peer.backlog.push_back(&operation);
 }
 
-bool Btl::is_blocked(const Peer& peer) {
+bool Btl::inject(Peer& peer, mca_btl_base_tag_t tag, ByteView bytes) {
   const auto locked = lock();
-  return !peer.backlog.empty();
-}
-
-void Btl::inject(Peer& peer, mca_btl_base_tag_t tag, ByteView bytes) {
-  if (fi_tinject(port_.endpoint(), bytes.data(), bytes.size(), peer.address, tag) == 0) return;
-  Operation& copy = allocate(bytes.size(), MCA_BTL_DES_FLAGS_BTL_OWNERSHIP);
-  std::memcpy(copy.payload(), bytes.data(), bytes.size());
-  copy.tag = tag;
-  start(copy, peer);
+  return peer.backlog.empty() &&
+         fi_tinject(port_.endpoint(), bytes.data(), bytes.size(), peer.address, tag) == 0;
 }
 
 void Btl::post_backlogs() {

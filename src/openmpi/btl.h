@@ -75,8 +75,8 @@ class Btl {
 
   // Never refuses: ob1 would try again only after some other completion, which may never come.
   void start(Operation& operation, Peer& peer);
-  bool is_blocked(const Peer& peer);
-  void inject(Peer& peer, mca_btl_base_tag_t tag, ByteView bytes);
+  // False when it would have to wait. It is then not taken, since the caller may never make progress again.
+  bool inject(Peer& peer, mca_btl_base_tag_t tag, ByteView bytes);
 
   int progress();
 
@@ -103,8 +103,5 @@ class Btl {
   std::size_t completions_read_ = 0;
   Port port_;  // closes first, while the buffers that it knows are still there
 };
-
-// Says so, with this host's name.
-void report(std::string_view trouble);
 
 }  // namespace spindrift::openmpi

@@ -7,6 +7,7 @@
 #include <optional>
 
 #include "openmpi/btl.h"
+#include "openmpi/report.h"
 
 extern "C" __attribute__((visibility("default"))) mca_btl_base_component_t mca_btl_spindrift_component;
 
@@ -22,6 +23,7 @@ using Callback = mca_btl_base_rdma_completion_fn_t;
 static_assert(std::endian::native == std::endian::little, "a 32-bit operand is the start of a 64-bit one");
 
 constexpr std::size_t kMostInjectBytes = 1024;
+constexpr std::size_t kWordBytes = 8;
 constexpr std::uint32_t kOnDevice = 0x00400000 | 0x10000000;  // CONVERTOR_CUDA and CONVERTOR_CUDA_UNIFIED
 
 Module the_module;
@@ -108,16 +110,15 @@ int send_at_once(Module* module, Endpoint* endpoint, opal_convertor_t* convertor
                  std::size_t header_bytes, std::size_t payload_bytes, std::uint8_t order, std::uint32_t flags,
                  mca_btl_base_tag_t tag, Descriptor** instead) noexcept {
   const std::size_t bytes = header_bytes + payload_bytes;
-  if (bytes > kMostInjectBytes || btl->is_blocked(peer_of(endpoint))) {
-    if (instead != nullptr) *instead = allocate(module, endpoint, order, bytes, flags);
-    return OPAL_ERR_OUT_OF_RESOURCE;
+  if (bytes <= kMostInjectBytes) {
+    std::array<std::byte, kMostInjectBytes> message;
+    std::memcpy(message.data(), header, header_bytes);
+    void* place = message.data() + header_bytes;
+    pack(convertor, place, payload_bytes);
+    if (btl->inject(peer_of(endpoint), tag, {message.data(), bytes})) return OPAL_SUCCESS;
   }
-  std::array<std::byte, kMostInjectBytes> message;
-  std::memcpy(message.data(), header, header_bytes);
-  void* place = message.data() + header_bytes;
-  pack(convertor, place, payload_bytes);
-  btl->inject(peer_of(endpoint), tag, {message.data(), bytes});
-  return OPAL_SUCCESS;
+  if (instead != nullptr) *instead = allocate(module, endpoint, order, bytes, flags);
+  return OPAL_ERR_OUT_OF_RESOURCE;  // ob1 then rewinds the convertor
 }
 
 Handle* register_memory(Module* /*module*/, Endpoint* /*endpoint*/, void* start, std::size_t bytes,
@@ -128,6 +129,12 @@ Handle* register_memory(Module* /*module*/, Endpoint* /*endpoint*/, void* start,
   if ((flags & (MCA_BTL_REG_FLAG_REMOTE_WRITE | MCA_BTL_REG_FLAG_REMOTE_ATOMIC)) != 0)
     access |= FI_REMOTE_WRITE;
   if (access == 0) return reinterpret_cast<Handle*>(&local_only);
+  if ((flags & MCA_BTL_REG_FLAG_REMOTE_ATOMIC) != 0) {
+    // osc/rdma may update a shorter element by swapping the aligned word around it.
+    const std::size_t before = reinterpret_cast<std::uintptr_t>(start) % kWordBytes;
+    start = static_cast<std::byte*>(start) - before;
+    bytes = (before + bytes + kWordBytes - 1) / kWordBytes * kWordBytes;
+  }
   fid_mr* region = nullptr;
   if (fi_mr_reg(btl->port().domain(), start, bytes, access, 0, 0, 0, &region, nullptr) != 0) return nullptr;
   return reinterpret_cast<Handle*>(std::make_unique<Registration>(fi_mr_key(region), region).release());
@@ -175,6 +182,7 @@ int fetch_and_apply(Module* /*module*/, Endpoint* endpoint, void* result, std::u
 int compare_and_swap(Module* /*module*/, Endpoint* endpoint, void* result, std::uint64_t address,
                      Handle* local_handle, Handle* region, std::uint64_t compare, std::uint64_t value,
                      int flags, int /*order*/, Callback callback, void* context, void* data) noexcept {
+  if (region == nullptr) return OPAL_ERR_NOT_SUPPORTED;  // its own memory, which osc/rdma then swaps itself
   return start_remote(Operation::Kind::kCompare, endpoint, result, width_of(flags), region,
                       {address, 0, callback, local_handle, context, data, FI_CSWAP, value, compare});
 }
@@ -228,7 +236,7 @@ void offer_atomics_if_needed(bool has_threads) {
   the_module.btl_atomic_cswap = compare_and_swap;
 }
 
-Module** initialise(int* count, bool has_progress_threads, bool has_threads) noexcept {
+Module** initialise(int* count, bool /*has_progress_threads*/, bool has_threads) noexcept {
   Result<Port> port = Port::open();
   if (!port) {
     // Open MPI would go on, and blame the network at the first send.
@@ -237,7 +245,7 @@ Module** initialise(int* count, bool has_progress_threads, bool has_threads) noe
   }
   the_module = describe_module();
   offer_atomics_if_needed(has_threads);
-  btl = std::make_unique<Btl>(the_module, std::move(*port), has_threads || has_progress_threads).release();
+  btl = std::make_unique<Btl>(the_module, std::move(*port), has_threads).release();
   std::vector<std::uint8_t> name = btl->port().name();
   int status = 0;
   OPAL_MODEX_SEND(status, OPAL_PMIX_GLOBAL, &mca_btl_spindrift_component.btl_version, name.data(),

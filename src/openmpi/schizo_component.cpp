@@ -19,13 +19,28 @@ bool is_set_to(const char* name, const char* value) {
   return given != nullptr && std::strcmp(given, value) == 0;
 }
 
+void take_our_btl() {
+  setenv("OMPI_MCA_btl", "self,spindrift", 1);
+  // Below osc/sm, which is faster on the windows of one host that it can serve.
+  setenv("OMPI_MCA_osc_rdma_priority", "50", 0);
+  // Its way of accumulating a few elements returns wrong results for derived types.
+  setenv("OMPI_MCA_osc_rdma_network_max_amo", "0", 0);
+}
+
+void take_ofi_btl() {
+  setenv("OMPI_MCA_btl_ofi_mode", "2", 1);
+  if (is_set_to("OMPI_MCA_osc", kDefaultOscs)) setenv("OMPI_MCA_osc", "pt2pt,sm", 1);
+}
+
 int choose_components() {
-  if (is_set_to("OMPI_MCA_btl", kDefaultBtls) && is_in_open_mpi_4_1()) {
-    setenv("OMPI_MCA_btl", "self,spindrift", 1);
-    if (is_set_to("OMPI_MCA_pml", kDefaultPml)) setenv("OMPI_MCA_pml", "ob1", 1);
-    // Below osc/sm, since osc/rdma's compare-and-swap crashes on the windows of one host that osc/sm can
-    // serve.
-    setenv("OMPI_MCA_osc_rdma_priority", "50", 0);
+  if (is_set_to("OMPI_MCA_btl", kDefaultBtls) && !release_of_open_mpi_4_1().empty()) {
+    const bool by_default = is_set_to("OMPI_MCA_pml", kDefaultPml);
+    if (by_default) setenv("OMPI_MCA_pml", "ob1", 1);
+    if (is_in_open_mpi_4_1()) {
+      take_our_btl();
+    } else if (by_default) {
+      take_ofi_btl();
+    }
   }
   return OPAL_ERR_NOT_AVAILABLE;  // it has nothing more to do
 }

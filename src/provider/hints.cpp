@@ -1,6 +1,7 @@
 #include "provider/hints.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <array>
 #include <string>

@@ -170,11 +170,18 @@ def test_a_scripts_text_is_no_assignment(site: Site) -> None:
 
 
 def test_an_open_mpi_4_that_does_not_load_our_btl_takes_its_own(site: Site) -> None:
-    write_script(site.folder / "ompi_info", "echo mca:mca:base:param:mca_base_env_list:value:; echo mca:mtl:ofi:")
+    write_script(site.folder / "ompi_info", "echo mca:mca:base:param:mca_base_env_list:value:; echo mca:mtl:ofi:;"
+                                            "echo mca:btl:ofi:")
     plan = site.plan(OPEN_MPI_4, "mpirun ./a")
     wanted = {"OMPI_MCA_pml": "ob1", "OMPI_MCA_osc": "pt2pt,sm", "OMPI_MCA_btl_ofi_mode": "2"}
     assert plan.env.items() >= wanted.items() and "slower btl/ofi" in plan.notes
     assert site.plan(OPEN_MPI_4, "mpirun --mca pml cm ./a").env["OMPI_MCA_pml"] == "cm"
+
+
+def test_an_open_mpi_4_with_neither_btl_is_refused(site: Site) -> None:
+    write_script(site.folder / "ompi_info", "echo mca:mca:base:param:mca_base_env_list:value:; echo mca:mtl:ofi:")
+    ended = site.attempt(OPEN_MPI_4, "mpirun ./a")
+    assert ended.status == 125 and "use 4.1 or later" in ended.err
 
 
 @pytest.mark.parametrize("flag", ["--with-ft ulfm", "--with-ft=mpi", "--mca mpi_ft_enable true"])

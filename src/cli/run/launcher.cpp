@@ -24,7 +24,7 @@ std::optional<std::string> labelled_line(const std::string& text, std::string_vi
 // What a program beside the launcher prints; nothing when it is absent or fails.
 std::string ask_sibling(const Path& launcher, Words command, const std::string& assignment = "") {
   command.front() = launcher.parent_path() / command.front();
-  if (!assignment.empty()) command.insert(command.begin(), {"env", assignment});
+  if (!assignment.empty()) command.insert(command.begin(), {"/usr/bin/env", assignment});
   return capture_command(command).value_or("");
 }
 
@@ -53,6 +53,11 @@ void inspect_open_mpi(const Path& program, const std::string& name, Launcher& la
   if (!launcher.loads_our_btl && !labelled_line(info, "mca:mtl:ofi:")) {
     launcher.obstacle = fmt::format(
         "the Open MPI of {} has no libfabric support (ompi_info lists no mtl ofi): use one built --with-ofi",
+        program.string());
+  } else if (!launcher.loads_our_btl && !labelled_line(info, "mca:btl:ofi:")) {
+    launcher.obstacle = fmt::format(
+        "the Open MPI of {} cannot run every program over libfabric (ompi_info lists no btl ofi): use 4.1 or "
+        "later",
         program.string());
   }
 }

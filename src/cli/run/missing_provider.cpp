@@ -25,8 +25,11 @@ Placement placement_of(const Job& job, const Launcher& launcher) {
   Placement placement{.shell = value_of(job.environment, "OMPI_MCA_plm_rsh_agent")};
   bool in_program = false;
   for (std::size_t at = launcher.word + 1; at < job.command.size(); ++at) {
-    const std::string& word = job.command[at];
-    const std::string& before = job.command[at - 1];
+    const std::size_t equals =
+        job.command[at].starts_with("--") ? job.command[at].find('=') : std::string::npos;
+    const std::string word = job.command[at].substr(equals + 1);
+    const std::string before =
+        equals == std::string::npos ? job.command[at - 1] : job.command[at].substr(0, equals);
     const std::string option = before.substr(std::min(before.find_first_not_of('-'), before.size()));
     Result<Words> named = Words();
     if (in_program || word == ":") {
@@ -37,7 +40,7 @@ Placement placement_of(const Job& job, const Launcher& launcher) {
       named = parse_hosts(word);
     } else if (before.starts_with('-') && contains({"hostfile", "machinefile", "f"}, option)) {
       named = read_hostfile(word);
-    } else {
+    } else if (!contains({"map-by", "rank-by", "bind-to"}, option)) {  // "node" is a program too
       in_program = find_program(word, value_of(job.environment, "PATH")).has_value();
     }
     for (const std::string& host : named.value_or(Words())) {

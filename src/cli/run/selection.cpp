@@ -69,7 +69,7 @@ constexpr std::array<Selection, 13> kSelections = {{
     {"OMPI_MCA_btl_ofi_provider_include", nullptr, narrow_provider},
     // Windows would take TCP or UCX if they were left in.
     {"OMPI_MCA_btl", openmpi::kDefaultBtls, replace_any},
-    {"OMPI_MCA_osc", "^ucx", keep_without_ucx},
+    {"OMPI_MCA_osc", openmpi::kDefaultOscs, keep_without_ucx},
     // With these atomics btl/ofi takes every integer for unsigned, so MPI_MIN and MPI_MAX go wrong.
     {"OMPI_MCA_osc_rdma_acc_use_amo", "0", keep_any},
     {"MPIR_CVAR_CH4_NETMOD", "ofi", narrow},

@@ -1,6 +1,7 @@
 // The results in words, and as a terminal shows them.
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <set>

@@ -1,6 +1,7 @@
 #include "io/xdp/privileges.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 #include <linux/capability.h>
 #include <sys/syscall.h>
 

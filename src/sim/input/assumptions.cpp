@@ -1,6 +1,7 @@
 // docs/simulator-models.md gives each source in full.
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 

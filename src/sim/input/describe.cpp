@@ -1,6 +1,7 @@
 #include "sim/input/describe.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include "sim/chance.h"
 

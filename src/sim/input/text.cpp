@@ -1,6 +1,7 @@
 #include "sim/input/text.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 #include <iconv.h>
 
 #include <algorithm>

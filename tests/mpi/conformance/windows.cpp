@@ -170,6 +170,38 @@ void one_integer_takes_every_operator(const World& world) {
   EXPECT(window.memory == std::vector({world.size, 1 - world.size, (1 << std::min(world.size, 8)) - 1, 1}));
 }
 
+void a_window_shorter_than_a_word(const World& world) {
+  Window<int> window(1);
+  const int across = world.ahead(world.size / 2);
+  const int one = 1;
+  int before = -1;
+  MPI_Win_lock(MPI_LOCK_SHARED, across, 0, window.handle);
+  MPI_Accumulate(&world.rank, 1, MPI_INT, across, 0, 1, MPI_INT, MPI_MAX, window.handle);
+  MPI_Fetch_and_op(&one, &before, MPI_INT, across, 0, MPI_SUM, window.handle);
+  MPI_Win_unlock(across, window.handle);
+  window.settle(world);
+  EXPECT(before == world.rank && window.memory[0] == across + 1);
+}
+
+void a_rank_swaps_in_its_own_window(const World& world) {
+  MPI_Comm host;
+  MPI_Comm_split_type(MPI_COMM_WORLD, MPI_COMM_TYPE_SHARED, 0, MPI_INFO_NULL, &host);
+  int own = 0;
+  MPI_Comm_rank(host, &own);
+  const long first = world.rank + 5;
+  const long second = -first;
+  long memory = first;
+  long found = 0;
+  MPI_Win window;
+  MPI_Win_create(&memory, sizeof(long), sizeof(long), MPI_INFO_NULL, host, &window);
+  MPI_Win_lock(MPI_LOCK_SHARED, own, 0, window);
+  MPI_Compare_and_swap(&second, &first, &found, MPI_LONG, own, 0, window);
+  MPI_Win_unlock(own, window);
+  EXPECT(found == first && memory == second);
+  MPI_Win_free(&window);
+  MPI_Comm_free(&host);
+}
+
 void a_window_of_one_host_swaps(const World& /*world*/) {
   MPI_Comm host;
   MPI_Comm_split_type(MPI_COMM_WORLD, MPI_COMM_TYPE_SHARED, 0, MPI_INFO_NULL, &host);
@@ -243,8 +275,10 @@ std::vector<Case> window_cases() {
           {"window.order", accumulates_of_one_origin_keep_their_order},
           {"window.fetch", fetch_and_add_gives_each_ticket_once},
           {"window.swap", compare_and_swap_has_one_winner},
-{"window.operators", one_integer_takes_every_operator},
-{"window.host", a_window_of_one_host_swaps},
+          {"window.operators", one_integer_takes_every_operator},
+          {"window.short", a_window_shorter_than_a_word},
+          {"window.own", a_rank_swaps_in_its_own_window},
+          {"window.host", a_window_of_one_host_swaps},
           {"window.allocated", an_allocated_window_with_requests},
           {"window.dynamic", a_dynamic_window}};
 }
