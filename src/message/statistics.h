@@ -6,7 +6,7 @@
 
 namespace spindrift::message {
 
-// docs/protocol-messages.md says what each one counts.
+// docs/counters.md says what each one counts.
 struct Statistics {
   std::uint64_t messages_sent = 0;
   std::uint64_t message_bytes_sent = 0;

@@ -17,7 +17,7 @@ inline constexpr std::string_view kOurProvider = "spindrift";
 
 // Ours is known by its protocol, since under `spindrift run` it also answers to the name efa.
 inline std::string_view provider_of(const fi_info* info) {
-  constexpr std::uint32_t kOurProtocol = FI_PROV_SPECIFIC | 0x535244U;
+  constexpr std::uint32_t kOurProtocol = 0x8053'5244;
   return info->ep_attr->protocol == kOurProtocol ? kOurProvider : info->fabric_attr->prov_name;
 }
 inline std::string_view nic_name(const fi_info* info) { return info->domain_attr->name; }

@@ -39,7 +39,7 @@ inline constexpr std::uint64_t kMessageOrder =
     FI_ORDER_RMA_RAW | FI_ORDER_RMA_WAR | FI_ORDER_RMA_WAW | FI_ORDER_ATOMIC_RAR | FI_ORDER_ATOMIC_RAW |
     FI_ORDER_ATOMIC_WAR | FI_ORDER_ATOMIC_WAW;
 
-inline constexpr std::uint32_t kProtocol = FI_PROV_SPECIFIC | 0x535244U;  // "SRD"
+inline constexpr std::uint32_t kProtocol = 0x8053'5244;  // the bit for a provider's own, and "SRD"
 inline constexpr std::size_t kMaxMessageBytes = SIZE_MAX;
 inline constexpr std::size_t kQueueDepth = 65536;
 inline constexpr std::size_t kMaxObjects = 65536;  // nominal: memory and descriptors are the only limits

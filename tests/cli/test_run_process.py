@@ -53,7 +53,7 @@ def test_the_summary_covers_this_job_alone(tmp_path: Path) -> None:
     assert ended.err.splitlines() == [
         "spindrift: 2 endpoints on 2 hosts, over eth0",
         "  network        4 MB in 4000 packets",
-        "  repairs        40 (1.00% of packets), 4 of them tail probes",
+        "  repairs        40 (1.00% of packets); 4 tail probes",
         "  paths          up to 30 from one endpoint, rested 0 times",
         "  round trip     least 12 us, median 20 us, worst p99 3000 us",
         "  worst          round trip on b, repairs on b",

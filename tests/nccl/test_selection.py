@@ -14,16 +14,21 @@ print(os.environ["NCCL_NET"], choice, os.environ.get("LD_LIBRARY_PATH"))
 """
 
 
-def test_torchrun_gets_the_plugin_and_no_other_network(tmp_path: Path) -> None:
+def test_torchrun_gets_the_plugin_in_place_of_another(tmp_path: Path) -> None:
     torchrun = write_script(tmp_path / "torchrun", f'exec {sys.executable} -c "$1"')
-    theirs = {"NCCL_NET": "Socket", "NCCL_NET_PLUGIN": "ofi", "LD_LIBRARY_PATH": "/opt/own"}
+    theirs = {"NCCL_NET_PLUGIN": "ofi", "LD_LIBRARY_PATH": "/opt/own"}
     ended = spindrift("run", "--", torchrun, LOAD_AS_NCCL, env=theirs).ok()
     assert ended.out == f"Spindrift spindrift {PLUGIN.parent}/spindrift-nccl:/opt/own\n"
-    assert "in place of NCCL_NET=Socket" in ended.err and "in place of NCCL_NET_PLUGIN=ofi" in ended.err
-    refused = spindrift("run", "--", "env", "NCCL_NET=Socket", torchrun)
-    assert refused.status == 125 and "'NCCL_NET=Socket' would keep the job off Spindrift" in refused.err
+    assert "in place of NCCL_NET_PLUGIN=ofi" in ended.err
     without_plugin = run([install_copy(tmp_path / "copy"), "run", "--", torchrun])
     assert without_plugin.status == 125 and "libnccl-net-spindrift.so is missing" in without_plugin.err
+
+
+def test_another_network_that_the_user_names_is_kept() -> None:
+    show = ["sh", "-c", 'echo "$NCCL_NET ${NCCL_NET_PLUGIN-none} $FI_PROVIDER"']
+    for ended in (spindrift("run", "--", *show, env={"NCCL_NET": "Socket"}),
+                  spindrift("run", "--", "env", "NCCL_NET=Socket", *show)):
+        assert ended.ok().out == "Socket none spindrift,efa\n" and "NCCL will not use Spindrift" in ended.err
 
 
 def test_another_job_gets_its_path_and_keeps_its_own_libraries() -> None:

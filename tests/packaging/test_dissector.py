@@ -81,7 +81,8 @@ def capture_job(folder: Path) -> tuple[list[Node], list[Any]]:
         recorder = start([*lab.on("h1"), "sh", "-c", 'exec "$0" -q -i eth0 -f "udp and src 10.200.1.2" -w - >"$1"',
                           require_program("dumpcap", "tshark"), capture])
         await_bytes(capture, b"eth0")
-        ended, counters = on_lab(lab, [*OPEN_MPI_4.launcher(["h1", "h2"]), sys.executable, "-m", "mpi4py", JOB], folder)
+        launcher = [*OPEN_MPI_4.launcher(["h1", "h2"]), "--mca", "pml", "cm"]  # its tags and payloads are the job's own
+        ended, counters = on_lab(lab, [*launcher, sys.executable, "-m", "mpi4py", JOB], folder)
         ended.ok()
         last = "this datagram is the last one, and is not Spindrift's"
         run([*lab.on("h1"), "bash", "-c", 'echo "$0" >/dev/udp/h2/9', last]).ok()

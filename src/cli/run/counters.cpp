@@ -84,7 +84,7 @@ std::string summarize_network(const Endpoints& endpoints) {
   const double repairs = endpoints.sum("/transport/repairs");
   return fmt::format(
       "  network        {} in {:.0f} packets\n"
-      "  repairs        {:.0f} ({:.2f}% of packets), {:.0f} of them tail probes\n"
+      "  repairs        {:.0f} ({:.2f}% of packets); {:.0f} tail probes\n"
       "  paths          up to {:.0f} from one endpoint, rested {:.0f} times\n"
       "  round trip     least {:.0f} us, median {:.0f} us, worst p99 {:.0f} us\n",
       format_bytes(endpoints.sum("/transport/bytes_sent")), packets, repairs, 100 * repairs / packets,
