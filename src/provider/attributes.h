@@ -39,6 +39,10 @@ inline constexpr std::uint64_t kMessageOrder =
     FI_ORDER_RMA_RAW | FI_ORDER_RMA_WAR | FI_ORDER_RMA_WAW | FI_ORDER_ATOMIC_RAR | FI_ORDER_ATOMIC_RAW |
     FI_ORDER_ATOMIC_WAR | FI_ORDER_ATOMIC_WAW;
 
+// FI_MR_BASIC and FI_MR_SCALABLE, which old applications still ask for and libfabric 2 warns of.
+inline constexpr int kBasicMrMode = 1;
+inline constexpr int kScalableMrMode = 2;
+
 inline constexpr std::uint32_t kProtocol = 0x8053'5244;  // the bit for a provider's own, and "SRD"
 inline constexpr std::size_t kMaxMessageBytes = SIZE_MAX;
 inline constexpr std::size_t kQueueDepth = 65536;

@@ -10,6 +10,7 @@
 #include "cuda/stages.h"
 #include "io/interface.h"
 #include "message/region_table.h"
+#include "provider/attributes.h"
 #include "provider/fabric.h"
 #include "provider/hints.h"
 #include "runtime/engine.h"
@@ -39,8 +40,10 @@ class Domain : public fid_domain, public Resource {
   std::uint32_t api_version() const { return fabric_->api_version; }
   const runtime::Settings& settings() const { return settings_; }
   const std::vector<io::Interface>& interfaces() const { return interfaces_; }
-  bool chooses_keys() const { return mr_mode_ == FI_MR_BASIC || (mr_mode_ & FI_MR_PROV_KEY) != 0; }
-  bool uses_virtual_addresses() const { return mr_mode_ == FI_MR_BASIC || (mr_mode_ & FI_MR_VIRT_ADDR) != 0; }
+  bool chooses_keys() const { return mr_mode_ == kBasicMrMode || (mr_mode_ & FI_MR_PROV_KEY) != 0; }
+  bool uses_virtual_addresses() const {
+    return mr_mode_ == kBasicMrMode || (mr_mode_ & FI_MR_VIRT_ADDR) != 0;
+  }
   std::uint32_t tclass() const { return tclass_; }
 
   // When it, or any endpoint of it, was opened with FI_HMEM. Open MPI opens one domain for several offers.

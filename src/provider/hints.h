@@ -2,6 +2,8 @@
 
 #include <rdma/fabric.h>
 
+#include <cstdint>
+
 #include "base/result.h"
 
 namespace spindrift::provider {

@@ -51,8 +51,8 @@ std::uint64_t granted_caps(const Hints& hints) {
 // Only EFA's own set gets virtual addresses and provider keys, since an application that was written for EFA
 // may never look at the answer.
 int granted_mr_mode(std::uint32_t version, int offered) {
-  if (offered == FI_MR_BASIC || offered == FI_MR_SCALABLE) return offered;
-  if (is_before_api_1_5(version)) return FI_MR_SCALABLE;
+  if (offered == kBasicMrMode || offered == kScalableMrMode) return offered;
+  if (is_before_api_1_5(version)) return kScalableMrMode;
   constexpr int kEfaModes = FI_MR_ALLOCATED | FI_MR_VIRT_ADDR | FI_MR_PROV_KEY;
   return (offered & ~(FI_MR_LOCAL | FI_MR_HMEM)) == kEfaModes ? FI_MR_VIRT_ADDR | FI_MR_PROV_KEY : 0;
 }
@@ -97,7 +97,7 @@ void narrow_to_datagrams(std::size_t message_bytes, fi_info& info) {
   info.caps &= kDatagramCaps;
   info.tx_attr->caps &= kDatagramCaps;
   info.rx_attr->caps &= kDatagramCaps;
-  info.tx_attr->msg_order = info.rx_attr->msg_order = FI_ORDER_NONE;
+  info.tx_attr->msg_order = info.rx_attr->msg_order = 0;
   info.tx_attr->inject_size = message_bytes;
   info.tx_attr->rma_iov_limit = 0;
   info.rx_attr->total_buffered_recv = 0;

@@ -61,8 +61,8 @@ TEST_F(Provider, ChoosesTheRegistrationModeForTheApiVersion) {
   EXPECT_EQ(granted(kApiVersion, kCommonOffer | FI_MR_LOCAL | FI_MR_ENDPOINT), 0) << "fabtests";
   EXPECT_EQ(granted(kApiVersion, kCommonOffer), FI_MR_VIRT_ADDR | FI_MR_PROV_KEY) << "what EFA requires";
   EXPECT_EQ(granted(kApiVersion, kCommonOffer | FI_MR_LOCAL), FI_MR_VIRT_ADDR | FI_MR_PROV_KEY) << "EFA";
-  EXPECT_EQ(granted(FI_VERSION(1, 4), FI_MR_UNSPEC), FI_MR_SCALABLE);
-  EXPECT_EQ(granted(FI_VERSION(1, 4), FI_MR_BASIC), FI_MR_BASIC);
+  EXPECT_EQ(granted(FI_VERSION(1, 4), 0), kScalableMrMode);
+  EXPECT_EQ(granted(FI_VERSION(1, 4), kBasicMrMode), kBasicMrMode);
 }
 
 TEST_F(Provider, ASourceNodeAndServiceChooseTheInterfaceAndPort) {

@@ -22,6 +22,10 @@
 
 namespace spindrift::test {
 
+// FI_MR_BASIC and FI_MR_SCALABLE, which libfabric 2 warns of.
+inline constexpr int kBasicMrMode = 1;
+inline constexpr int kScalableMrMode = 2;
+
 inline constexpr std::uint32_t kApiVersion = FI_VERSION(1, 17);
 inline constexpr int kPatienceMs = 20'000;
 

@@ -4,12 +4,12 @@ namespace spindrift::test {
 namespace {
 
 TEST_P(Carriers, WritesAndReadsInEveryRegistrationMode) {
-  for (const int mode : {0, int{FI_MR_BASIC}, FI_MR_VIRT_ADDR, FI_MR_PROV_KEY}) {
+  for (const int mode : {0, kBasicMrMode, FI_MR_VIRT_ADDR, FI_MR_PROV_KEY}) {
     Bytes window(kMiB + 16);  // outlives its region
     auto [left, right] = Pair({.mr_mode = mode});
     const std::uint64_t key = fi_mr_key(right.expose(window.data(), window.size(), 77));
-    EXPECT_EQ(key == 77, (mode & (FI_MR_BASIC | FI_MR_PROV_KEY)) == 0);
-    const bool by_address = (mode & (FI_MR_BASIC | FI_MR_VIRT_ADDR)) != 0;
+    EXPECT_EQ(key == 77, (mode & (kBasicMrMode | FI_MR_PROV_KEY)) == 0);
+    const bool by_address = (mode & (kBasicMrMode | FI_MR_VIRT_ADDR)) != 0;
     const std::uint64_t start = 16 + (by_address ? reinterpret_cast<std::uintptr_t>(window.data()) : 0);
 
     const Bytes sent = make_pattern(kMiB, mode);

@@ -122,8 +122,7 @@ void Port::register_memory(const Setup& setup) {
   }
   descriptor_ = fi_mr_desc(region_.get());
   card_.key = fi_mr_key(region_.get());
-  if (mode == FI_MR_BASIC || (mode & FI_MR_VIRT_ADDR) != 0)
-    card_.base = reinterpret_cast<std::uintptr_t>(memory_.get());
+  if ((mode & FI_MR_VIRT_ADDR) != 0) card_.base = reinterpret_cast<std::uintptr_t>(memory_.get());
 }
 
 void Port::meet(const Card& peer) {
