@@ -129,6 +129,31 @@ class Carrier {
   ~Carrier() = default;
 };
 
+// A carrier to other endpoints, which come and go, as the owner of several such carriers needs it.
+class RemoteCarrier : public Carrier {
+ public:
+  // Before the first send() or lend() to a peer. False when this carrier does not reach it.
+  virtual bool connect(PeerId /*peer*/) { return true; }
+
+  // From the first contact by either side, at least until the peer's failure has been reported.
+  virtual bool has_met(PeerId peer) const = 0;
+
+  // For a peer that is known by other means to have failed. Its loans come back, and the sink hears no more
+  // of it. True if this carrier has seen it close in good order.
+  virtual bool abandon(PeerId peer) = 0;
+  // The same for one that we give up on. It is told so, should it be alive.
+  virtual void disown(PeerId peer) = 0;
+
+  // Frees all that is kept of a peer that has failed, so that its id can name another. Not from a callback.
+  virtual void forget(PeerId peer) = 0;
+
+  // Whether all that send() copied would reach its peers if this process ended now.
+  virtual bool drained() const = 0;
+
+ protected:
+  ~RemoteCarrier() = default;
+};
+
 // Names a peer's carrier. It is asked once, when the message layer first needs to send to that peer.
 class Router {
  public:

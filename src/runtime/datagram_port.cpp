@@ -5,6 +5,7 @@
 #include "io/clock.h"
 #include "runtime/identity.h"
 #include "runtime/log.h"
+#include "runtime/stats_file.h"
 #include "transport/route.h"
 
 namespace spindrift::runtime {
@@ -44,7 +45,7 @@ Result<std::unique_ptr<DatagramPort>> DatagramPort::open(Engine& engine, const S
   const auto packet_bytes = static_cast<std::uint16_t>(datagram_packet_bytes(interfaces));
   if (packet_bytes == 0)
     return fail(io::names_of(interfaces) + " has no IP address or too small an MTU for datagrams");
-  auto sockets = Network::open_sockets(for_datagrams(settings), interfaces, std::pmr::new_delete_resource());
+  auto sockets = Sockets::open(for_datagrams(settings), interfaces, std::pmr::new_delete_resource());
   if (!sockets) return tl::unexpected(sockets.error());
   sockets->max_packet_bytes = packet_bytes;
   Result<Address> own = sockets->new_address(settings);
@@ -61,8 +62,8 @@ Result<std::unique_ptr<DatagramPort>> DatagramPort::open(Engine& engine, const S
   return port;
 }
 
-DatagramPort::DatagramPort(Engine& engine, const Settings& settings, Network::Sockets sockets,
-                           const Address& own, std::uint64_t pairing, message::CompletionSink& completions)
+DatagramPort::DatagramPort(Engine& engine, const Settings& settings, Sockets sockets, const Address& own,
+                           std::uint64_t pairing, message::CompletionSink& completions)
     : engine_(engine),
       settings_(settings),
       sockets_(std::move(sockets)),

@@ -7,8 +7,8 @@
 #include "message/iov_copy.h"
 #include "message/statistics.h"
 #include "runtime/engine.h"
-#include "runtime/network.h"
 #include "runtime/port.h"
+#include "runtime/sockets.h"
 #include "transport/datagram_codec.h"
 
 namespace spindrift::runtime {
@@ -43,7 +43,7 @@ class DatagramPort final : public Port, EngineTask {
     message::IovCopy buffer;
   };
 
-  DatagramPort(Engine& engine, const Settings& settings, Network::Sockets sockets, const Address& own,
+  DatagramPort(Engine& engine, const Settings& settings, Sockets sockets, const Address& own,
                std::uint64_t pairing, message::CompletionSink& completions);
 
   Nanos serve(std::vector<pollfd>& waits) override;
@@ -53,7 +53,7 @@ class DatagramPort final : public Port, EngineTask {
 
   Engine& engine_;
   Settings settings_;
-  Network::Sockets sockets_;
+  Sockets sockets_;
   transport::Config routing_;
   Address own_;
   transport::DatagramCodec codec_;

@@ -31,7 +31,7 @@ Result<std::unique_ptr<Endpoint>> Endpoint::open(Engine& engine, const Settings&
                                                  message::CompletionSink& completions) {
   auto huge_pages = settings.huge_pages ? std::make_unique<HugePageMemory>() : nullptr;
   std::pmr::memory_resource* memory = huge_pages ? huge_pages.get() : std::pmr::new_delete_resource();
-  auto sockets = Network::open_sockets(settings, interfaces, memory);
+  auto sockets = Sockets::open(settings, interfaces, memory);
   if (!sockets) return tl::unexpected(sockets.error());
   const Result<Address> own = sockets->new_address(settings);
   const Result<std::uint64_t> seed = random_word();
@@ -71,6 +71,7 @@ Result<> Endpoint::start_shared_memory() {
                          directory_, router_.local_sink());
   if (!carrier) return fail(carrier.error().message + " (FI_SPINDRIFT_SHM=off does without shared memory)");
   shm_ = std::move(*carrier);
+  shm_->divert_to(network_->transport());
   return {};
 }
 
@@ -230,9 +231,7 @@ Nanos Endpoint::serve(std::vector<pollfd>& waits) {
                    relieves_senders() ? io::now() + poll_policy::kWaitingSendersIntervalNs : kNever});
 }
 
-bool Endpoint::delivered_all() const {
-  return network_->transport().drained() && (!shm_ || shm_->drained()) && !messenger_->owes_data();
-}
+bool Endpoint::delivered_all() const { return router_.drained() && !messenger_->owes_data(); }
 
 // It ends without a limit of its own, since a peer that stops answering fails.
 void Endpoint::linger() {

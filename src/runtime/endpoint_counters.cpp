@@ -9,7 +9,7 @@ namespace spindrift::runtime {
 // A job is worth running even if nobody can watch it.
 void Endpoint::start_live_counters() {
   auto live = LiveCounters::open([this](Nanos now) { return compose_snapshot(now); });
-  const Result<> attached = live.and_then([&](const auto& client) { return engine_.attach(*client); });
+  const Result<> attached = live.and_then([&](const auto& task) { return engine_.attach(*task); });
   if (attached) {
     live_counters_ = std::move(*live);
   } else {

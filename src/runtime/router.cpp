@@ -5,11 +5,10 @@ namespace spindrift::runtime {
 Router::Router(const link::PeerDirectory& directory, PeerReaper& reaper, FailureNotice notice)
     : directory_(directory), reaper_(reaper), notice_(std::move(notice)) {}
 
-void Router::connect(link::Sink& messages, transport::Transport& network, shm::Carrier* shm) {
+void Router::connect(link::Sink& messages, link::RemoteCarrier& network, link::RemoteCarrier* local) {
   messages_ = &messages;
   network_ = &network;
-  shm_ = shm;
-  if (shm != nullptr) shm->divert_to(network);
+  local_ = local;
 }
 
 Router::Route& Router::route_of(link::PeerId peer) {
@@ -18,24 +17,24 @@ Router::Route& Router::route_of(link::PeerId peer) {
 }
 
 bool Router::is_neighbour(link::PeerId peer) const {
-  return shm_ != nullptr && directory_.address(peer).host_hash == directory_.address(link::kSelf).host_hash;
+  return local_ != nullptr && directory_.address(peer).host_hash == directory_.address(link::kSelf).host_hash;
 }
 
 link::Carrier& Router::carrier_for(link::PeerId peer) {
   if (peer == link::kSelf) return self_;
-  const bool local = is_neighbour(peer) && shm_->connect(peer);
+  const bool local = is_neighbour(peer) && local_->connect(peer);
   if (Route& route = route_of(peer); route == Route::kUndecided) route = Route::kChosen;
-  return local ? static_cast<link::Carrier&>(*shm_) : *network_;
+  return local ? *local_ : *network_;
 }
 
 bool Router::may_be_alive(link::PeerId peer) {
-  if (shm_ != nullptr && shm_->is_in_contact(peer)) return true;
+  if (local_ != nullptr && local_->has_met(peer)) return true;
   return route_of(peer) != Route::kFailed && (route_of(peer) != Route::kUndecided || network_->has_met(peer));
 }
 
 void Router::watch_for_end(link::PeerId peer) {
   // A post that was turned away has chosen the network, though it sent nothing.
-  const bool is_local = shm_ != nullptr && shm_->is_in_contact(peer);
+  const bool is_local = local_ != nullptr && local_->has_met(peer);
   if (network_->has_met(peer) || (route_of(peer) == Route::kChosen && !is_local)) network_->watch(peer);
 }
 
@@ -54,14 +53,14 @@ void Router::poll_copies(message::Messenger& messenger) {
 void Router::forget(link::PeerId peer) {
   network_->abandon(peer);
   network_->forget(peer);
-  if (shm_ != nullptr) shm_->forget(peer);
+  if (local_ != nullptr) local_->forget(peer);
   route_of(peer) = Route::kUndecided;
 }
 
 void Router::handle_failure(link::PeerId peer, link::PeerFailure failure, Source reporter) {
   if (reporter == Source::kNetwork) {
     // Shared memory may hold its last messages, and know that they were all.
-    if (is_neighbour(peer) && shm_->abandon(peer)) failure = link::PeerFailure::kClosed;
+    if (is_neighbour(peer) && local_->abandon(peer)) failure = link::PeerFailure::kClosed;
   } else if (failure != link::PeerFailure::kClosed) {
     network_->disown(peer);  // it may be alive, and return by the network
   }

@@ -6,8 +6,6 @@
 #include "link/self_carrier.h"
 #include "message/messenger.h"
 #include "runtime/peer_reaper.h"
-#include "shm/carrier.h"
-#include "transport/transport.h"
 
 namespace spindrift::runtime {
 
@@ -22,10 +20,10 @@ class Router final : public link::Router {
 
   Router(const link::PeerDirectory& directory, PeerReaper& reaper, FailureNotice notice);
 
-  // For the carriers, which are made after the router and then named to it. `shm` may be null.
+  // For the carriers, which are made after the router and then named to it. `local` may be null.
   link::Sink& network_sink() { return from_network_; }
   link::Sink& local_sink() { return from_local_; }
-  void connect(link::Sink& messages, transport::Transport& network, shm::Carrier* shm);
+  void connect(link::Sink& messages, link::RemoteCarrier& network, link::RemoteCarrier* local);
 
   link::Carrier& carrier_for(link::PeerId peer) override;
 
@@ -37,6 +35,8 @@ class Router final : public link::Router {
   void poll_copies(message::Messenger& messenger);
   // Has the carriers forget a peer that is not alive. The messenger must have done so.
   void forget(link::PeerId peer);
+
+  bool drained() const { return network_->drained() && (local_ == nullptr || local_->drained()); }
 
   void poll_self() {
     if (self_.has_work()) self_.poll();
@@ -84,8 +84,8 @@ class Router final : public link::Router {
   Inlet from_local_{*this, Source::kThisHost};
   link::SelfCarrier self_{from_local_};
   link::Sink* messages_ = nullptr;
-  transport::Transport* network_ = nullptr;
-  shm::Carrier* shm_ = nullptr;
+  link::RemoteCarrier* network_ = nullptr;
+  link::RemoteCarrier* local_ = nullptr;  // for endpoints of this host
   std::vector<Route> routes_;
 };
 

@@ -98,7 +98,7 @@ void Carrier::watch(link::PeerId peer) {
   }
 }
 
-bool Carrier::is_in_contact(link::PeerId peer) const {
+bool Carrier::has_met(link::PeerId peer) const {
   const auto known = peers_.find(peer);
   return known != peers_.end() && !known->second.reported;
 }

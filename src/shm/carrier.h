@@ -21,7 +21,7 @@ namespace spindrift::shm {
 
 // Carries records between the endpoints of one user in one network namespace. No call blocks, and none may
 // overlap another. Only poll() and abandon() call the sink. In a forked child every call does nothing.
-class Carrier final : public link::Carrier, private Switchboard::Listener {
+class Carrier final : public link::RemoteCarrier, private Switchboard::Listener {
  public:
   // Listens under the name of the endpoint's first locator, whose port must stay bound meanwhile. Where
   // the system refuses that, it says so and reaches nobody.
@@ -35,9 +35,7 @@ class Carrier final : public link::Carrier, private Switchboard::Listener {
   // this carrier. Without one it counts as dead.
   void divert_to(link::Carrier& network) { network_ = &network; }
 
-  // Before the first send() or lend() to a peer. False when shared memory does not reach it.
-  bool connect(link::PeerId peer);
-
+  bool connect(link::PeerId peer) override;
   void send(link::PeerId peer, ByteView header, const link::Payload& payload) override;
   void lend(link::PeerId peer, link::Loan& loan) override;
   void moved(link::PeerId peer, link::Loan& loan) override;
@@ -60,19 +58,14 @@ class Carrier final : public link::Carrier, private Switchboard::Listener {
   bool prepare_to_sleep();
   void wake();
 
-  // For a peer that is known by other means to have failed: delivers what it wrote, returns its loans, and
-  // hangs up on it, now and whenever it calls. The sink hears no more of it. True if it closed its ring in
-  // good order.
-  bool abandon(link::PeerId peer);
+  // Delivers what the peer wrote, and hangs up on it, now and whenever it calls.
+  bool abandon(link::PeerId peer) override;
+  void disown(link::PeerId peer) override { abandon(peer); }
+  bool has_met(link::PeerId peer) const override;
+  void forget(link::PeerId peer) override { forgotten_peers_ += peers_.erase(peer); }
+  bool drained() const override;
 
   bool has_peers() const { return peers_.size() + forgotten_peers_ > context_.counters.failed_peers; }
-  // Until its failure has been reported.
-  bool is_in_contact(link::PeerId peer) const;
-  // After that, so that its id can name another.
-  void forget(link::PeerId peer) { forgotten_peers_ += peers_.erase(peer); }
-
-  // Whether all that send() copied would reach its peers if this process ended now.
-  bool drained() const;
 
   std::uint64_t single_copy_bytes() const { return context_.counters.single_copy_bytes; }
   void report(CounterSink& counters) const;

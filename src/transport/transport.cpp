@@ -67,15 +67,17 @@ void Transport::watch(link::PeerId id) {
   if (Peer& peer = peers_.contact(id); !peer.failed && peer.active == nullptr) make_ready(wake(peer));
 }
 
-void Transport::abandon(link::PeerId id) {
+// A goodbye is reported as it comes, so none is left to tell of.
+bool Transport::abandon(link::PeerId id) {
   Peer* peer = peers_.find(id);
-  if (peer == nullptr) return;
+  if (peer == nullptr) return false;
   peer->failed = true;
   if (peer->active != nullptr) {
     peer->active->sender.abandon();
     deactivate(*peer->active);
   }
   return_loans(id, false);
+  return false;
 }
 
 void Transport::disown(link::PeerId id) {
@@ -139,7 +141,10 @@ void Transport::handle_timeouts(Nanos read_up_to, Nanos now) {
 void Transport::handle_timeout(ActivePeer& active, Nanos read_up_to, Nanos now) {
   if (active.liveness.refused_until() <= read_up_to) return fail_peer(active.peer, link::PeerFailure::kDied);
   if (active.liveness.goodbye_due_at() <= read_up_to) {
-    if (!active.liveness.repeat_goodbye(now)) return abandon(active.peer.id);
+    if (!active.liveness.repeat_goodbye(now)) {
+      abandon(active.peer.id);
+      return;
+    }
     ask_host(active);
     send_goodbye(active);
   }

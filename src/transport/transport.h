@@ -13,7 +13,7 @@ namespace spindrift::transport {
 //
 // It does no I/O. Give it every packet that has arrived, then handle_timeouts(), then send what
 // poll_transmit() yields, and come back by next_deadline().
-class Transport final : public link::Carrier {
+class Transport final : public link::RemoteCarrier {
  public:
   // What an operator should hear of. Each may be empty.
   struct Alerts {
@@ -58,26 +58,21 @@ class Transport final : public link::Carrier {
     if (holds_messages()) release_held();
   }
 
-  // True when all that was sent by copy has been acknowledged.
-  bool drained() const { return resources_.parcels.in_use_bytes() == 0; }
+  bool drained() const override { return resources_.parcels.in_use_bytes() == 0; }
   // Tells every peer that we are closing, with a last ACK. Unless we `delivered_all` that was reported
   // complete, it has to take that for a failure. A peer stays active until it has answered, or has been
   // told often enough.
   void say_goodbye(Nanos now, bool delivered_all = true);
-  // For a peer that is known by other means to be gone. Its loans come back, and the sink hears no more of
-  // it.
-  void abandon(link::PeerId id);
-  // The same for one that we give up on. It is told so, should it be alive.
-  void disown(link::PeerId id);
-  // Frees all that is kept of a peer that has failed, so that its id can name another. Not from a callback.
-  void forget(link::PeerId id) { peers_.forget(id); }
+  bool abandon(link::PeerId id) override;
+  void disown(link::PeerId id) override;
+  void forget(link::PeerId id) override { peers_.forget(id); }
 
   // Of the host that data was last sent to; zero until it is known.
   Nanos latest_base_rtt_ns() const { return latest_base_rtt_ns_; }
   // Counts the bursts that a peer may have been waiting for.
   std::uint64_t awaited_sends() const { return awaited_sends_; }
 
-  bool has_met(link::PeerId id) const { return peers_.find(id) != nullptr; }
+  bool has_met(link::PeerId id) const override { return peers_.find(id) != nullptr; }
   std::size_t active_peers() const { return active_peers_; }
   link::PeerId peer_id_limit() const { return peers_.id_limit(); }
   // For monitoring. Null unless it is active.

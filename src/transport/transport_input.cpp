@@ -129,7 +129,10 @@ void Transport::handle_parting(Peer& peer, const wire::Header& header) {
   peer.knows_us = true;  // or never will, and so answers no challenge
   acknowledge_parting(peer, header);
   const bool lost_data = header.has(wire::kBacklog);
-  if (header.has(wire::kPong) && goodbye_flags_ != 0) return abandon(peer.id);
+  if (header.has(wire::kPong) && goodbye_flags_ != 0) {
+    abandon(peer.id);
+    return;
+  }
   fail_peer(peer, header.has(wire::kReset)
                       ? (lost_data ? link::PeerFailure::kGaveUp : link::PeerFailure::kDied)
                   : lost_data ? link::PeerFailure::kDied

@@ -35,6 +35,7 @@ void VirtualEndpoint::open(VirtualFabric::Host& host, const message::Config& con
   });
   messenger_.emplace(config, *router_, regions_, static_cast<message::CompletionSink&>(*this));
   if (shares_memory_) shm_ = shm::Carrier::open({}, host.directory, router_->local_sink()).value();
+  if (shm_) shm_->divert_to(host.transport);
   router_->connect(*messenger_, host.transport, shm_.get());
 }
 

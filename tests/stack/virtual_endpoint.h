@@ -6,6 +6,7 @@
 
 #include "message/messenger.h"
 #include "runtime/router.h"
+#include "shm/carrier.h"
 #include "support/virtual_fabric.h"
 
 namespace spindrift::test {

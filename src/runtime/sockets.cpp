@@ -1,10 +1,10 @@
-// Opening an endpoint's sockets.
+#include "runtime/sockets.h"
 
 #include <fmt/format.h>
 
 #include "runtime/identity.h"
 #include "runtime/log.h"
-#include "runtime/network.h"
+#include "wire/packet.h"
 
 namespace spindrift::runtime {
 namespace {
@@ -59,11 +59,41 @@ Result<io::UdpSender> open_loopback_sender(const Locator& loopback, std::size_t 
   });
 }
 
+Result<> add_bypass(Sockets& sockets, const Settings& settings, std::vector<io::Interface> interfaces) {
+  for (io::Interface& interface : interfaces) interface.locator.port = sockets.receiver->locator().port;
+  auto bypass = io::load_bypass_module().and_then([&](const io::BypassModule* module) {
+    return module->open({.rails = std::move(interfaces),
+                         .mode = settings.xdp_mode,
+                         .queues = settings.xdp_queues,
+                         .buffer_bytes = settings.socket_buffer_bytes,
+                         .ports = settings.ports,
+                         .dscp = settings.dscp.value_or(0),
+                         .warn = warn,
+                         .inform = inform});
+  });
+  if (!bypass) {
+    return fail(fmt::format("FI_SPINDRIFT_BACKEND=xdp: {} (the udp backend needs nothing of this)",
+                            bypass.error().message));
+  }
+  sockets.bypass = std::move(*bypass);
+  if (!sockets.bypasses()) return {};
+  sockets.max_packet_bytes = static_cast<std::uint16_t>(
+      std::min<std::size_t>(sockets.max_packet_bytes, sockets.bypass->traits().max_packet_bytes));
+  sockets.paths = settings.paths;
+  if (const std::size_t allowed = io::sending_part(settings.ports).size(); allowed > 0)
+    sockets.paths = std::min(sockets.paths, allowed);
+  return {};
+}
+
 }  // namespace
 
-Result<Network::Sockets> Network::open_sockets(const Settings& settings,
-                                               const std::vector<io::Interface>& interfaces,
-                                               std::pmr::memory_resource* memory) {
+Locator kernel_locator(const Locator& locator) {
+  if (locator.type != Locator::Type::kMac) return locator;
+  return {.type = Locator::Type::kIpv4, .port = locator.port, .host = {127, 0, 0, 1}};
+}
+
+Result<Sockets> Sockets::open(const Settings& settings, const std::vector<io::Interface>& interfaces,
+                              std::pmr::memory_resource* memory) {
   const Result<std::uint16_t> packet_bytes = largest_packet_of(interfaces);
   if (!packet_bytes) return tl::unexpected(packet_bytes.error());
   const bool fabric_only = interfaces.front().locator.type == Locator::Type::kMac;
@@ -97,7 +127,7 @@ Result<Network::Sockets> Network::open_sockets(const Settings& settings,
   return add_bypass(sockets, settings, interfaces).map([&] { return std::move(sockets); });
 }
 
-Result<Address> Network::Sockets::new_address(const Settings& settings) const {
+Result<Address> Sockets::new_address(const Settings& settings) const {
   return random_word().map([&](std::uint64_t incarnation) {
     return Address{.incarnation = incarnation,
                    .host_hash = host_hash(),
@@ -108,7 +138,7 @@ Result<Address> Network::Sockets::new_address(const Settings& settings) const {
   });
 }
 
-std::string Network::Sockets::describe() const {
+std::string Sockets::describe() const {
   const std::string way = bypasses()
                               ? "AF_XDP in " + bypass->traits().mode + " mode"
                               : fmt::format("segmentation offload {}", sender.segments() ? "on" : "off");
