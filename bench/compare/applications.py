@@ -46,7 +46,8 @@ def hpcc(transport: Transport, folder: Path) -> float:
 
 
 def measure(application: Callable[[Transport, Path], float], transport: Transport, loss: str) -> float:
-    with fabric(f"--hosts {len(HOSTS)} --mtu 9000", f"loss {loss}"), tempfile.TemporaryDirectory() as folder:
+    shape = f"--hosts {len(HOSTS)} --mtu 9000 --stock"
+    with fabric(shape, "delay 100us", f"loss {loss}"), tempfile.TemporaryDirectory() as folder:
         if transport.tcp_options:
             set_tcp_options(transport.tcp_options)
         return application(transport, Path(folder))

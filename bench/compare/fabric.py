@@ -33,6 +33,13 @@ def set_tcp_options(options: str) -> None:
         lab(f"exec {host['name']} ip route change {route} {options}")
 
 
+def occupy_cores(count: int) -> None:
+    """Those that the first ranks get, each with a process that only computes. They end with the lab."""
+    for core in sorted(os.sched_getaffinity(0))[:count]:
+        subprocess.run([*LAB, "exec", "h1", "setsid", "--fork", "taskset", "-c", str(core), "sha1sum", "/dev/zero"],
+                       check=True)
+
+
 def spine_bytes() -> dict[str, int]:
     return {spine["name"]: spine["bytes"] for spine in json.loads(lab("status --json"))["spines"]}
 

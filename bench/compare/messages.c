@@ -1,5 +1,4 @@
-// messages SECONDS echo | stream BYTES DEPTH | gather BYTES | sum BYTES: times one pattern, and checks its
-// data.
+// messages SECONDS PATTERN [BYTES [DEPTH]]: times one of the patterns in main(), and checks its data.
 
 #include <string.h>
 
@@ -77,6 +76,59 @@ static void sum(const struct Batch* batch, uint64_t round) {
   check_marks(batch, 0, round, ranks);
 }
 
+// Rank 0 sends a message to each of the others.
+static void scatter(const struct Batch* batch, uint64_t round) {
+  if (rank == 0) {
+    for (int index = 0; index < batch->messages; ++index) {
+      mark(batch, index, round);
+      MPI_Isend(message_of(batch, index), batch->message_words, MPI_UINT64_T, index + 1, 0, MPI_COMM_WORLD,
+                &batch->requests[index]);
+    }
+    MPI_Waitall(batch->messages, batch->requests, MPI_STATUSES_IGNORE);
+  } else {
+    MPI_Recv(message_of(batch, rank - 1), batch->message_words, MPI_UINT64_T, 0, 0, MPI_COMM_WORLD,
+             MPI_STATUS_IGNORE);
+    check_marks(batch, rank - 1, round, 1);
+  }
+  MPI_Barrier(MPI_COMM_WORLD);  // a send completes before its bytes have left
+}
+
+// Each of two ranks sends the message of its own number, one after the other.
+static void bounce(const struct Batch* batch, uint64_t round) {
+  mark(batch, rank, round);
+  for (int sender = 0; sender < 2; ++sender) {
+    uint64_t* words = message_of(batch, sender);
+    if (rank == sender) {
+      MPI_Send(words, batch->message_words, MPI_UINT64_T, 1 - rank, 0, MPI_COMM_WORLD);
+    } else {
+      MPI_Recv(words, batch->message_words, MPI_UINT64_T, sender, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+    }
+  }
+  check_marks(batch, 1 - rank, round, 1);
+}
+
+// Two ranks make no call for 2 ms, and then both send at once.
+static void compute_and_swap(const struct Batch* batch, uint64_t round) {
+  for (const double end = now() + 2e-3; now() < end;) continue;
+  mark(batch, rank, round);
+  MPI_Sendrecv(message_of(batch, rank), batch->message_words, MPI_UINT64_T, 1 - rank, 0,
+               message_of(batch, 1 - rank), batch->message_words, MPI_UINT64_T, 1 - rank, 0, MPI_COMM_WORLD,
+               MPI_STATUS_IGNORE);
+  check_marks(batch, 1 - rank, round, 1);
+}
+
+// The batch's first half leaves, and its second arrives. A message bears its sender's and its receiver's
+// numbers.
+static void all_to_all(const struct Batch* batch, uint64_t round) {
+  for (int to = 0; to < ranks; ++to) {
+    for (int word = 0; word < batch->message_words; word += 512)
+      message_of(batch, to)[word] = mark_of(round * ranks + to, ranks + rank, word);
+  }
+  MPI_Alltoall(batch->words, batch->message_words, MPI_UINT64_T, message_of(batch, ranks),
+               batch->message_words, MPI_UINT64_T, MPI_COMM_WORLD);
+  for (int from = 0; from < ranks; ++from) check_marks(batch, ranks + from, round * ranks + rank, 1);
+}
+
 static double within(double time, struct Period period) {
   return time < period.from ? period.from : time > period.until ? period.until : time;
 }
@@ -126,8 +178,18 @@ int main(int argc, char** argv) {
     time_rounds(period, collect, bytes, argc > 4 ? strtol(argv[4], NULL, 10) : 1);
   } else if (strcmp(pattern, "gather") == 0) {
     time_rounds(period, collect, bytes, ranks - 1);
+  } else if (strcmp(pattern, "scatter") == 0) {
+    time_rounds(period, scatter, bytes, ranks - 1);
+  } else if (strcmp(pattern, "bounce") == 0 && ranks == 2) {
+    time_rounds(period, bounce, bytes, 2);
+  } else if (strcmp(pattern, "halo") == 0 && ranks == 2) {
+    time_rounds(period, compute_and_swap, bytes, 2);
+  } else if (strcmp(pattern, "alltoall") == 0) {
+    time_rounds(period, all_to_all, bytes, 2L * ranks);
   } else {
-    check(strcmp(pattern, "sum") == 0, "the patterns are echo, stream, gather and sum");
+    check(
+        strcmp(pattern, "sum") == 0,
+        "the patterns are echo, stream, gather, scatter, alltoall and sum, and on two ranks bounce and halo");
     time_rounds(period, sum, bytes, 1);
   }
   fflush(stdout);
