@@ -18,8 +18,8 @@
 
 namespace spindrift::openmpi {
 
-// The last number of this process's Open MPI, if that is a 4.1. Else empty.
-inline std::string release_of_open_mpi_4_1() {
+// Of this process's, as in "4.1.4". Empty if it has none.
+inline std::string version_of_open_mpi() {
   void* const library = dlopen("libmpi.so.40", RTLD_LAZY | RTLD_NOLOAD);
   if (library == nullptr) return "";
   std::array<char, 256> version{};  // MPI_MAX_LIBRARY_VERSION_STRING
@@ -27,10 +27,16 @@ inline std::string release_of_open_mpi_4_1() {
   if (void* const ask = dlsym(library, "PMPI_Get_library_version"))
     reinterpret_cast<int (*)(char*, int*)>(ask)(version.data(), &length);
   dlclose(library);
-  constexpr std::string_view kSeries = "Open MPI v4.1.";
-  if (!std::string_view(version.data()).starts_with(kSeries)) return "";
-  const char* const number = version.data() + kSeries.size();
-  return {number, std::strspn(number, "0123456789")};
+  constexpr std::string_view kName = "Open MPI v";
+  if (!std::string_view(version.data()).starts_with(kName)) return "";
+  const char* const number = version.data() + kName.size();
+  return {number, std::strspn(number, "0123456789.")};
+}
+
+// The last number of that, if it is a 4.1. Else empty.
+inline std::string release_of_open_mpi_4_1() {
+  const std::string version = version_of_open_mpi();
+  return version.starts_with("4.1.") ? version.substr(4) : "";
 }
 
 // And its objects are laid out as in our headers, which a debug build's are not.

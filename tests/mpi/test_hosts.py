@@ -7,7 +7,7 @@ import pytest
 
 from support.command import PROVIDER, SPINDRIFT, Ended, run, write_script
 from support.lab import Lab, new_lab
-from support.mpi import HALO_EXCHANGE, MPICH, OPEN_MPI_4, build, on_lab
+from support.mpi import EVERY_MPI, HALO_EXCHANGE, MPICH, OPEN_MPI_4, build, on_lab
 
 
 @pytest.fixture
@@ -86,3 +86,14 @@ def test_a_firewall_is_named_with_the_way_to_find_it(pair: Lab, tmp_path: Path) 
     ended = supervised(pair, job(), tmp_path, FI_SPINDRIFT_PEER_TIMEOUT="7s")
     assert ended.status != 0 and "spindrift doctor" in ended.err
     assert any(f"no answer yet from {address_of(pair, host)}" in ended.err for host in ("h1", "h2"))
+
+
+def test_no_mpi_sleeps_for_a_second_at_its_end(pair: Lab, tmp_path: Path) -> None:
+    source = tmp_path / "no_sleep.c"
+    source.write_text("#include <stdlib.h>\nunsigned sleep(unsigned seconds) { exit(70 + seconds); }\n")
+    run(["cc", "-shared", "-fPIC", "-o", tmp_path / "no_sleep.so", source]).ok()
+    for mpi in EVERY_MPI:
+        ranks = ["env", f"LD_PRELOAD={tmp_path}/no_sleep.so", str(build(mpi, HALO_EXCHANGE)), "0.1"]
+        ended, counters = on_lab(pair, [*mpi.launcher(["h1", "h2"]), *ranks], tmp_path)
+        assert "verified" in ended.ok().out and counters.total("bytes_sent") > 10_000
+        assert ended.err == ""  # nothing complains of our components

@@ -16,7 +16,8 @@ Words forwarded_names(const Job& job) {
   Words names;
   for (const auto& [name, value] : job.environment) {
     if (name.starts_with("FI_") || name.starts_with(kRunVariable) || name == kComponentPathVariable ||
-        is_selection_variable(name) || is_nccl_plugin_variable(job, name))
+        name == kShortComponentPathVariable || is_selection_variable(name) ||
+        is_nccl_plugin_variable(job, name))
       names.push_back(name);
   }
   return names;

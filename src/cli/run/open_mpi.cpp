@@ -57,9 +57,11 @@ Result<Words> suit_open_mpi(Job& job, const Launcher& launcher) {
                     "MPI_Finalize; remove it, or run this job without Spindrift",
                     request));
   }
-  if (launcher.kind == LauncherKind::kOpenMpi5) return {};
   if (launcher.kind == LauncherKind::kOpenMpi4 && !launcher.loads_our_btl) return take_ofi_btl(job);
-  if (!with_our_components("").empty()) change_everywhere(job, kComponentPathVariable, with_our_components);
+  if (with_our_components("").empty()) return {};
+  const bool uses_short_name = rank_environment(job).contains(kShortComponentPathVariable);
+  change_everywhere(job, uses_short_name ? kShortComponentPathVariable : kComponentPathVariable,
+                    with_our_components);
   return {};
 }
 

@@ -9,7 +9,9 @@
 // What each release of Open MPI needs beyond the selection. docs/running.md gives the reasons.
 namespace spindrift::cli {
 
-inline constexpr const char* kComponentPathVariable = "OMPI_MCA_mca_base_component_path";
+// Two names of one parameter. Open MPI 5's launcher also gives the short one to PMIx, which then complains.
+inline constexpr const char* kComponentPathVariable = "OMPI_MCA_opal_mca_base_component_path";
+inline constexpr const char* kShortComponentPathVariable = "OMPI_MCA_mca_base_component_path";
 
 // That search path, with our components on it. Empty when this build has none.
 std::string with_our_components(const std::string& path);
