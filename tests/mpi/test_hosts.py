@@ -81,7 +81,8 @@ def test_a_host_without_the_provider_is_named(pair: Lab, tmp_path: Path) -> None
 
 
 def test_a_firewall_is_named_with_the_way_to_find_it(pair: Lab, tmp_path: Path) -> None:
-    configure(pair, "h2", "nft add table inet wall; nft add chain inet wall in '{ type filter hook input priority 0; }';"
+    configure(pair, "h2", "nft add table inet wall;"
+                          "nft add chain inet wall in '{ type filter hook input priority 0; }';"
                           "nft add rule inet wall in meta l4proto udp drop")
     ended = supervised(pair, job(), tmp_path, FI_SPINDRIFT_PEER_TIMEOUT="7s")
     assert ended.status != 0 and "spindrift doctor" in ended.err

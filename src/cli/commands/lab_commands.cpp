@@ -177,7 +177,8 @@ void add_lab_commands(CLI::App& app, Action& action) {
   up.add_option("--leaves", options->topology.leaves, "Leaf switches")->capture_default_str();
   up.add_option("--rails", options->topology.rails, "Interfaces of each host: eth0, eth1, ...")
       ->capture_default_str();
-  up.add_option("--mtu", options->topology.mtu_bytes, "The MTU of every link, in bytes")->capture_default_str();
+  up.add_option("--mtu", options->topology.mtu_bytes, "The MTU of every link, in bytes")
+      ->capture_default_str();
   up.add_option("--family", options->family, "ipv4, ipv6 or both")->capture_default_str();
   up.add_option("--queues", options->topology.queues, "Of each interface of a host")->capture_default_str();
   up.add_flag("--fabric-only", options->topology.fabric_only,

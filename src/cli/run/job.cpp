@@ -13,7 +13,8 @@ bool is_variable_name(const std::string& text) {
 
 // As in `sh -c 'NAME=value program'`.
 bool is_script_text(const Words& command, std::size_t at) {
-  return at > 0 && command[at - 1].starts_with('-') && command[at - 1].ends_with('c') && mentions(command[at], " ");
+  return at > 0 && command[at - 1].starts_with('-') && command[at - 1].ends_with('c') &&
+         mentions(command[at], " ");
 }
 
 }  // namespace
@@ -28,8 +29,9 @@ std::vector<Assignment> find_assignments(const Words& command) {
       found.push_back({(is_mca ? "OMPI_MCA_" : "") + command[at + 1], command[at + 2],
                        join({word, command[at + 1], command[at + 2]}, " "), at + 2});
       at += 2;
-    } else if (const std::size_t equals = word.find('=');
-               equals != std::string::npos && is_variable_name(word.substr(0, equals)) && !is_script_text(command, at)) {
+    } else if (const std::size_t equals = word.find('='); equals != std::string::npos &&
+                                                          is_variable_name(word.substr(0, equals)) &&
+                                                          !is_script_text(command, at)) {
       found.push_back({word.substr(0, equals), word.substr(equals + 1), word, at});
     }
   }

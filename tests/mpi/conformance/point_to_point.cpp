@@ -153,8 +153,8 @@ void a_datatype_may_hold_absolute_addresses(const World& world) {
   };
   MPI_Datatype sent = type_at(mine.data());
   MPI_Datatype received = type_at(theirs.data());
-  MPI_Sendrecv(MPI_BOTTOM, 1, sent, world.ahead(1), 9, MPI_BOTTOM, 1, received, world.behind(1), 9, MPI_COMM_WORLD,
-               MPI_STATUS_IGNORE);
+  MPI_Sendrecv(MPI_BOTTOM, 1, sent, world.ahead(1), 9, MPI_BOTTOM, 1, received, world.behind(1), 9,
+               MPI_COMM_WORLD, MPI_STATUS_IGNORE);
   EXPECT(test::has_pattern(theirs, world.behind(1)));
   MPI_Type_free(&sent);
   MPI_Type_free(&received);
@@ -191,7 +191,7 @@ std::vector<Case> point_to_point_cases() {
           {"send.strided", persistent_strided_transfers},
           {"send.cancel", a_cancelled_receive_takes_nothing},
           {"send.cancel-late", a_send_that_has_arrived_is_not_cancelled},
- {"send.bottom", a_datatype_may_hold_absolute_addresses},
+          {"send.bottom", a_datatype_may_hold_absolute_addresses},
           {"send.truncation", truncation_is_an_error_that_harms_nothing}};
 }
 

@@ -63,7 +63,7 @@ void a_matched_receive_answers_a_synchronous_send(const World& world) {
 std::vector<Case> probe_cases() {
   return {{"probe.plain", a_probe_sees_without_taking},
           {"probe.matched", a_matched_probe_claims_its_message},
- {"probe.synchronous", a_matched_receive_answers_a_synchronous_send}};
+          {"probe.synchronous", a_matched_receive_answers_a_synchronous_send}};
 }
 
 }  // namespace spindrift::conformance
