@@ -21,7 +21,7 @@ Result<staging::Stage*> Stages::prepare(const Driver& driver, std::span<const io
     // read. Memory that has no context does not take it.
     const unsigned on = 1;
     driver.set_attribute(&on, kSyncMemopsAttribute, pointer_to(iov.iov_base));
-    const Result<staging::Stage*> stage = stage_of(driver, *allocation);
+    Result<staging::Stage*> stage = stage_of(driver, *allocation);
     if (!stage) return stage;
     if (common != nullptr && common != *stage) return fail("one region cannot span two GPUs or contexts");
     common = *stage;

@@ -59,7 +59,7 @@ void prepare_gpu() {
 }
 
 Buffer::Buffer(const Node& node, Place place, std::size_t bytes, std::uint64_t sequence)
-    : place_(place), bytes_(bytes) {
+    : domain_(node.domain), place_(place), bytes_(bytes) {
   Pointer pointer = 0;
   if (place == Place::kDevice) must_cuda(driver().allocate(&pointer, bytes));
   data_ = place == Place::kDevice ? reinterpret_cast<std::byte*>(pointer) : new std::byte[bytes];
@@ -87,8 +87,23 @@ void Buffer::free_memory() {
   place_ == Place::kDevice ? void(driver().free(pointer_to(data_))) : delete[] data_;
 }
 
+// A peer's access is ordered with ours by packets, which ThreadSanitizer cannot follow. A registration takes
+// the lock that the target's progress thread holds, and makes no progress.
+void Buffer::show_order_to_sanitizer() const {
+#ifdef __SANITIZE_THREAD__
+  if (region_ == nullptr) return;
+  char unused = 0;
+  fid_mr* region = nullptr;
+  must(fi_mr_reg(domain_, &unused, 1, FI_REMOTE_READ, 0, 0, 0, &region, nullptr));
+  fi_close(&region->fid);
+#endif
+}
+
 void Buffer::fill(std::uint64_t sequence) const {
-  if (place_ == Place::kHost) return fill_pattern({data_, bytes_}, sequence);
+  if (place_ == Place::kHost) {
+    fill_pattern({data_, bytes_}, sequence);
+    return show_order_to_sanitizer();
+  }
   Bytes step(std::min(kStepBytes, bytes_));
   for (std::size_t done = 0; done < bytes_; done += kStepBytes) {
     const ByteSpan part = ByteSpan(step).first(std::min(kStepBytes, bytes_ - done));
@@ -99,6 +114,7 @@ void Buffer::fill(std::uint64_t sequence) const {
 
 testing::AssertionResult Buffer::has(std::size_t at, std::size_t bytes, std::uint64_t sequence,
                                      std::size_t offset) const {
+  if (place_ == Place::kHost) show_order_to_sanitizer();
   Bytes step(std::min(kStepBytes, bytes));
   for (std::size_t done = 0; done < bytes; done += kStepBytes) {
     ByteView part(data_ + at + done, std::min(kStepBytes, bytes - done));

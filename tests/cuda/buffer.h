@@ -45,6 +45,9 @@ class Buffer {
   void free_memory();
 
  private:
+  void show_order_to_sanitizer() const;
+
+  [[maybe_unused]] fid_domain* domain_;
   Place place_;
   std::size_t bytes_;
   std::byte* data_ = nullptr;

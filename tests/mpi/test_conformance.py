@@ -3,6 +3,7 @@ from pathlib import Path
 
 import pytest
 
+from support.command import Word
 from support.lab import Lab, new_lab, ordinary_lab
 from support.mpi import EVERY_MPI, OPEN_MPI_4, Mpi, build, on_lab
 
@@ -30,14 +31,14 @@ def test_open_mpi_4_without_threads(fabric: Lab, tmp_path: Path) -> None:
 
 
 def test_open_mpi_4_fails_a_window_in_which_it_would_hang(lab: Lab, tmp_path: Path) -> None:
-    job = [*OPEN_MPI_4.launcher(["h1", "h2"]), build(OPEN_MPI_4, *SOURCES), "window.dynamic", "thread."]
+    job: list[Word] = [*OPEN_MPI_4.launcher(["h1", "h2"]), build(OPEN_MPI_4, *SOURCES), "window.dynamic", "thread."]
     ended, _ = on_lab(lab, job, tmp_path)
     assert "passed 3 cases" in ended.out or "would hang in a dynamic window" in ended.err  # by its release
 
 
 def test_open_mpi_4_fails_a_window_in_which_it_would_reach_the_wrong_rank(tmp_path: Path) -> None:
     with new_lab("--hosts", "3") as lab:
-        job = [*OPEN_MPI_4.launcher(), "-host", "h1:2,h2:1,h3:1", "-n", "4", build(OPEN_MPI_4, *SOURCES)]
+        job: list[Word] = [*OPEN_MPI_4.launcher(), "-host", "h1:2,h2:1,h3:1", "-n", "4", build(OPEN_MPI_4, *SOURCES)]
         ended, _ = on_lab(lab, [*job, "window.fence", "thread."], tmp_path)
         assert "passed 3 cases" in ended.out or "would reach the wrong rank" in ended.err  # by its release
         assert "passed 1 cases" in on_lab(lab, [*job, "window.fence"], tmp_path)[0].ok().out

@@ -22,7 +22,7 @@ std::string request_for_fault_tolerance(const Job& job, const Launcher& launcher
   if (launcher.kind != LauncherKind::kOpenMpi5) return "";
   for (std::size_t at = launcher.word + 1; at < job.command.size(); ++at) {
     const std::string& word = job.command[at];
-    const std::string option = job.command[at - 1] == "--with-ft" ? "--with-ft=" + word : word;
+    std::string option = job.command[at - 1] == "--with-ft" ? "--with-ft=" + word : word;
     if (option.starts_with("--with-ft=") && !means_off(option.substr(option.find('=') + 1))) return option;
   }
   return "";
