@@ -94,7 +94,7 @@ void Buffer::show_order_to_sanitizer() const {
   if (region_ == nullptr) return;
   char unused = 0;
   fid_mr* region = nullptr;
-  must(fi_mr_reg(domain_, &unused, 1, FI_REMOTE_READ, 0, 0, 0, &region, nullptr));
+  must(fi_mr_reg(domain_, &unused, 1, FI_REMOTE_READ, 0, kUntouched, 0, &region, nullptr));
   fi_close(&region->fid);
 #endif
 }
