@@ -30,10 +30,11 @@ set(CPACK_INSTALL_DEFAULT_DIRECTORY_PERMISSIONS
   OWNER_READ OWNER_WRITE OWNER_EXECUTE GROUP_READ GROUP_EXECUTE WORLD_READ WORLD_EXECUTE)
 
 # libfabric is only recommended: it often comes with the MPI, and Ubuntu 20.04's own is too old.
+# Only a key needs OpenSSL, and only the xdp backend libmnl.
 set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
 set(CPACK_DEBIAN_PACKAGE_SECTION net)
 set(CPACK_DEBIAN_PACKAGE_DEPENDS "libc6 (>= ${CPACK_SPINDRIFT_GLIBC}), libgcc-s1 | libgcc1")
-set(CPACK_DEBIAN_PACKAGE_RECOMMENDS "libfabric1 (>= 1.17), libssl3 | libssl1.1")
+set(CPACK_DEBIAN_PACKAGE_RECOMMENDS "libfabric1 (>= 1.17), libssl3 | libssl1.1, libmnl0")
 set(CPACK_DEBIAN_PACKAGE_SUGGESTS "iproute2, nftables, iptables, ethtool")
 
 set(CPACK_RPM_FILE_NAME RPM-DEFAULT)
@@ -46,7 +47,7 @@ set(CPACK_RPM_PACKAGE_RELOCATABLE ON)
 set(CPACK_RPM_COMPRESSION_TYPE xz)
 set(CPACK_RPM_SPEC_MORE_DEFINE "%define _build_id_links none
 %define _buildhost localhost
-Recommends: libfabric >= 1.17, openssl-libs")
+Recommends: libfabric >= 1.17, openssl-libs, libmnl")
 set(CPACK_RPM_EXCLUDE_FROM_AUTO_FILELIST_ADDITION /usr/share/man /usr/share/man/man1 /usr/share/man/man7
   /usr/share/bash-completion /usr/share/bash-completion/completions)
 include(CPack)

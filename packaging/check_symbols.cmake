@@ -1,8 +1,9 @@
 # Run by CPack on the files that it is about to pack. Stops it if one would not load on the oldest system.
 set(allowed_libraries "^(ld-linux.*|lib(c|m|dl|rt|pthread|gcc_s|fabric))\\.so")
-# The versions of RHEL 8's glibc and libgcc, and of libfabric 1.17.
+# The versions of RHEL 8's glibc, libgcc and libmnl, and of libfabric 1.17.
 set(newest_GLIBC ${CPACK_SPINDRIFT_GLIBC})
 set(newest_GCC 7.0.0)
+set(newest_LIBMNL 1.2)
 set(newest_FABRIC 1.6)
 
 file(GLOB_RECURSE files ${CPACK_TEMPORARY_DIRECTORY}/*)
@@ -25,6 +26,8 @@ foreach(file IN LISTS files)
   list(FILTER libraries EXCLUDE REGEX "${allowed_libraries}")
   if(name MATCHES "^mca_") # only an Open MPI loads these
     list(FILTER libraries EXCLUDE REGEX "^lib(mpi|open-pal)\\.so\\.40$")
+  elseif(name STREQUAL "libspindrift-xdp.so") # only the xdp backend loads this, and iproute2 needs libmnl too
+    list(REMOVE_ITEM libraries libmnl.so.0)
   endif()
   if(libraries)
     message(FATAL_ERROR "${name} needs ${libraries}, which a host may lack; build with scripts/package")
@@ -33,7 +36,7 @@ foreach(file IN LISTS files)
   string(REGEX MATCHALL "Name: [^ ]+ +Flags" versions "${tables}")
   list(TRANSFORM versions REPLACE "Name: ([^ ]+).*" "\\1")
   foreach(version IN LISTS versions)
-    string(REGEX MATCH "^(GLIBC|GCC|FABRIC)_([0-9.]+)$" known ${version})
+    string(REGEX MATCH "^(GLIBC|GCC|LIBMNL|FABRIC)_([0-9.]+)$" known ${version})
     if(NOT known OR CMAKE_MATCH_2 VERSION_GREATER "${newest_${CMAKE_MATCH_1}}")
       message(FATAL_ERROR "${name} needs ${version}, which is too new; build with scripts/package")
     endif()

@@ -2,7 +2,7 @@
 # What the scripts share: packages, conda-forge environments and the build. Sourced from the project's root.
 
 BUILD_PACKAGES=(g++ cmake make pkg-config libfabric-dev libfabric-bin libfmt-dev libexpected-dev robin-map-dev
-  libssl-dev libcli11-dev nlohmann-json3-dev libtomlplusplus-dev libgtest-dev)
+  libssl-dev libmnl-dev libcli11-dev nlohmann-json3-dev libtomlplusplus-dev libgtest-dev)
 MPI_PACKAGES=(openmpi-bin libopenmpi-dev openssh-client)
 LAB_PACKAGES=(iproute2 nftables iptables ethtool)
 # shellcheck disable=SC2034  # for the scripts that source this

@@ -33,7 +33,7 @@ Result<const BypassModule*> load_bypass_module(std::string provider_path) {
       real_path(provider_path).parent_path().parent_path() / "spindrift" / "libspindrift-xdp.so";
   void* handle = dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL | RTLD_NODELETE);
   if (handle == nullptr) {
-    return fail(fmt::format("cannot load the AF_XDP module: {}; build or install it there", dlerror()));
+    return fail(fmt::format("cannot load the AF_XDP module: {}; install what is missing", dlerror()));
   }
   const auto* module = static_cast<const BypassModule*>(dlsym(handle, "spindrift_bypass_module"));
   if (module == nullptr || std::strcmp(module->version, SPINDRIFT_VERSION) != 0) {

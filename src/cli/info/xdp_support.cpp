@@ -21,7 +21,8 @@ constexpr std::uint16_t kNetdevXdpFeatures = 3;
 constexpr std::uint64_t kXdpRedirects = 1U << 1;
 constexpr std::uint64_t kXdpZeroCopy = 1U << 3;
 
-// A generic netlink request with one attribute, and one attribute of its answer.
+// A generic netlink request with one attribute, and one attribute of its answer. The command has to start
+// where libmnl is missing, as in most containers, so it does not link that.
 template <typename Answer, typename Value>
 std::optional<Answer> ask_kernel(std::uint16_t family, std::uint8_t command, std::uint16_t attribute,
                                  const Value& value, std::uint16_t wanted) {

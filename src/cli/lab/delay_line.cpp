@@ -34,7 +34,7 @@ constexpr Nanos kLongestLookIntervalNs = 50 * kMicrosecond;
 constexpr std::uint32_t kMostPacketsHeld = 200'000;
 constexpr int kNoticeBufferBytes = 128 << 20;
 
-// Our requests to the queue have a fixed layout, so the command does without a netlink library.
+// The command has to start where libmnl is missing, as in most containers, so it lays out its own requests.
 template <std::uint16_t kType, typename Value>
 struct alignas(NLA_ALIGNTO) Attribute {
   explicit Attribute(Value given) : value(given) {}

@@ -1,4 +1,5 @@
-# The optional AF_XDP module. It needs the kernel's headers, and no library.
+# The optional AF_XDP module. It needs the kernel's headers and libmnl, which nothing else may link: the provider and
+# the command have to load on a host or in a container that lacks it.
 include(CheckCSourceCompiles)
 
 option(SPINDRIFT_XDP "Build the AF_XDP module" ON)
@@ -13,6 +14,12 @@ check_c_source_compiles("
   SPINDRIFT_HAVE_XDP_HEADERS)
 if(NOT SPINDRIFT_HAVE_XDP_HEADERS)
   message(STATUS "Leaving out the AF_XDP module: it needs the headers of Linux 5.9 or later")
+  return()
+endif()
+
+pkg_check_modules(libmnl IMPORTED_TARGET libmnl>=1.0.4)
+if(NOT libmnl_FOUND)
+  message(STATUS "Leaving out the AF_XDP module: it needs the headers of libmnl 1.0.4 or later")
   return()
 endif()
 
@@ -31,7 +38,7 @@ add_library(spindrift_xdp STATIC
   shared_filter.cpp
   steering.cpp
   tap.cpp)
-target_link_libraries(spindrift_xdp PUBLIC spindrift_io Threads::Threads)
+target_link_libraries(spindrift_xdp PUBLIC spindrift_io PkgConfig::libmnl Threads::Threads)
 
 add_library(spindrift-xdp MODULE module.cpp)
 target_link_libraries(spindrift-xdp PRIVATE spindrift_xdp)

@@ -9,7 +9,9 @@
 
 namespace spindrift::io::xdp {
 
-// Writes eBPF, so that one short program needs neither a BPF compiler to build nor a loader to run.
+// Writes our one short eBPF program. With libbpf, one package could not serve every distribution: some have
+// libbpf.so.0 and others libbpf.so.1, and the static libelf that it needs cannot go into a shared library.
+// Loading either at run time would share its log hook and its raising of RLIMIT_MEMLOCK with the application.
 class Assembler {
  public:
   enum Register : std::uint8_t { kR0, kR1, kR2, kR3, kR4, kR5, kR6, kR7, kR8, kR9, kStack };

@@ -1,36 +1,42 @@
 #pragma once
 
+#include <libmnl/libmnl.h>
 #include <linux/rtnetlink.h>
 
-#include <cstring>
 #include <functional>
 #include <initializer_list>
+#include <memory>
 #include <vector>
 
 #include "base/bytes.h"
-#include "base/file_descriptor.h"
 #include "base/result.h"
 
 namespace spindrift::io::xdp {
 
 // A message of the kernel's routing protocol: a header that depends on its type, then attributes.
-struct NetlinkMessage {
-  std::uint16_t type = NLMSG_NOOP;
-  ByteView body;
+class NetlinkMessage {
+ public:
+  NetlinkMessage() = default;
+  explicit NetlinkMessage(const nlmsghdr* message) : message_(message) {}
 
+  std::uint16_t type() const { return message_ != nullptr ? message_->nlmsg_type : NLMSG_NOOP; }
+
+  // These two are only for a message whose type has this header.
   template <typename Header>
-  Header header() const {
-    return ByteReader(body).read<Header>();
+  const Header& header() const {
+    return *static_cast<const Header*>(mnl_nlmsg_get_payload(message_));
   }
 
   // Empty when it has none.
   template <typename Header>
   ByteView attribute(std::uint16_t name) const {
-    return attribute_after(NLMSG_ALIGN(sizeof(Header)), name);
+    return attribute_after(sizeof(Header), name);
   }
 
  private:
-  ByteView attribute_after(std::size_t header_bytes, std::uint16_t name) const;
+  ByteView attribute_after(unsigned header_bytes, std::uint16_t name) const;
+
+  const nlmsghdr* message_ = nullptr;
 };
 
 // A routing socket that never blocks. A message is valid until the next call.
@@ -51,10 +57,15 @@ class Netlink {
   bool read_news(const std::function<void(const NetlinkMessage&)>& handle);
 
  private:
-  // Empty, with errno set, when there is nothing.
-  ByteView receive();
+  struct Close {
+    void operator()(mnl_socket* socket) const { mnl_socket_close(socket); }
+  };
 
-  FileDescriptor socket_;
+  // The bytes read, or -1 and errno.
+  int receive();
+  const nlmsghdr* first_message() const { return reinterpret_cast<const nlmsghdr*>(buffer_.data()); }
+
+  std::unique_ptr<mnl_socket, Close> socket_;
   std::vector<std::byte> buffer_ = std::vector<std::byte>(8 * kKiB);
 };
 

@@ -3,6 +3,7 @@
 #include <linux/neighbour.h>
 
 #include <algorithm>
+#include <cstring>
 
 namespace spindrift::io::xdp {
 namespace {
@@ -68,11 +69,11 @@ bool NextHops::read_news(Nanos now) {
   news_due_at_ = now + kNewsIntervalNs;
   bool link_changed = false;
   const bool complete = news_.read_news([&](const NetlinkMessage& message) {
-    if (message.type == RTM_NEWNEIGH || message.type == RTM_DELNEIGH) {
+    if (message.type() == RTM_NEWNEIGH || message.type() == RTM_DELNEIGH) {
       neighbours_.erase(host_from(message.attribute<ndmsg>(NDA_DST)));
     } else {
       routes_.clear();
-      link_changed |= message.type == RTM_NEWLINK;
+      link_changed |= message.type() == RTM_NEWLINK;
     }
   });
   if (complete && !link_changed) return false;
@@ -89,7 +90,7 @@ Locator NextHops::ask_route(const Locator& host) {
                                                {RTA_SRC, host_bytes(interface_.locator)},
                                                {RTA_OIF, pinned_ ? view_of(interface_.index) : ByteView()}});
   // A route that wraps packets, as for MPLS or SRv6, needs the kernel.
-  if (route.type != RTM_NEWROUTE || route.header<rtmsg>().rtm_type != RTN_UNICAST ||
+  if (route.type() != RTM_NEWROUTE || route.header<rtmsg>().rtm_type != RTN_UNICAST ||
       !std::ranges::equal(route.attribute<rtmsg>(RTA_OIF), view_of(interface_.index)) ||
       !route.attribute<rtmsg>(RTA_ENCAP).empty()) {
     return {};
@@ -106,7 +107,7 @@ std::optional<Mac> NextHops::ask_neighbour(const Locator& host, Neighbour& neigh
   const NetlinkMessage answer =
       questions_.ask(RTM_GETNEIGH, view_of(question), {{NDA_DST, host_bytes(host)}});
   // The kernel gives the address only while it may be used.
-  const ByteView mac = answer.type == RTM_NEWNEIGH ? answer.attribute<ndmsg>(NDA_LLADDR) : ByteView();
+  const ByteView mac = answer.type() == RTM_NEWNEIGH ? answer.attribute<ndmsg>(NDA_LLADDR) : ByteView();
   if (mac.size() != sizeof(Mac)) {
     neighbour = {.expires_at = now + kUnknownNeighbourNs};
     return std::nullopt;
