@@ -48,7 +48,7 @@ class Loop {
     const auto next_hop = or_throw(NextHops::open(interface, false)).find(peer, now());
     insist(next_hop.has_value(), "the next hop is unknown");
     FrameAddresses addresses{.next_hop = *next_hop, .source = interface.locator, .destination = peer};
-    Device(interface.name).read_mac(addresses.own_mac);
+    DeviceControl(interface.name).read_mac(addresses.own_mac);
     std::vector<std::byte> payload(payload_bytes);
     const iovec piece{payload.data(), payload.size()};
     for (std::uint32_t path = 0; path < kPaths; ++path, ++addresses.source.port) {
@@ -101,9 +101,9 @@ class Loop {
     fill_.publish();
     const sockaddr_xdp address{
         .sxdp_family = AF_XDP, .sxdp_flags = XDP_USE_NEED_WAKEUP, .sxdp_ifindex = interface};
-    for (const Patience patience;
+    for (const RetryTimer retries;
          bind(fd, reinterpret_cast<const sockaddr*>(&address), sizeof(address)) != 0;)
-      insist(patience.wait(), "cannot bind");
+      insist(retries.wait(), "cannot bind");
   }
 
   Filter filter_;

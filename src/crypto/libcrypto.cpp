@@ -8,9 +8,9 @@
 namespace spindrift::crypto {
 namespace {
 
-class Library {
+class SymbolBinder {
  public:
-  explicit Library(void* handle) : handle_(handle) {}
+  explicit SymbolBinder(void* handle) : handle_(handle) {}
 
   template <typename Function>
   void bind(Function*& function, const char* name) {
@@ -24,7 +24,7 @@ class Library {
   void* handle_;
 };
 
-void find_algorithms_of_openssl_3(Library& library, Libcrypto& calls) {
+void find_algorithms_of_openssl_3(SymbolBinder& library, Libcrypto& calls) {
   library.bind(calls.new_mac, "EVP_MAC_CTX_new");
   library.bind(calls.copy_mac, "EVP_MAC_CTX_dup");
   library.bind(calls.free_mac, "EVP_MAC_CTX_free");
@@ -44,7 +44,7 @@ void find_algorithms_of_openssl_3(Library& library, Libcrypto& calls) {
   calls.hmac = fetch_mac(context, "HMAC", nullptr);
 }
 
-void find_algorithms_of_openssl_1(Library& library, Libcrypto& calls) {
+void find_algorithms_of_openssl_1(SymbolBinder& library, Libcrypto& calls) {
   decltype(&EVP_aes_256_gcm) cipher = nullptr;
   decltype(&EVP_sha256) hash = nullptr;
   library.bind(cipher, "EVP_aes_256_gcm");
@@ -64,7 +64,7 @@ Result<Libcrypto> open_libcrypto() {
     handle = dlopen("libcrypto.so.1.1", kOpenFlags);
     if (handle == nullptr) return fail(fmt::format("encryption needs OpenSSL 3 or 1.1.1: {}", reason));
   }
-  Library library(handle);
+  SymbolBinder library(handle);
   Libcrypto calls{};
   library.bind(calls.new_cipher, "EVP_CIPHER_CTX_new");
   library.bind(calls.free_cipher, "EVP_CIPHER_CTX_free");

@@ -33,15 +33,15 @@ Status Gpu::in_context(const Call& call) const {
 
 // The buffers are our own memory, not the driver's, so that a rank on this host can read them in one copy.
 Result<std::unique_ptr<Gpu>> Gpu::open(const Driver& driver, const Allocation& allocation,
-                                       const staging::Shape& shape, Notice notice) {
+                                       const staging::StageSizes& sizes, Notice notice) {
   std::unique_ptr<Gpu> gpu(new Gpu(driver, allocation, notice));
-  const std::size_t bytes = shape.pinned_bytes();
+  const std::size_t bytes = sizes.pinned_bytes();
   void* memory = mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
   if (memory == MAP_FAILED) throw std::bad_alloc();
   madvise(memory, bytes, MADV_HUGEPAGE);
   madvise(memory, bytes, MADV_DONTFORK);  // copy-on-write would part our pages from the GPU's
   gpu->pinned_ = {static_cast<std::byte*>(memory), bytes};
-  if (const Status status = gpu->set_up(shape.marks()); status != kSuccess) {
+  if (const Status status = gpu->set_up(sizes.marks()); status != kSuccess) {
     return fail(fmt::format("cannot set up {} MiB of pinned memory for GPU {}: {}", bytes / kMiB,
                             allocation.ordinal, driver.describe(status)));
   }

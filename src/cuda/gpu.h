@@ -29,7 +29,7 @@ class Gpu final : public staging::Device {
   // In the context of that allocation, or else in the primary one of its GPU. `notice` hears of a failed
   // copy.
   static Result<std::unique_ptr<Gpu>> open(const Driver& driver, const Allocation& allocation,
-                                           const staging::Shape& shape, Notice notice);
+                                           const staging::StageSizes& sizes, Notice notice);
   ~Gpu() override;
 
   bool serves(const Allocation& allocation) const {

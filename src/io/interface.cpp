@@ -32,9 +32,9 @@ namespace {
 // IFF_LOWER_UP, which glibc does not declare. IFF_RUNNING can lag up to a second behind it.
 constexpr unsigned kLinkUp = 1U << 16;
 
-void mark_default_routes(const std::vector<Route>& routes, std::vector<Interface>& found) {
+void mark_default_routes(const std::vector<KernelRoute>& routes, std::vector<Interface>& found) {
   for (Interface& interface : found) {
-    interface.default_route = std::ranges::any_of(routes, [&](const Route& route) {
+    interface.default_route = std::ranges::any_of(routes, [&](const KernelRoute& route) {
       return route.is_default && route.interface == interface.name &&
              route.network.type == interface.locator.type;
     });
@@ -79,24 +79,24 @@ void ask_driver(int any_socket, Interface& interface) {
 // An address with no subnet of its own, as a pod's or one on `lo`, reaches others only by routes. So they
 // give its MTU. One on `lo` that routes take as their source is the host's real address, and stands for their
 // links.
-void follow_routes(const std::vector<Route>& routes, Interface& interface) {
+void follow_routes(const std::vector<KernelRoute>& routes, Interface& interface) {
   constexpr int kMostRoutesAsked = 64;  // a host that speaks BGP may have one for every other
   const bool is_ipv4 = interface.locator.type == Locator::Type::kIpv4;
   const bool is_local_only = interface.locator.host[0] == (is_ipv4 ? IN_LOOPBACKNET : 0);
   if (interface.loopback ? is_local_only : interface.prefix_bits != (is_ipv4 ? 32 : 128)) return;
-  const Route* widest = nullptr;
+  const KernelRoute* widest = nullptr;
   std::uint32_t mtu = 0;
   int asked = 0;
-  for (const Route& route : routes) {
+  for (const KernelRoute& route : routes) {
     const bool may_serve = (route.interface == interface.name) != interface.loopback;
     if (!may_serve || route.network.type != interface.locator.type || ++asked > kMostRoutesAsked) continue;
-    const std::optional<Departure> departure = departure_by(route);
-    if (!departure || departure->source != interface.locator) continue;
+    const std::optional<Egress> egress = egress_of(route);
+    if (!egress || egress->source != interface.locator) continue;
     // A pod's route to its gateway alone says nothing about the way to other pods.
-    if (route.is_default || (interface.loopback && departure->mtu > mtu)) {
+    if (route.is_default || (interface.loopback && egress->mtu > mtu)) {
       interface.default_route |= route.is_default;
-      if (departure->mtu > mtu) widest = &route;
-      mtu = std::max(mtu, departure->mtu);
+      if (egress->mtu > mtu) widest = &route;
+      mtu = std::max(mtu, egress->mtu);
     }
   }
   if (widest == nullptr) return;
@@ -180,7 +180,7 @@ std::optional<PciAddress> parse_pci_address(const std::string& text) {
 Result<std::vector<Interface>> discover_interfaces() {
   return list_addresses(ip_locator).map([](std::vector<Interface> found) {
     drop_unsettled_ipv6(found);
-    const std::vector<Route> routes = list_routes();
+    const std::vector<KernelRoute> routes = list_routes();
     mark_default_routes(routes, found);
     for (Interface& interface : found) follow_routes(routes, interface);
     return found;

@@ -23,8 +23,8 @@ std::vector<std::string> table_rows(const char* table) {
   return rows;
 }
 
-std::vector<Route> list_routes() {
-  std::vector<Route> routes;
+std::vector<KernelRoute> list_routes() {
+  std::vector<KernelRoute> routes;
   std::array<char, IF_NAMESIZE + 1> name{};
   unsigned flags = 0;
   unsigned prefix = 0;
@@ -49,7 +49,7 @@ std::vector<Route> list_routes() {
   return routes;
 }
 
-std::optional<Departure> departure_by(const Route& route) {
+std::optional<Egress> egress_of(const KernelRoute& route) {
   // A default route is asked about an address that is reserved for documentation, and so on no other.
   constexpr std::array<std::uint8_t, 4> kAnyIpv4 = {203, 0, 113, 1};
   constexpr std::array<std::uint8_t, 4> kAnyIpv6 = {0x20, 0x01, 0x0d, 0xb8};
@@ -73,7 +73,7 @@ std::optional<Departure> departure_by(const Route& route) {
     return std::nullopt;
   Locator source = ip_locator(address).value_or(Locator());
   source.port = 0;
-  return Departure{source, mtu};
+  return Egress{source, mtu};
 }
 
 }  // namespace spindrift::io

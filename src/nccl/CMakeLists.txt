@@ -1,26 +1,26 @@
 spindrift_layer(nccl
   SOURCES
-    buffer_pool.cpp
     catalogue.cpp
     connection.cpp
+    connection_manager.cpp
     devices.cpp
     domain.cpp
     endpoint.cpp
     handlers_kept.cpp
-    keeper.cpp
     lane.cpp
     lane_count.cpp
     libfabric.cpp
     log.cpp
     pci.cpp
     plugin.cpp
-    rail.cpp
+    progress_thread.cpp
+    rail_endpoint.cpp
     rdma.cpp
+    registered_pool.cpp
     sendrecv.cpp
     settings.cpp
     setup.cpp
     staging.cpp
-    switchboard.cpp
   USES base
   LIBRARIES Threads::Threads ${CMAKE_DL_LIBS})
 # libfabric is loaded at run time: see libfabric.h.

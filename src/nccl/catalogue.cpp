@@ -111,9 +111,9 @@ void Catalogue::keep_named_by_nccl(Nics& ours, const std::string& wanted) {
       ours.push_back(info);
   }
   if (ours.empty()) {
-    throw Failure(abi::Status::kInvalidArgument,
-                  "NCCL_SOCKET_IFNAME={} leaves no interface that is up and has an address, of: {}", wanted,
-                  fmt::join(names, ", "));
+    throw PluginError(abi::Status::kInvalidArgument,
+                      "NCCL_SOCKET_IFNAME={} leaves no interface that is up and has an address, of: {}",
+                      wanted, fmt::join(names, ", "));
   }
 }
 

@@ -24,15 +24,15 @@ Connection::Connection(Endpoint& endpoint, const Identity& identity)
 
 void Connection::greet(const RailAddress& listener) {
   peers_[0] = endpoint_.rail(0).find_peer(listener);
-  notify(Notice::Type::kHello, 0);
+  notify(ConnectionNotice::Type::kHello, 0);
 }
 
-void Connection::welcome(const Notice& hello) {
+void Connection::welcome(const ConnectionNotice& hello) {
   meet(hello);
-  notify(Notice::Type::kWelcome, 0);
+  notify(ConnectionNotice::Type::kWelcome, 0);
 }
 
-void Connection::meet(const Notice& notice) {
+void Connection::meet(const ConnectionNotice& notice) {
   rails_ = std::min<std::size_t>(notice.rails, endpoint_.rail_count());
   // Lanes take the rails' NICs in turn, so they pair up only where the rails do.
   if (notice.rails == endpoint_.rail_count())
@@ -44,19 +44,19 @@ void Connection::meet(const Notice& notice) {
   met_ = true;
 }
 
-void Connection::notify(Notice::Type type, std::size_t rail) {
+void Connection::notify(ConnectionNotice::Type type, std::size_t rail) {
   ++notices_under_way_;
-  submit(endpoint_.switchboard().write_notice({.token = token(), .to = peer_id_, .from = id(), .type = type},
-                                              rail));
+  submit(endpoint_.connection_manager().write_notice(
+      {.token = token(), .to = peer_id_, .from = id(), .type = type}, rail));
 }
 
 void Connection::throw_if_failed() const {
-  if (failure_) throw Failure(*failure_);
+  if (failure_) throw PluginError(*failure_);
 }
 
 Request* Connection::post(std::span<const Part> parts, bool sending, bool polled) {
   if (sending != identity_.sends)
-    throw Failure(abi::Status::kInvalidArgument, "a connection was used the wrong way round");
+    throw PluginError(abi::Status::kInvalidArgument, "a connection was used the wrong way round");
   throw_if_failed();
   if (open_requests_ >= abi::kMaxRequests * static_cast<int>(sending ? kMaxGroup : 1)) {
     endpoint_.poll();  // receives that were reported early end only here
@@ -71,7 +71,7 @@ Request* Connection::post(std::span<const Part> parts, bool sending, bool polled
   ++unfinished_requests_;
   try {
     start(request);
-  } catch (const Failure& failure) {
+  } catch (const PluginError& failure) {
     fail(failure);  // the two ends no longer agree on which message is next
   }
   throw_if_failed();
@@ -112,20 +112,20 @@ void Connection::end(Request& request) {
   endpoint_.requests().destroy(request);
 }
 
-Buffer Connection::source_of(const Part& part) const {
+RegisteredBuffer Connection::source_of(const Part& part) const {
   const Region* region = part.registration != nullptr ? part.registration->region.get() : nullptr;
   if (region != nullptr && region->covers(endpoint_.domain(), part.bytes)) return {part.bytes, region};
   if (!part.bytes.empty() && endpoint_.domain().has_mode(FI_MR_LOCAL))
-    throw Failure(abi::Status::kInvalidArgument, "a buffer to send lies outside its registration");
+    throw PluginError(abi::Status::kInvalidArgument, "a buffer to send lies outside its registration");
   return {part.bytes};
 }
 
-Buffer Connection::destination_of(const Request& request, const Part& part, bool& staged) {
+RegisteredBuffer Connection::destination_of(const Request& request, const Part& part, bool& staged) {
   const Region* region = part.registration != nullptr ? part.registration->region.get() : nullptr;
   staged = request.polled || region == nullptr || !region->covers(endpoint_.domain(), part.bytes) ||
            endpoint_.settings().polling.is_possible(part.bytes.size(), part.registration->bytes);
   ++(staged ? endpoint_.counters().staged_receives : endpoint_.counters().direct_receives);
-  return staged ? endpoint_.buffers().acquire(part.bytes.size()) : Buffer{part.bytes, region};
+  return staged ? endpoint_.buffers().acquire(part.bytes.size()) : RegisteredBuffer{part.bytes, region};
 }
 
 void Connection::submit(Work work) {
@@ -165,23 +165,25 @@ void Connection::on_error(Operation& operation, int code, const std::string& tex
     --notices_under_way_;
     gone_ = text;
   } else if (code == FI_ETRUNC) {
-    fail(Failure(abi::Status::kInvalidUsage,
-                 "a message is longer than its buffer of {} bytes: the ranks disagree on a size or a setting",
-                 operation.buffer.bytes.size()));
+    fail(PluginError(
+        abi::Status::kInvalidUsage,
+        "a message is longer than its buffer of {} bytes: the ranks disagree on a size or a setting",
+        operation.buffer.bytes.size()));
   } else {
-    fail(Failure(abi::Status::kRemoteError, "a transfer on {} failed: {}",
-                 endpoint_.rail_name(operation.rail), text));
+    fail(PluginError(abi::Status::kRemoteError, "a transfer on {} failed: {}",
+                     endpoint_.rail_name(operation.rail), text));
   }
 }
 
 void Connection::fail_as_too_long(std::size_t message_bytes, std::size_t buffer_bytes) {
-  fail(Failure(abi::Status::kInvalidUsage,
-               "a message of {} bytes is longer than its buffer of {} bytes: the ranks disagree on a size or "
-               "a setting",
-               message_bytes, buffer_bytes));
+  fail(PluginError(
+      abi::Status::kInvalidUsage,
+      "a message of {} bytes is longer than its buffer of {} bytes: the ranks disagree on a size or "
+      "a setting",
+      message_bytes, buffer_bytes));
 }
 
-void Connection::fail(const Failure& failure) {
+void Connection::fail(const PluginError& failure) {
   endpoint_.stop_lingering();
   if (failure_) return;
   failure_ = failure;
@@ -190,18 +192,18 @@ void Connection::fail(const Failure& failure) {
     warn(fmt::format("a receive that was reported done will never get its data: {}", failure.what()));
 }
 
-bool Connection::is_addressee(const Notice& notice) const {
+bool Connection::is_addressee(const ConnectionNotice& notice) const {
   return notice.token == token() && (!met_ || notice.from == peer_id_) && !failure_;
 }
 
-void Connection::on_notice(const Notice& notice, std::size_t rail) {
-  if (notice.type == Notice::Type::kWelcome && !met_) {
+void Connection::on_notice(const ConnectionNotice& notice, std::size_t rail) {
+  if (notice.type == ConnectionNotice::Type::kWelcome && !met_) {
     meet(notice);
-  } else if (notice.type == Notice::Type::kPing && met_ && rail < rails_) {
-    notify(Notice::Type::kPong, rail);
-  } else if (notice.type == Notice::Type::kPong) {
+  } else if (notice.type == ConnectionNotice::Type::kPing && met_ && rail < rails_) {
+    notify(ConnectionNotice::Type::kPong, rail);
+  } else if (notice.type == ConnectionNotice::Type::kPong) {
     on_probe_answered();
-  } else if (notice.type == Notice::Type::kGone) {
+  } else if (notice.type == ConnectionNotice::Type::kGone) {
     gone_ = met_ ? "it has closed the connection" : "it is not listening";
     heard_ = true;
   }
@@ -226,17 +228,17 @@ void Connection::watch_peer(Nanos elapsed_ns) {
   const Nanos probe_after_ns = knocks ? std::min(patience_ns, kKnockAfterNs) : patience_ns;
   // What it sent before it went may still be under repair, on another rail or path.
   if (gone_ && (!met_ || silence_ns_ >= patience_ns)) {
-    fail(Failure(abi::Status::kRemoteError, "the peer {} is gone: {}",
-                 endpoint_.rail(0).describe_peer(peers_[0]), *gone_));
+    fail(PluginError(abi::Status::kRemoteError, "the peer {} is gone: {}",
+                     endpoint_.rail(0).describe_peer(peers_[0]), *gone_));
   } else if ((met_ || knocks) && !probing_ && !gone_ && silence_ns_ >= probe_after_ns) {
     probing_ = true;
     ++endpoint_.counters().probes;
-    notify(knocks ? Notice::Type::kKnock : Notice::Type::kPing, probed_rail_);
+    notify(knocks ? ConnectionNotice::Type::kKnock : ConnectionNotice::Type::kPing, probed_rail_);
   } else if (!knocks && silence_ns_ >= timeout_ns) {
-    fail(Failure(abi::Status::kRemoteError,
-                 "the peer {} has not answered on {} for {} s (FI_SPINDRIFT_PEER_TIMEOUT)",
-                 endpoint_.rail(probed_rail_).describe_peer(peers_[probed_rail_]),
-                 endpoint_.rail_name(probed_rail_), static_cast<double>(timeout_ns) / kSecond));
+    fail(PluginError(abi::Status::kRemoteError,
+                     "the peer {} has not answered on {} for {} s (FI_SPINDRIFT_PEER_TIMEOUT)",
+                     endpoint_.rail(probed_rail_).describe_peer(peers_[probed_rail_]),
+                     endpoint_.rail_name(probed_rail_), static_cast<double>(timeout_ns) / kSecond));
   }
 }
 
@@ -252,7 +254,7 @@ void Connection::close() {
   if (unfinished_requests_ > 0) abort();
   if (met_ && !endpoint_.settings().no_close_message && endpoint_.is_open()) {
     ++endpoint_.counters().close_messages;
-    endpoint_.switchboard().say_gone({.token = token(), .to = peer_id_, .from = id()}, 0, peers_[0]);
+    endpoint_.connection_manager().say_gone({.token = token(), .to = peer_id_, .from = id()}, 0, peers_[0]);
   }
   detach();
   while (Request* request = requests_.front()) end(*request);
@@ -262,7 +264,8 @@ void Connection::close() {
 // application's memory, only closing the endpoint takes it back.
 void Connection::abort() {
   if (std::exchange(aborted_, true)) return;
-  fail(Failure(abi::Status::kInvalidUsage, "the connection was aborted, by deregMr with requests in flight"));
+  fail(PluginError(abi::Status::kInvalidUsage,
+                   "the connection was aborted, by deregMr with requests in flight"));
   if (!endpoint_.is_open()) return;
   while (Operation* unposted = backlog_.pop_front()) endpoint_.destroy_operation(*unposted);
   endpoint_.cancel_receives(operations_);
@@ -270,8 +273,8 @@ void Connection::abort() {
   const auto deadline = std::chrono::steady_clock::now() + kAbortGrace;
   while (lends_memory() && std::chrono::steady_clock::now() < deadline) endpoint_.poll();
   if (lends_memory() || exposes_memory()) {
-    endpoint_.shut(
-        Failure(abi::Status::kRemoteError, "the endpoint was closed, to abort another of its connections"));
+    endpoint_.shut(PluginError(abi::Status::kRemoteError,
+                               "the endpoint was closed, to abort another of its connections"));
   }
   detach();
 }

@@ -20,7 +20,7 @@ struct Part {
   std::uint32_t ordinal = 0;
   bool unmatched = false;    // RDMA: it waits for its offer, or for its message
   std::uint8_t stripes = 0;  // RDMA: those that have landed
-  Buffer staging;            // RDMA: where they land, unless in `bytes`
+  RegisteredBuffer staging;  // RDMA: where they land, unless in `bytes`
   int moved_bytes = 0;
 };
 
@@ -61,7 +61,7 @@ class Connection : public ListHook<InBacklog> {
 
   // Set-up: a sender greets, the receiver that this creates welcomes it.
   void greet(const RailAddress& listener);
-  void welcome(const Notice& hello);
+  void welcome(const ConnectionNotice& hello);
   bool is_ready() const { return met_ && notices_under_way_ == 0; }
   bool has_failed() const { return failure_.has_value(); }
   void throw_if_failed() const;
@@ -76,8 +76,8 @@ class Connection : public ListHook<InBacklog> {
   void close();
 
   // From the endpoint.
-  bool is_addressee(const Notice& notice) const;
-  void on_notice(const Notice& notice, std::size_t rail);
+  bool is_addressee(const ConnectionNotice& notice) const;
+  void on_notice(const ConnectionNotice& notice, std::size_t rail);
   void on_completion(Operation& operation, std::size_t bytes);
   void on_error(Operation& operation, int code, const std::string& text);
   virtual void on_offers(ByteView /*offers*/) {}
@@ -85,7 +85,7 @@ class Connection : public ListHook<InBacklog> {
   virtual void on_stripe(Stripe /*stripe*/) {}
   void retry_backlog();
   void watch_peer(Nanos elapsed_ns);
-  void fail(const Failure& failure);
+  void fail(const PluginError& failure);
   // Lets go of all operations, which complete without it. No buffer is written after this.
   void detach();
 
@@ -99,9 +99,9 @@ class Connection : public ListHook<InBacklog> {
   // One of the things that the request waits for has happened.
   void advance(Request& request);
   void fail_as_too_long(std::size_t message_bytes, std::size_t buffer_bytes);
-  Buffer source_of(const Part& part) const;
+  RegisteredBuffer source_of(const Part& part) const;
   // The part's own bytes, or else a buffer from the pool, which sets `staged`.
-  Buffer destination_of(const Request& request, const Part& part, bool& staged);
+  RegisteredBuffer destination_of(const Request& request, const Part& part, bool& staged);
   virtual void on_end(Request& /*request*/) {}
 
   std::size_t rails() const { return rails_; }
@@ -111,8 +111,8 @@ class Connection : public ListHook<InBacklog> {
   IntrusiveList<Request>& requests() { return requests_; }
 
  private:
-  void meet(const Notice& notice);
-  void notify(Notice::Type type, std::size_t rail);
+  void meet(const ConnectionNotice& notice);
+  void notify(ConnectionNotice::Type type, std::size_t rail);
   void on_probe_answered();
   void end(Request& request);
   void abort();
@@ -140,7 +140,7 @@ class Connection : public ListHook<InBacklog> {
   bool probing_ = false;
   std::size_t probed_rail_ = 0;
   std::optional<std::string> gone_;  // why the peer will do no more
-  std::optional<Failure> failure_;
+  std::optional<PluginError> failure_;
   bool aborted_ = false;
 };
 

@@ -31,9 +31,10 @@ std::vector<Nics> force_rails(const std::vector<Nics>& groups, std::size_t rails
   Nics nics;
   for (const Nics& group : groups) nics.insert(nics.end(), group.begin(), group.end());
   if (std::max(rails, nics.size()) % std::min(rails, nics.size()) != 0) {
-    throw Failure(abi::Status::kInvalidArgument,
-                  "OFI_NCCL_FORCE_NUM_RAILS={} is neither a multiple nor a divisor of the number of NICs, {}",
-                  rails, nics.size());
+    throw PluginError(
+        abi::Status::kInvalidArgument,
+        "OFI_NCCL_FORCE_NUM_RAILS={} is neither a multiple nor a divisor of the number of NICs, {}", rails,
+        nics.size());
   }
   std::vector<Nics> forced(std::max<std::size_t>(nics.size() / rails, 1));
   for (std::size_t at = 0; at < forced.size() * rails; ++at)

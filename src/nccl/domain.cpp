@@ -33,7 +33,7 @@ bool Region::covers(const Domain& domain, ByteView bytes) const {
          bytes.data() + bytes.size() <= bytes_.data() + bytes_.size();
 }
 
-Offer::Target Region::target(std::size_t rail, const std::byte* at) const {
+ReceiveOffer::Target Region::target(std::size_t rail, const std::byte* at) const {
   const std::byte* origin = domain_->has_mode(FI_MR_VIRT_ADDR) ? nullptr : bytes_.data();
   return {reinterpret_cast<std::uintptr_t>(at) - reinterpret_cast<std::uintptr_t>(origin),
           fi_mr_key(registrations_[rail].get())};
@@ -91,9 +91,9 @@ std::uint64_t Domain::take_key() {
   const std::uint64_t mask = ~0ULL >> (64 - 8 * key_bytes);
   const std::lock_guard lock(key_mutex_);
   if (keys_.size() > mask) {
-    throw Failure(abi::Status::kSystemError,
-                  "all {} registration keys are in use: raise OFI_NCCL_MR_KEY_SIZE from {}", keys_.size(),
-                  key_bytes);
+    throw PluginError(abi::Status::kSystemError,
+                      "all {} registration keys are in use: raise OFI_NCCL_MR_KEY_SIZE from {}", keys_.size(),
+                      key_bytes);
   }
   for (;;) {
     const std::uint64_t key = next_key_++ & mask;

@@ -37,7 +37,7 @@ class Region {
   bool covers(const Domain& domain, ByteView bytes) const;
   void* descriptor(std::size_t rail) const { return fi_mr_desc(registrations_[rail].get()); }
   // How a peer writes to this byte.
-  Offer::Target target(std::size_t rail, const std::byte* at) const;
+  ReceiveOffer::Target target(std::size_t rail, const std::byte* at) const;
 
  private:
   void release();

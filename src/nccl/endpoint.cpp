@@ -23,32 +23,33 @@ void deliver_to(Connection* connection, Deliver deliver) {
   if (connection == nullptr || connection->has_failed()) return;
   try {
     deliver(*connection);
-  } catch (const Failure& failure) {
+  } catch (const PluginError& failure) {
     connection->fail(failure);
   }
 }
 
 }  // namespace
 
-Endpoint::Endpoint(std::shared_ptr<Domain> domain, std::shared_ptr<Keeper> keeper)
+Endpoint::Endpoint(std::shared_ptr<Domain> domain, std::shared_ptr<ProgressThread> progress_thread)
     : domain_(std::move(domain)),
-      keeper_(std::move(keeper)),
+      progress_thread_(std::move(progress_thread)),
       mutex_(settings().checked_mutexes),
       buffers_(domain_),
       entries_(settings().queue_batch),
-      switchboard_(*this),
+      connection_manager_(*this),
       watched_at_(coarse_now()) {
   rails_.reserve(rail_count());
   for (std::size_t index = 0; index < rail_count(); ++index) rails_.emplace_back(*domain_, index);
   for (std::size_t index = 0; index < lane_count(); ++index)
     lanes_.push_back(std::make_unique<Lane>(*domain_, rail_count() + index));
-  add_stock(Inbox::kNotices, sizeof(Notice), {settings().notice_buffers, settings().notice_buffers});
+  add_posted_buffers(InboxKind::kNotices, sizeof(ConnectionNotice),
+                     {settings().notice_buffers, settings().notice_buffers});
   open_inboxes(domain_->setup().protocol);
-  keeper_->add(*this);
+  progress_thread_->add(*this);
 }
 
 Endpoint::~Endpoint() {
-  keeper_->remove(*this);
+  progress_thread_->remove(*this);
   try {
     close_rails();
   } catch (const std::exception& error) {
@@ -57,34 +58,37 @@ Endpoint::~Endpoint() {
 }
 
 void Endpoint::open_inboxes(Protocol protocol) {
-  if (protocol != Protocol::kRdma || stocks_.size() > rails_.size()) return;
-  add_stock(Inbox::kControl, sizeof(ConnectionId) + kMaxGroup * Offer::bytes_for(rail_count() + lane_count()),
-            settings().control_buffers);
+  if (protocol != Protocol::kRdma || posted_buffers_.size() > rails_.size()) return;
+  add_posted_buffers(InboxKind::kControl,
+                     sizeof(ConnectionId) + kMaxGroup * ReceiveOffer::bytes_for(rail_count() + lane_count()),
+                     settings().control_buffers);
   if (settings().eager_bytes >= 0)
-    add_stock(Inbox::kEager, sizeof(EagerHeader) + settings().eager_bytes, settings().eager_buffers);
+    add_posted_buffers(InboxKind::kEager, sizeof(EagerHeader) + settings().eager_bytes,
+                       settings().eager_buffers);
 }
 
 // The settings count the buffers of all rails together.
-void Endpoint::add_stock(Inbox inbox, std::size_t buffer_bytes, PostedRange range) {
+void Endpoint::add_posted_buffers(InboxKind inbox, std::size_t buffer_bytes, PostedRange range) {
   const auto share = [&](std::int64_t all) { return std::max<std::int64_t>(all / std::ssize(rails_), 1); };
-  Work receive{.verb = inbox == Inbox::kControl ? Work::Verb::kReceive : Work::Verb::kTaggedReceive,
-               .tag = inbox == Inbox::kEager ? kEagerTag : kNoticeTag,
+  Work receive{.verb = inbox == InboxKind::kControl ? Work::Verb::kReceive : Work::Verb::kTaggedReceive,
+               .tag = inbox == InboxKind::kEager ? kEagerTag : kNoticeTag,
                .inbox = inbox};
   for (; receive.rail < rails_.size(); ++receive.rail)
-    refill(stocks_.emplace_back(Stock{receive, buffer_bytes, {share(range.least), share(range.most)}}));
+    refill(posted_buffers_.emplace_back(
+        PostedBuffers{receive, buffer_bytes, {share(range.least), share(range.most)}}));
 }
 
-void Endpoint::refill(Stock& stock) {
-  ++stock.refills;
-  while (stock.posted < stock.range.most) {
-    stock.receive.buffer = buffers_.acquire(stock.buffer_bytes);
-    Operation& operation = create_operation(stock.receive);
+void Endpoint::refill(PostedBuffers& buffers) {
+  ++buffers.refills;
+  while (buffers.posted < buffers.range.most) {
+    buffers.receive.buffer = buffers_.acquire(buffers.buffer_bytes);
+    Operation& operation = create_operation(buffers.receive);
     if (const ssize_t result = rails_[operation.rail].post(operation); result != 0) {
       destroy_operation(operation);
       if (result != -FI_EAGAIN) check_call(result, "posting a receive buffer");
       return;
     }
-    stock.most_posted = std::max(stock.most_posted, ++stock.posted);
+    buffers.most_posted = std::max(buffers.most_posted, ++buffers.posted);
   }
 }
 
@@ -111,7 +115,7 @@ void Endpoint::cancel_receives(const IntrusiveList<Operation>& posted) {
 }
 
 void Endpoint::throw_if_shut() const {
-  if (shut_because_) throw Failure(*shut_because_);
+  if (shut_because_) throw PluginError(*shut_because_);
 }
 
 void Endpoint::poll() try {
@@ -125,14 +129,14 @@ void Endpoint::poll() try {
     next = backlogged_.front();
     next->retry_backlog();
   }
-  for (Stock& stock : stocks_) {
-    if (stock.posted < stock.range.least) refill(stock);
+  for (PostedBuffers& buffers : posted_buffers_) {
+    if (buffers.posted < buffers.range.least) refill(buffers);
   }
   if (drained) watch_peers();
-} catch (const Failure& failure) {
+} catch (const PluginError& failure) {
   shut(failure);
 } catch (const std::exception& error) {
-  shut(Failure(abi::Status::kSystemError, "{}", error.what()));
+  shut(PluginError(abi::Status::kSystemError, "{}", error.what()));
 }
 
 // Returns whether the queue is empty.
@@ -152,18 +156,18 @@ bool Endpoint::read_rail(std::size_t index) {
 void Endpoint::read_lane(Lane& lane) {
   if (!lane.collect(lane_news_)) return;
   for (const fi_cq_data_entry& entry : lane_news_.entries) on_entry(entry);
-  for (const Rail::Error& error : lane_news_.errors) on_error(error);
-  if (lane_news_.breakdown) throw Failure(*lane_news_.breakdown);
+  for (const RailEndpoint::Error& error : lane_news_.errors) on_error(error);
+  if (lane_news_.breakdown) throw PluginError(*lane_news_.breakdown);
 }
 
 void Endpoint::on_entry(const fi_cq_data_entry& entry) {
   if ((entry.flags & FI_REMOTE_WRITE) != 0) {
     const auto stripe = std::bit_cast<Stripe>(entry.data);
-    return deliver_to(switchboard_.find(stripe.to), [&](Connection& to) { to.on_stripe(stripe); });
+    return deliver_to(connection_manager_.find(stripe.to), [&](Connection& to) { to.on_stripe(stripe); });
   }
   auto& operation = *static_cast<Operation*>(static_cast<fi_context2*>(entry.op_context));
-  if (operation.inbox != Inbox::kNone) {
-    --stock_of(operation).posted;
+  if (operation.inbox != InboxKind::kNone) {
+    --posted_buffers_of(operation).posted;
     on_arrival(operation, operation.buffer.bytes.first(entry.len));
   } else if (operation.connection != nullptr) {
     operation.connection->on_completion(operation, entry.len);
@@ -171,23 +175,23 @@ void Endpoint::on_entry(const fi_cq_data_entry& entry) {
   destroy_operation(operation);
 }
 
-void Endpoint::on_error(const Rail::Error& error) {
+void Endpoint::on_error(const RailEndpoint::Error& error) {
   Operation* operation = error.operation;
   if (operation == nullptr) return;  // a peer's write that broke off, which that peer or a probe will show
-  if (operation->inbox != Inbox::kNone) --stock_of(*operation).posted;
+  if (operation->inbox != InboxKind::kNone) --posted_buffers_of(*operation).posted;
   if (operation->connection != nullptr) operation->connection->on_error(*operation, error.code, error.text);
   destroy_operation(*operation);
 }
 
 void Endpoint::on_arrival(const Operation& operation, ByteView bytes) {
   ByteReader reader(bytes);
-  if (operation.inbox == Inbox::kNotices) {
-    switchboard_.on_notice(bytes, operation.rail);
-  } else if (operation.inbox == Inbox::kControl) {
-    deliver_to(switchboard_.find(reader.read<ConnectionId>()),
+  if (operation.inbox == InboxKind::kNotices) {
+    connection_manager_.on_notice(bytes, operation.rail);
+  } else if (operation.inbox == InboxKind::kControl) {
+    deliver_to(connection_manager_.find(reader.read<ConnectionId>()),
                [&](Connection& to) { to.on_offers(reader.rest()); });
   } else if (const auto header = reader.read<EagerHeader>(); reader.ok()) {
-    deliver_to(switchboard_.find(header.to),
+    deliver_to(connection_manager_.find(header.to),
                [&](Connection& to) { to.on_eager(header.message, reader.rest()); });
   }
 }
@@ -197,20 +201,20 @@ void Endpoint::watch_peers() {
   const Nanos elapsed_ns = coarse_now() - watched_at_;
   if (elapsed_ns < kWatchIntervalNs) return;
   watched_at_ += elapsed_ns;
-  switchboard_.for_each(
+  connection_manager_.for_each(
       [&](Connection& connection) { connection.watch_peer(std::min(elapsed_ns, 2 * kWatchIntervalNs)); });
 }
 
 void Endpoint::add_unattended(int change) {
-  if (unattended_.fetch_add(change) == 0) keeper_->wake();
+  if (unattended_.fetch_add(change) == 0) progress_thread_->wake();
 }
 
-Nanos Endpoint::tend() {
+Nanos Endpoint::progress() {
   Nanos pause_ns = 20 * kMillisecond;
   if (const std::unique_lock lock(mutex_, std::try_to_lock); lock) {
     if (!polled_) poll();
     polled_ = false;
-    if (switchboard_.has_listeners()) pause_ns = 2 * kMillisecond;
+    if (connection_manager_.has_listeners()) pause_ns = 2 * kMillisecond;
   }
   return unattended_ > 0 && open_ ? 20 * kMicrosecond : pause_ns;
 }
@@ -219,11 +223,11 @@ void Endpoint::stop_threads() {
   for (const auto& lane : lanes_) lane->stop();
 }
 
-void Endpoint::shut(const Failure& why) {
+void Endpoint::shut(const PluginError& why) {
   if (!open_.exchange(false)) return;
   shut_because_ = why;
   stop_lingering();
-  switchboard_.for_each([&](Connection& connection) {
+  connection_manager_.for_each([&](Connection& connection) {
     connection.fail(why);
     connection.detach();
   });
@@ -265,9 +269,9 @@ void Endpoint::close_rails() {
   for (std::size_t index = 0; index < rails_.size(); ++index) {
     constexpr std::array kInboxNames = {"notice", "control", "eager"};
     std::string line = fmt::format("rail {} of {}: {}", index, name, rails_[index].describe_counters());
-    for (std::size_t at = index; at < stocks_.size(); at += rails_.size()) {
+    for (std::size_t at = index; at < posted_buffers_.size(); at += rails_.size()) {
       line += fmt::format(" {0}_buffers={1} {0}_refills={2}", kInboxNames[at / rails_.size()],
-                          stocks_[at].most_posted, stocks_[at].refills);
+                          posted_buffers_[at].most_posted, posted_buffers_[at].refills);
     }
     inform(line);
     if (!lingers_) rails_[index].give_up();

@@ -7,16 +7,16 @@
 #include <vector>
 
 #include "base/pool.h"
-#include "nccl/keeper.h"
+#include "nccl/connection_manager.h"
 #include "nccl/lane.h"
-#include "nccl/rail.h"
-#include "nccl/switchboard.h"
+#include "nccl/progress_thread.h"
+#include "nccl/rail_endpoint.h"
 
 namespace spindrift::nccl {
 
 // The rails and lanes that a set of connections share: reads their completions, and hands each to its
 // connection. Lock it before any other call.
-class Endpoint final : Keeper::Charge {
+class Endpoint final : ProgressThread::Task {
  public:
   struct Counters {
     std::uint64_t staged_receives = 0;
@@ -26,7 +26,7 @@ class Endpoint final : Keeper::Charge {
     std::uint64_t close_messages = 0;
   };
 
-  Endpoint(std::shared_ptr<Domain> domain, std::shared_ptr<Keeper> keeper);
+  Endpoint(std::shared_ptr<Domain> domain, std::shared_ptr<ProgressThread> progress_thread);
   Endpoint(const Endpoint&) = delete;
   Endpoint& operator=(const Endpoint&) = delete;
   ~Endpoint();
@@ -39,7 +39,7 @@ class Endpoint final : Keeper::Charge {
 
   void poll();
   // Closes the rails at once, and fails every connection.
-  void shut(const Failure& why);
+  void shut(const PluginError& why);
   // Something has failed, so its close is not to wait for peers.
   void stop_lingering() { lingers_ = false; }
   // Counts the things that must progress though NCCL may not call: receives that were reported early.
@@ -59,18 +59,18 @@ class Endpoint final : Keeper::Charge {
   Domain& domain() const { return *domain_; }
   const Settings& settings() const { return domain_->setup().settings; }
   // Lanes are numbered on from the rails.
-  Rail& rail(std::size_t index) { return index < rails_.size() ? rails_[index] : lane(index).rail(); }
+  RailEndpoint& rail(std::size_t index) { return index < rails_.size() ? rails_[index] : lane(index).rail(); }
   std::size_t rail_count() const { return domain_->device().rails.size(); }
   std::size_t lane_count() const { return domain_->device().lanes; }
   std::string_view rail_name(std::size_t index) const { return nic_name(domain_->device().info_of(index)); }
-  BufferPool& buffers() { return buffers_; }
+  RegisteredPool& buffers() { return buffers_; }
   Pool<Request>& requests() { return requests_; }
-  Switchboard& switchboard() { return switchboard_; }
+  ConnectionManager& connection_manager() { return connection_manager_; }
   Counters& counters() { return counters_; }
 
  private:
   // The buffers that one rail keeps posted for one inbox.
-  struct Stock {
+  struct PostedBuffers {
     Work receive;
     std::size_t buffer_bytes;
     PostedRange range;
@@ -79,18 +79,18 @@ class Endpoint final : Keeper::Charge {
     std::uint64_t refills = 0;
   };
 
-  Nanos tend() override;
+  Nanos progress() override;
   void stop_threads() override;
   Lane& lane(std::size_t index) { return *lanes_[index - rail_count()]; }
-  void add_stock(Inbox inbox, std::size_t buffer_bytes, PostedRange range);
-  Stock& stock_of(const Operation& operation) {
-    return stocks_[static_cast<std::size_t>(operation.inbox) * rail_count() + operation.rail];
+  void add_posted_buffers(InboxKind inbox, std::size_t buffer_bytes, PostedRange range);
+  PostedBuffers& posted_buffers_of(const Operation& operation) {
+    return posted_buffers_[static_cast<std::size_t>(operation.inbox) * rail_count() + operation.rail];
   }
-  void refill(Stock& stock);
+  void refill(PostedBuffers& buffers);
   bool read_rail(std::size_t index);
   void read_lane(Lane& lane);
   void on_entry(const fi_cq_data_entry& entry);
-  void on_error(const Rail::Error& error);
+  void on_error(const RailEndpoint::Error& error);
   void on_arrival(const Operation& operation, ByteView bytes);
   void watch_peers();
   bool finish_receives();
@@ -98,24 +98,25 @@ class Endpoint final : Keeper::Charge {
   void close_rails();
 
   std::shared_ptr<Domain> domain_;
-  std::shared_ptr<Keeper> keeper_;
+  std::shared_ptr<ProgressThread> progress_thread_;
   Mutex mutex_;
-  BufferPool buffers_;
+  RegisteredPool buffers_;
   Pool<Operation> operations_;
   Pool<Request> requests_;
-  std::vector<Rail> rails_;  // after the memory that the provider uses, so that they close before it goes
+  std::vector<RailEndpoint>
+      rails_;  // after the memory that the provider uses, so that they close before it goes
   std::vector<std::unique_ptr<Lane>> lanes_;
   Lane::News lane_news_;
-  std::vector<Stock> stocks_;  // by inbox, then by rail
+  std::vector<PostedBuffers> posted_buffers_;  // by inbox, then by rail
   std::vector<fi_cq_data_entry> entries_;
   IntrusiveList<Operation> orphans_;
   IntrusiveList<Connection, InBacklog> backlogged_;
-  Switchboard switchboard_;
+  ConnectionManager connection_manager_;
 
   std::atomic<bool> open_ = true;
-  std::optional<Failure> shut_because_;
+  std::optional<PluginError> shut_because_;
   bool lingers_ = true;
-  bool polled_ = false;  // since the keeper last came
+  bool polled_ = false;  // since the progress thread last came
   std::atomic<int> unattended_ = 0;
   Nanos watched_at_;
   Counters counters_;

@@ -23,7 +23,7 @@ Plugin& plugin() { return *the_plugin; }
 
 // NCCL's pointer to a listener or a connection.
 template <typename Object>
-struct Given {
+struct OpaqueHandle {
   Object* object;
   std::uint64_t forks = forks_behind;
 
@@ -32,24 +32,25 @@ struct Given {
 
 template <typename Object>
 Object& object_of(void* pointer) {
-  const auto* given = static_cast<Given<Object>*>(pointer);
+  const auto* given = static_cast<OpaqueHandle<Object>*>(pointer);
   if (given == nullptr)
-    throw Failure(Status::kInvalidArgument, "a call was given a null connection or listener");
+    throw PluginError(Status::kInvalidArgument, "a call was given a null connection or listener");
   if (given->inherited())
-    throw Failure(Status::kInvalidUsage, "a forked child cannot use its parent's connections");
+    throw PluginError(Status::kInvalidUsage, "a forked child cannot use its parent's connections");
   return *given->object;
 }
 
 template <typename Object>
 void* give(Object* object) {
-  return object != nullptr ? new Given<Object>{object} : nullptr;
+  return object != nullptr ? new OpaqueHandle<Object>{object} : nullptr;
 }
 
 // Null for what is not ours to close.
 template <typename Object>
 Object* take_back(void* pointer) {
-  auto* given = static_cast<Given<Object>*>(pointer);
-  return given == nullptr || given->inherited() ? nullptr : std::unique_ptr<Given<Object>>(given)->object;
+  auto* given = static_cast<OpaqueHandle<Object>*>(pointer);
+  return given == nullptr || given->inherited() ? nullptr
+                                                : std::unique_ptr<OpaqueHandle<Object>>(given)->object;
 }
 
 template <typename Body>
@@ -57,7 +58,7 @@ Status guarded(Body body) {
   try {
     body();
     return Status::kSuccess;
-  } catch (const Failure& failure) {
+  } catch (const PluginError& failure) {
     warn(failure.what());
     return failure.status();
   } catch (const std::exception& error) {
@@ -128,8 +129,9 @@ template <typename Size>
 Status register_memory(void* connection, void* data, Size bytes, int type, void** registration) {
   return guarded([&] {
     if (type != abi::kHostMemory)
-      throw Failure(Status::kInvalidArgument, "only host memory can be registered");
-    if (std::cmp_less(bytes, 0)) throw Failure(Status::kInvalidArgument, "cannot register {} bytes", bytes);
+      throw PluginError(Status::kInvalidArgument, "only host memory can be registered");
+    if (std::cmp_less(bytes, 0))
+      throw PluginError(Status::kInvalidArgument, "cannot register {} bytes", bytes);
     Domain& domain = object_of<Connection>(connection).endpoint().domain();
     *registration = new Registration(
         domain.register_memory({static_cast<std::byte*>(data), static_cast<std::size_t>(bytes)}));
@@ -137,7 +139,7 @@ Status register_memory(void* connection, void* data, Size bytes, int type, void*
 }
 
 Status deregister_memory(void* connection, void* registration) {
-  if (connection != nullptr && static_cast<Given<Connection>*>(connection)->inherited())
+  if (connection != nullptr && static_cast<OpaqueHandle<Connection>*>(connection)->inherited())
     return Status::kSuccess;
   return guarded([&] {
     Connection& owner = object_of<Connection>(connection);
@@ -153,14 +155,14 @@ Status post(bool sending, void* pointer, int count, void** data, const Size* byt
   return guarded([&] {
     Connection& connection = object_of<Connection>(pointer);
     if (count < 1 || count > static_cast<int>(kMaxGroup))
-      throw Failure(Status::kInvalidArgument, "a receive has {} buffers, and may have 1 to {}", count,
-                    kMaxGroup);
+      throw PluginError(Status::kInvalidArgument, "a receive has {} buffers, and may have 1 to {}", count,
+                        kMaxGroup);
     const std::size_t most_bytes = connection.endpoint().domain().setup().max_message_bytes;
     std::array<Part, kMaxGroup> parts;
     for (int index = 0; index < count; ++index) {
       if (std::cmp_less(bytes[index], 0) || (sending && std::cmp_greater(bytes[index], most_bytes)))
-        throw Failure(Status::kInvalidArgument, "a message has {} bytes, and may have 0 to {}", bytes[index],
-                      most_bytes);
+        throw PluginError(Status::kInvalidArgument, "a message has {} bytes, and may have 0 to {}",
+                          bytes[index], most_bytes);
       parts[index] = {
           {static_cast<std::byte*>(data[index]), std::min<std::size_t>(bytes[index], most_bytes)},
           tags[index],
@@ -181,7 +183,7 @@ Status flush(void* /*receiver*/, int /*count*/, void** /*data*/, int* /*bytes*/,
 Status test(void* pointer, int* done, int* bytes) {
   *done = 0;
   return guarded([&] {
-    if (pointer == nullptr) throw Failure(Status::kInvalidArgument, "test was given a null request");
+    if (pointer == nullptr) throw PluginError(Status::kInvalidArgument, "test was given a null request");
     auto& request = *static_cast<Request*>(pointer);
     Connection& connection = request.connection;
     const std::lock_guard lock(connection.endpoint());

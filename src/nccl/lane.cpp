@@ -88,7 +88,7 @@ void Lane::run() try {
   }
   if (closing_) close_rail();
 } catch (const std::exception& error) {
-  fresh_.breakdown = Failure(abi::Status::kSystemError, "a lane has failed: {}", error.what());
+  fresh_.breakdown = PluginError(abi::Status::kSystemError, "a lane has failed: {}", error.what());
   publish();
 }
 

@@ -9,7 +9,7 @@
 #include <vector>
 
 #include "base/file_descriptor.h"
-#include "nccl/rail.h"
+#include "nccl/rail_endpoint.h"
 
 namespace spindrift::nccl {
 
@@ -20,8 +20,8 @@ class Lane {
  public:
   struct News {
     std::vector<fi_cq_data_entry> entries;
-    std::vector<Rail::Error> errors;
-    std::optional<Failure> breakdown;  // the thread has ended
+    std::vector<RailEndpoint::Error> errors;
+    std::optional<PluginError> breakdown;  // the thread has ended
 
     bool empty() const { return entries.empty() && errors.empty() && !breakdown; }
   };
@@ -32,7 +32,7 @@ class Lane {
   ~Lane() { stop(); }
 
   // While the thread runs, only for its address and its peers.
-  Rail& rail() { return *rail_; }
+  RailEndpoint& rail() { return *rail_; }
 
   void post(Operation& operation);
   // Replaces `news` with what has happened since the last call, unless nothing has.
@@ -52,7 +52,7 @@ class Lane {
   void publish();
   void close_rail();
 
-  std::optional<Rail> rail_;
+  std::optional<RailEndpoint> rail_;
   FileDescriptor doorbell_;
 
   std::mutex mutex_;

@@ -12,15 +12,16 @@ namespace {
 template <typename Call>
 Call versioned_call(void* library, const char* name, const char* version) {
   if (void* found = dlvsym(library, name, version)) return reinterpret_cast<Call>(found);
-  throw Failure(abi::Status::kSystemError, "libfabric 1.17 or later is needed: {}", dlerror());
+  throw PluginError(abi::Status::kSystemError, "libfabric 1.17 or later is needed: {}", dlerror());
 }
 
 Libfabric load_libfabric() {
   const SignalHandlersKept kept;
   void* library = dlopen("libfabric.so.1", RTLD_NOW | RTLD_LOCAL);
   if (library == nullptr) {
-    throw Failure(abi::Status::kSystemError,
-                  "cannot load libfabric ({}): install it, or add its folder to LD_LIBRARY_PATH", dlerror());
+    throw PluginError(abi::Status::kSystemError,
+                      "cannot load libfabric ({}): install it, or add its folder to LD_LIBRARY_PATH",
+                      dlerror());
   }
   const Libfabric calls{versioned_call<decltype(&fi_getinfo)>(library, "fi_getinfo", "FABRIC_1.3"),
                         versioned_call<decltype(&fi_dupinfo)>(library, "fi_dupinfo", "FABRIC_1.3"),

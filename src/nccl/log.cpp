@@ -28,8 +28,8 @@ void warn(std::string_view message) { write_line(abi::LogLevel::kWarn, ~0UL, mes
 
 void check_call(long result, std::string_view call) {
   if (result >= 0) return;
-  throw Failure(abi::Status::kSystemError, "{} failed: {}", call,
-                libfabric().strerror(static_cast<int>(-result)));
+  throw PluginError(abi::Status::kSystemError, "{} failed: {}", call,
+                    libfabric().strerror(static_cast<int>(-result)));
 }
 
 }  // namespace spindrift::nccl

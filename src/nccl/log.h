@@ -17,10 +17,10 @@ void set_logger(abi::Logger logger);
 void inform(std::string_view message);
 void warn(std::string_view message);
 
-class Failure : public std::runtime_error {
+class PluginError : public std::runtime_error {
  public:
   template <typename... Values>
-  Failure(abi::Status status, fmt::format_string<Values...> format, Values&&... values)
+  PluginError(abi::Status status, fmt::format_string<Values...> format, Values&&... values)
       : std::runtime_error(fmt::format(format, std::forward<Values>(values)...)), status_(status) {}
 
   abi::Status status() const { return status_; }

@@ -22,8 +22,8 @@ class Mutex {
 
   void lock() {
     if (pthread_mutex_lock(&mutex_) == 0) return;
-    throw Failure(abi::Status::kInternalError,
-                  "a thread took a lock that it holds (OFI_NCCL_ERRORCHECK_MUTEX)");
+    throw PluginError(abi::Status::kInternalError,
+                      "a thread took a lock that it holds (OFI_NCCL_ERRORCHECK_MUTEX)");
   }
   bool try_lock() { return pthread_mutex_trylock(&mutex_) == 0; }
   void unlock() { pthread_mutex_unlock(&mutex_); }

@@ -6,7 +6,7 @@
 #include <functional>
 
 #include "base/intrusive_list.h"
-#include "nccl/buffer_pool.h"
+#include "nccl/registered_pool.h"
 
 namespace spindrift::nccl {
 
@@ -14,7 +14,7 @@ class Connection;
 struct Request;
 
 // The kinds of message that arrive unannounced, each into buffers of its own.
-enum class Inbox : std::uint8_t { kNotices, kControl, kEager, kNone };
+enum class InboxKind : std::uint8_t { kNotices, kControl, kEager, kNone };
 
 struct InBacklog;
 
@@ -24,15 +24,15 @@ struct Work {
 
   Verb verb;
   std::uint8_t rail = 0;
-  Buffer buffer;
+  RegisteredBuffer buffer;
   bool borrowed = false;  // the buffer is the application's; otherwise the operation owns it
   std::uint64_t tag = 0;  // for a write, its completion data, unless 0
-  Offer::Target target{};
+  ReceiveOffer::Target target{};
   fi_addr_t peer = FI_ADDR_UNSPEC;
 
   Request* request = nullptr;
   std::uint8_t part = 0;
-  Inbox inbox = Inbox::kNone;
+  InboxKind inbox = InboxKind::kNone;
 
   bool is_receive() const { return verb == Verb::kReceive || verb == Verb::kTaggedReceive; }
 };

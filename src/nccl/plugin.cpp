@@ -23,7 +23,7 @@ void stop_listening(Listener& listener) {
   const std::shared_ptr<Endpoint> endpoint = std::move(listener.endpoint);  // outlives its lock
   if (!endpoint) return;
   const std::lock_guard lock(*endpoint);
-  endpoint->switchboard().stop_listening(listener.token);
+  endpoint->connection_manager().stop_listening(listener.token);
 }
 
 }  // namespace
@@ -66,7 +66,7 @@ void Plugin::abandon_setups(Context context) {
   for (const Attempt& attempt : abandoned) {
     const std::lock_guard lock(*attempt.endpoint);
     attempt.endpoint->stop_lingering();
-    attempt.endpoint->switchboard().close(*attempt.connection);
+    attempt.endpoint->connection_manager().close(*attempt.connection);
   }
   for (Listener& listener : unclosed) {
     {
@@ -89,9 +89,9 @@ const Device& Plugin::device(int index) {
 }
 
 const Device& Plugin::find_device(int index) const {
-  if (!setup_) throw Failure(abi::Status::kInvalidUsage, "the plugin is not initialised");
+  if (!setup_) throw PluginError(abi::Status::kInvalidUsage, "the plugin is not initialised");
   if (index < 0 || index >= std::ssize(setup_->devices))
-    throw Failure(abi::Status::kInvalidArgument, "there is no device {}", index);
+    throw PluginError(abi::Status::kInvalidArgument, "there is no device {}", index);
   return setup_->devices[index];
 }
 
@@ -113,9 +113,9 @@ std::shared_ptr<Endpoint> Plugin::endpoint_for(Context context, int device) {
   std::weak_ptr<Domain>& known_domain = domains_[{device, owner}];
   std::shared_ptr<Domain> domain = known_domain.lock();
   if (!domain) known_domain = domain = std::make_shared<Domain>(setup_, chosen);
-  std::shared_ptr<Keeper> keeper = keeper_.lock();
-  if (!keeper) keeper_ = keeper = std::make_shared<Keeper>();
-  auto endpoint = std::make_shared<Endpoint>(std::move(domain), std::move(keeper));
+  std::shared_ptr<ProgressThread> progress_thread = progress_thread_.lock();
+  if (!progress_thread) progress_thread_ = progress_thread = std::make_shared<ProgressThread>();
+  auto endpoint = std::make_shared<Endpoint>(std::move(domain), std::move(progress_thread));
   if (!settings.endpoint_per_connection) endpoints_[key] = endpoint;
   return endpoint;
 }
@@ -125,7 +125,7 @@ std::unique_ptr<Listener> Plugin::listen(Context context, int device, void* hand
   {
     const std::lock_guard lock(*listener->endpoint);
     listener->endpoint->throw_if_shut();
-    const Handle made = listener->endpoint->switchboard().listen();
+    const Handle made = listener->endpoint->connection_manager().listen();
     listener->token = made.token;
     std::memcpy(handle, &made, sizeof made);
   }
@@ -146,8 +146,8 @@ Connection* Plugin::connect(Context context, int device, void* handle) {
   Handle given{};
   std::memcpy(&given, handle, sizeof given);
   if (given.version != kWireVersion)
-    throw Failure(abi::Status::kInvalidUsage,
-                  "the peer runs another network plugin, or another version of this one");
+    throw PluginError(abi::Status::kInvalidUsage,
+                      "the peer runs another network plugin, or another version of this one");
   const auto set_ticket = [&](std::uint64_t ticket) {
     given.ticket = ticket;
     std::memcpy(handle, &given, sizeof given);
@@ -161,7 +161,8 @@ Connection* Plugin::connect(Context context, int device, void* handle) {
     const std::lock_guard lock(mutex_);
     auto entry = attempts_.extract(given.ticket);
     if (!entry)
-      throw Failure(abi::Status::kInvalidUsage, "connect was called with a handle whose attempt has ended");
+      throw PluginError(abi::Status::kInvalidUsage,
+                        "connect was called with a handle whose attempt has ended");
     attempt = std::move(entry.mapped());
     set_ticket(0);
   }
@@ -170,13 +171,13 @@ Connection* Plugin::connect(Context context, int device, void* handle) {
     const std::lock_guard lock(endpoint);
     if (attempt.connection == nullptr) {
       endpoint.throw_if_shut();
-      attempt.connection = &endpoint.switchboard().dial(given);
+      attempt.connection = &endpoint.connection_manager().dial(given);
     }
     endpoint.poll();
     try {
       attempt.connection->throw_if_failed();
-    } catch (const Failure&) {
-      endpoint.switchboard().close(*attempt.connection);
+    } catch (const PluginError&) {
+      endpoint.connection_manager().close(*attempt.connection);
       throw;
     }
     if (attempt.connection->is_ready()) {
@@ -192,15 +193,16 @@ Connection* Plugin::connect(Context context, int device, void* handle) {
 
 void Plugin::stop_threads() {
   const std::unique_lock lock(mutex_, std::try_to_lock);
-  if (const auto keeper = lock ? keeper_.lock() : nullptr) keeper->stop();
+  if (const auto progress_thread = lock ? progress_thread_.lock() : nullptr) progress_thread->stop();
 }
 
 Connection* accept(Listener& listener) {
-  if (!listener.endpoint) throw Failure(abi::Status::kInvalidUsage, "the listener's communicator has ended");
+  if (!listener.endpoint)
+    throw PluginError(abi::Status::kInvalidUsage, "the listener's communicator has ended");
   const std::lock_guard lock(*listener.endpoint);
   listener.endpoint->poll();
   listener.endpoint->throw_if_shut();
-  Connection* connection = listener.endpoint->switchboard().accept(listener.token);
+  Connection* connection = listener.endpoint->connection_manager().accept(listener.token);
   if (connection != nullptr) connection->hold() = listener.endpoint;
   return connection;
 }
@@ -208,7 +210,7 @@ Connection* accept(Listener& listener) {
 void close(Connection& connection) {
   const std::shared_ptr<Endpoint> endpoint = connection.hold();  // outlives its lock
   const std::lock_guard lock(*endpoint);
-  endpoint->switchboard().close(connection);
+  endpoint->connection_manager().close(connection);
 }
 
 void deregister(Connection& connection, std::unique_ptr<Registration> registration) {

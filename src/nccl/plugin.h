@@ -52,7 +52,7 @@ class Plugin {
   std::shared_ptr<const Setup> setup_;
   int open_contexts_ = 0;
   std::uint64_t last_number_ = 0;  // of a context, an attempt or a domain
-  std::weak_ptr<Keeper> keeper_;
+  std::weak_ptr<ProgressThread> progress_thread_;
   std::map<std::pair<int, std::uint64_t>, std::weak_ptr<Domain>> domains_;  // by device and owner
   std::map<std::tuple<int, std::uint64_t, Context>, std::weak_ptr<Endpoint>> endpoints_;
   std::map<std::uint64_t, Attempt> attempts_;  // by ticket

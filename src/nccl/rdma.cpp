@@ -58,7 +58,7 @@ class RdmaConnection : public Connection {
     return static_cast<std::uint8_t>((id() + (turn = (turn + 1) % among)) % among);
   }
 
-  std::size_t offer_bytes() const { return Offer::bytes_for(rails() + lanes()); }
+  std::size_t offer_bytes() const { return ReceiveOffer::bytes_for(rails() + lanes()); }
 
  private:
   tsl::robin_map<std::int32_t, std::uint32_t> next_ordinals_;  // by tag
@@ -75,12 +75,12 @@ class RdmaSender final : public RdmaConnection {
     const MessageId message = number(request, part);
     part.moved_bytes = static_cast<int>(part.bytes.size());
     if (is_eager(part)) send_eagerly(request, part, message);
-    if (const std::optional<Offer> offer = take_entry(offers_, message)) follow(request, part, *offer);
+    if (const std::optional<ReceiveOffer> offer = take_entry(offers_, message)) follow(request, part, *offer);
   }
 
   void on_offers(ByteView offers) override {
     for (; offers.size() >= offer_bytes(); offers = offers.subspan(offer_bytes())) {
-      Offer offer{};
+      ReceiveOffer offer{};
       std::memcpy(&offer, offers.data(), offer_bytes());
       if (const auto [request, part] = find_unmatched(offer.message); request != nullptr) {
         follow(*request, *part, offer);
@@ -103,7 +103,7 @@ class RdmaSender final : public RdmaConnection {
   std::uint8_t next_lane() { return static_cast<std::uint8_t>(rails() + take_turn(lane_turn_, lanes())); }
 
   void send_eagerly(Request& request, const Part& part, MessageId message) {
-    const Buffer copy = endpoint().buffers().acquire(sizeof(EagerHeader) + part.bytes.size());
+    const RegisteredBuffer copy = endpoint().buffers().acquire(sizeof(EagerHeader) + part.bytes.size());
     ByteWriter writer(copy.bytes);
     writer.write(EagerHeader{.to = peer_id(), .message = message});
     writer.append(part.bytes);
@@ -114,14 +114,14 @@ class RdmaSender final : public RdmaConnection {
             .request = &request});
   }
 
-  void follow(Request& request, Part& part, const Offer& offer) {
+  void follow(Request& request, Part& part, const ReceiveOffer& offer) {
     if (part.bytes.size() > offer.bytes) return fail_as_too_long(part.bytes.size(), offer.bytes);
     if (!is_eager(part)) write(request, source_of(part), offer);
     part.unmatched = false;
     advance(request);
   }
 
-  void write(Request& request, const Buffer& source, const Offer& offer) {
+  void write(Request& request, const RegisteredBuffer& source, const ReceiveOffer& offer) {
     constexpr std::size_t kCutBytes = 128;
     const std::size_t bytes = source.bytes.size();
     const std::int64_t least_bytes = endpoint().settings().stripe_bytes;
@@ -155,7 +155,7 @@ class RdmaSender final : public RdmaConnection {
     }
   }
 
-  std::vector<Offer> offers_;  // that came before their send
+  std::vector<ReceiveOffer> offers_;  // that came before their send
   std::size_t small_turn_ = 0;
   std::size_t medium_turn_ = 0;
   std::size_t lane_turn_ = 0;
@@ -175,13 +175,13 @@ class RdmaReceiver final : public RdmaConnection {
     request.group =
         static_cast<std::uint8_t>(std::find(groups_.begin(), groups_.end(), nullptr) - groups_.begin());
     groups_.at(request.group) = &request;
-    const Buffer control =
+    const RegisteredBuffer control =
         endpoint().buffers().acquire(sizeof(ConnectionId) + request.part_count * offer_bytes());
     ByteWriter writer(control.bytes);
     writer.write(peer_id());
     std::uint32_t slot = request.group * kMaxGroup;
     for (Part& part : request.parts()) {
-      const Offer offer = make_offer(request, part, slot++);
+      const ReceiveOffer offer = make_offer(request, part, slot++);
       writer.append({reinterpret_cast<const std::byte*>(&offer), offer_bytes()});
     }
     const std::uint8_t rail = endpoint().settings().spread_control ? take_turn(control_turn_, rails()) : 0;
@@ -195,12 +195,12 @@ class RdmaReceiver final : public RdmaConnection {
     }
   }
 
-  Offer make_offer(Request& request, Part& part, std::uint32_t slot) {
-    Offer offer{.message = number(request, part),
-                .bytes = static_cast<std::uint32_t>(part.bytes.size()),
-                .slot = slot};
+  ReceiveOffer make_offer(Request& request, Part& part, std::uint32_t slot) {
+    ReceiveOffer offer{.message = number(request, part),
+                       .bytes = static_cast<std::uint32_t>(part.bytes.size()),
+                       .slot = slot};
     bool staged = false;
-    const Buffer destination = destination_of(request, part, staged);
+    const RegisteredBuffer destination = destination_of(request, part, staged);
     if (staged) part.staging = destination;
     for (std::size_t rail = 0; rail < rails() + lanes(); ++rail)
       offer.targets[rail] = destination.region->target(rail, destination.bytes.data());

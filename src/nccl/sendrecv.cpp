@@ -39,7 +39,7 @@ class TaggedReceiver final : public Connection {
     std::uint8_t index = 0;
     for (const Part& part : request.parts()) {
       bool staged = false;
-      const Buffer destination = destination_of(request, part, staged);
+      const RegisteredBuffer destination = destination_of(request, part, staged);
       submit({.verb = Work::Verb::kTaggedReceive,
               .rail = rail_for(id(), rails()),
               .buffer = destination,

@@ -30,7 +30,7 @@ const char* variable(const char* name) {
 }
 
 [[noreturn]] void refuse_value(std::string_view name, std::string_view value, std::string_view accepted) {
-  throw Failure(abi::Status::kInvalidArgument, "{}={}: expected {}", name, value, accepted);
+  throw PluginError(abi::Status::kInvalidArgument, "{}={}: expected {}", name, value, accepted);
 }
 
 // Reads the plugin's variables, and remembers their names.
@@ -62,8 +62,8 @@ class VariableReader {
     number(fmt::format("RDMA_MIN_POSTED_{}_BUFFERS", kind), setting.least, 1, 1 << 16);
     number(fmt::format("RDMA_MAX_POSTED_{}_BUFFERS", kind), setting.most, 1, 1 << 16);
     if (setting.least <= setting.most) return;
-    throw Failure(abi::Status::kInvalidArgument, "{} ({}) is above {} ({})", known_[known_.size() - 2],
-                  setting.least, last_name(), setting.most);
+    throw PluginError(abi::Status::kInvalidArgument, "{} ({}) is above {} ({})", known_[known_.size() - 2],
+                      setting.least, last_name(), setting.most);
   }
 
   void warn_of_unknown_names() const {
@@ -114,7 +114,7 @@ void read_those_without_effect(VariableReader& reader) {
   for (const char* limit : {"MIN", "MAX"}) {
     const char* value = reader.text(fmt::format("RDMA_{}_POSTED_BOUNCE_BUFFERS", limit));
     if (value == nullptr || is_word(value, {"-1"})) continue;
-    throw Failure(
+    throw PluginError(
         abi::Status::kInvalidArgument,
         "{0} is deprecated: use {1}RDMA_{2}_POSTED_EAGER_BUFFERS and {1}RDMA_{2}_POSTED_CONTROL_BUFFERS",
         reader.last_name(), kPrefix, limit);
@@ -229,21 +229,21 @@ Settings read_settings() {
   if (const char* backend = variable("FI_SPINDRIFT_BACKEND"); backend != nullptr && is_word(backend, {"xdp"}))
     settings.lanes = std::max<std::int64_t>(settings.lanes, 1);
   if (settings.lanes > 1 && settings.protocol == Protocol::kSendRecv) {
-    throw Failure(abi::Status::kInvalidArgument, "OFI_NCCL_LANES={} needs OFI_NCCL_PROTOCOL=RDMA, or none",
-                  settings.lanes);
+    throw PluginError(abi::Status::kInvalidArgument,
+                      "OFI_NCCL_LANES={} needs OFI_NCCL_PROTOCOL=RDMA, or none", settings.lanes);
   }
   return settings;
 }
 
 void check_for_rdma(const Settings& settings) {
   if (settings.eager_bytes > settings.stripe_bytes) {
-    throw Failure(abi::Status::kInvalidArgument,
-                  "OFI_NCCL_EAGER_MAX_SIZE ({}) is above OFI_NCCL_MIN_STRIPE_SIZE ({})", settings.eager_bytes,
-                  settings.stripe_bytes);
+    throw PluginError(abi::Status::kInvalidArgument,
+                      "OFI_NCCL_EAGER_MAX_SIZE ({}) is above OFI_NCCL_MIN_STRIPE_SIZE ({})",
+                      settings.eager_bytes, settings.stripe_bytes);
   }
   if (settings.early_completion == 1 && settings.eager_bytes >= 0)
-    throw Failure(abi::Status::kInvalidArgument,
-                  "OFI_NCCL_EARLY_COMPLETION=1 needs OFI_NCCL_EAGER_MAX_SIZE=-1");
+    throw PluginError(abi::Status::kInvalidArgument,
+                      "OFI_NCCL_EARLY_COMPLETION=1 needs OFI_NCCL_EAGER_MAX_SIZE=-1");
 }
 
 }  // namespace spindrift::nccl

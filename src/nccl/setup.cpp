@@ -47,16 +47,16 @@ void settle_rdma(Setup& setup) {
   const Settings& settings = setup.settings;
   check_for_rdma(settings);
   if (has_refused_writes(setup)) {
-    throw Failure(abi::Status::kInvalidArgument,
-                  "the provider {} only emulates writes: set OFI_NCCL_DISABLE_NATIVE_RDMA_CHECK=1, or "
-                  "OFI_NCCL_PROTOCOL=SENDRECV",
-                  setup.provider);
+    throw PluginError(abi::Status::kInvalidArgument,
+                      "the provider {} only emulates writes: set OFI_NCCL_DISABLE_NATIVE_RDMA_CHECK=1, or "
+                      "OFI_NCCL_PROTOCOL=SENDRECV",
+                      setup.provider);
   }
   const bool automatic = setup.devices.front().rails.front()->domain_attr->data_progress == FI_PROGRESS_AUTO;
   if (settings.early_completion == 1 && !automatic) {
-    throw Failure(abi::Status::kInvalidArgument,
-                  "OFI_NCCL_EARLY_COMPLETION=1 needs automatic progress, which the provider {} lacks",
-                  setup.provider);
+    throw PluginError(abi::Status::kInvalidArgument,
+                      "OFI_NCCL_EARLY_COMPLETION=1 needs automatic progress, which the provider {} lacks",
+                      setup.provider);
   }
   setup.completes_early = settings.early_completion == 1;
 }
@@ -80,19 +80,19 @@ Setup choose_setup() {
   Setup setup = choose_protocol(read_settings());
   const char* filter = std::getenv("FI_PROVIDER");
   if (setup.devices.empty()) {
-    throw Failure(abi::Status::kSystemError,
-                  "libfabric has no provider and interface for the protocol {}, with FI_PROVIDER={}: see "
-                  "FI_PROVIDER_PATH and "
-                  "FI_SPINDRIFT_IFACE, or for tcp OFI_NCCL_EXCLUDE_TCP_IF and OFI_NCCL_USE_IPV6_TCP",
-                  name_of(setup.protocol), filter != nullptr ? filter : "");
+    throw PluginError(abi::Status::kSystemError,
+                      "libfabric has no provider and interface for the protocol {}, with FI_PROVIDER={}: see "
+                      "FI_PROVIDER_PATH and "
+                      "FI_SPINDRIFT_IFACE, or for tcp OFI_NCCL_EXCLUDE_TCP_IF and OFI_NCCL_USE_IPV6_TCP",
+                      name_of(setup.protocol), filter != nullptr ? filter : "");
   }
   if (setup.protocol == Protocol::kRdma) settle_rdma(setup);
   const fi_domain_attr& domain = *setup.devices.front().rails.front()->domain_attr;
   if ((domain.mr_mode & FI_MR_PROV_KEY) == 0 && domain.mr_key_size > 0 &&
       domain.mr_key_size < static_cast<std::size_t>(setup.settings.key_bytes)) {
-    throw Failure(abi::Status::kInvalidArgument,
-                  "OFI_NCCL_MR_KEY_SIZE={}: the keys of the provider {} have {} bytes",
-                  setup.settings.key_bytes, setup.provider, domain.mr_key_size);
+    throw PluginError(abi::Status::kInvalidArgument,
+                      "OFI_NCCL_MR_KEY_SIZE={}: the keys of the provider {} have {} bytes",
+                      setup.settings.key_bytes, setup.provider, domain.mr_key_size);
   }
   if (filter == nullptr && setup.provider != kOurProvider) {
     warn(fmt::format(

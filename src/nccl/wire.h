@@ -39,7 +39,7 @@ struct Handle {
 static_assert(sizeof(Handle) <= abi::kHandleBytes);
 
 // Sets up and watches over connections. Only the addresses of `rails` rails and then `lanes` lanes are sent.
-struct Notice {
+struct ConnectionNotice {
   // A ping asks for a pong. A knock has only to be delivered. Either gets "gone" if its connection is.
   enum class Type : std::uint8_t { kHello, kWelcome, kPing, kPong, kKnock, kGone };
 
@@ -54,7 +54,7 @@ struct Notice {
   std::array<RailAddress, kMaxRails + kMaxLanes> addresses;
 
   static constexpr std::size_t bytes_for(std::size_t rails) {
-    return offsetof(Notice, addresses) + rails * sizeof(RailAddress);
+    return offsetof(ConnectionNotice, addresses) + rails * sizeof(RailAddress);
   }
 };
 
@@ -69,7 +69,7 @@ inline constexpr std::uint32_t kFirstOrdinal = -16U;
 
 // A control message is a ConnectionId and, for each buffer of a receive, one of these up to the target of the
 // last rail or lane.
-struct Offer {
+struct ReceiveOffer {
   struct Target {
     std::uint64_t address;
     std::uint64_t key;
@@ -81,7 +81,7 @@ struct Offer {
   std::array<Target, kMaxRails + kMaxLanes> targets;
 
   static constexpr std::size_t bytes_for(std::size_t rails) {
-    return offsetof(Offer, targets) + rails * sizeof(Target);
+    return offsetof(ReceiveOffer, targets) + rails * sizeof(Target);
   }
 };
 

@@ -128,7 +128,7 @@ template <typename Format>
   return entries_.front().failed ? -FI_EAVAIL : 0;
 }
 
-void CompletionQueue::push_failure(const fi_cq_tagged_entry& fields, const Failure& failure) {
+void CompletionQueue::push_failure(const fi_cq_tagged_entry& fields, const ErrorDetails& failure) {
   failures_.push_back(failure);
   entries_.push_back({.fields = fields, .failed = true});
   wake_signal().notify();
@@ -137,7 +137,7 @@ void CompletionQueue::push_failure(const fi_cq_tagged_entry& fields, const Failu
 ssize_t CompletionQueue::read_failure(fi_cq_err_entry* error, std::uint64_t /*flags*/) {
   const std::lock_guard lock(engine());
   if (entries_.empty() || !entries_.front().failed) return -FI_EAGAIN;
-  const Failure& failure = failures_.front();
+  const ErrorDetails& failure = failures_.front();
   std::memcpy(error, &entries_.front().fields, sizeof(fi_cq_tagged_entry));
   error->olen = failure.overflow_bytes;
   error->err = meaning_of(failure.status).error;
@@ -148,7 +148,7 @@ ssize_t CompletionQueue::read_failure(fi_cq_err_entry* error, std::uint64_t /*fl
   return 1;
 }
 
-void CompletionQueue::give_error_data(const Failure& failure, fi_cq_err_entry& error) {
+void CompletionQueue::give_error_data(const ErrorDetails& failure, fi_cq_err_entry& error) {
   const bool has_size = !is_before_api_1_5(domain().api_version());
   // A caller that uses one entry again offers us our own buffer.
   const bool offers = has_size && error.err_data_size > 0 && error.err_data != failure_text_.data();

@@ -37,7 +37,7 @@ class CompletionQueue : public fid_cq, public Waitable {
     entry.source = source;
     wake_signal().notify();
   }
-  void push_failure(const fi_cq_tagged_entry& fields, const Failure& failure);
+  void push_failure(const fi_cq_tagged_entry& fields, const ErrorDetails& failure);
 
  private:
   struct Entry {
@@ -60,7 +60,7 @@ class CompletionQueue : public fid_cq, public Waitable {
   template <typename Format>
   ssize_t take(void* buffer, std::size_t count, fi_addr_t* sources);
   ssize_t read_failure(fi_cq_err_entry* error, std::uint64_t flags);
-  void give_error_data(const Failure& failure, fi_cq_err_entry& error);
+  void give_error_data(const ErrorDetails& failure, fi_cq_err_entry& error);
   [[gnu::noinline]] void consider_yielding(Lock& lock);
   int interrupt();
 
@@ -71,7 +71,7 @@ class CompletionQueue : public fid_cq, public Waitable {
   bool interrupt_pending_ = false;  // fi_cq_signal() ends every wait under way, or else the next one
   runtime::poll_policy::Yielding yielding_;
   std::uint64_t interrupts_ = 0;
-  Ring<Failure> failures_;
+  Ring<ErrorDetails> failures_;
   std::array<char, kMaxErrorBytes> failure_text_{};  // of the last one that was read
 };
 

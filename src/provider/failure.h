@@ -11,7 +11,7 @@
 namespace spindrift::provider {
 
 // What an error entry holds beyond a successful one.
-struct Failure {
+struct ErrorDetails {
   message::Status status = message::Status::kOk;
   std::uint64_t overflow_bytes = 0;
   Locator peer;  // of no type when there is none
@@ -53,7 +53,7 @@ constexpr StatusMeaning meaning_of(message::Status status) {
   return {FI_EOTHER, "unknown error"};
 }
 
-inline std::string describe(const Failure& failure) {
+inline std::string describe(const ErrorDetails& failure) {
   const std::string text = meaning_of(failure.status).text;
   return failure.peer.type == Locator::Type::kNone ? text : text + " (peer " + to_string(failure.peer) + ")";
 }

@@ -47,7 +47,7 @@ class Objections {
 };
 
 // Where the two types of endpoint differ.
-struct Offer {
+struct EndpointOffer {
   std::uint64_t caps;
   std::uint64_t transmit_flags;
   std::uint64_t receive_flags;
@@ -56,13 +56,15 @@ struct Offer {
   std::size_t ordered_bytes;
   std::size_t remote_iovs;
 };
-constexpr Offer kReliableOffer = {kAllCaps | kDeviceCaps, kTransmitOpFlags,         kReceiveOpFlags,
-                                  kMessageOrder,          message::kMaxInjectBytes, message::kMaxOrderedBytes,
-                                  message::kMaxRemoteIovs};
-constexpr Offer kDatagramOffer = {kDatagramCaps, kDatagramTransmitOpFlags, FI_COMPLETION, 0, SIZE_MAX, 0, 0};
+constexpr EndpointOffer kReliableOffer = {
+    kAllCaps | kDeviceCaps,   kTransmitOpFlags,          kReceiveOpFlags,        kMessageOrder,
+    message::kMaxInjectBytes, message::kMaxOrderedBytes, message::kMaxRemoteIovs};
+constexpr EndpointOffer kDatagramOffer = {
+    kDatagramCaps, kDatagramTransmitOpFlags, FI_COMPLETION, 0, SIZE_MAX, 0, 0};
 
 // Applications often copy the endpoint's capabilities to both directions, so any of ours passes in each.
-void check_queue_hints(const fi_tx_attr& tx, const fi_rx_attr& rx, const Offer& offer, Objections& object) {
+void check_queue_hints(const fi_tx_attr& tx, const fi_rx_attr& rx, const EndpointOffer& offer,
+                       Objections& object) {
   object.unless_within(tx.caps, offer.caps, "tx_attr.caps", FI_TYPE_CAPS);
   object.unless_within(tx.op_flags, offer.transmit_flags, "tx_attr.op_flags", FI_TYPE_OP_FLAGS);
   object.unless_within(tx.msg_order, offer.order, "tx_attr.msg_order", FI_TYPE_MSG_ORDER);
@@ -81,7 +83,7 @@ void check_queue_hints(const fi_tx_attr& tx, const fi_rx_attr& rx, const Offer& 
   object.unless_at_most(rx.iov_limit, link::kMaxIovs, "rx_attr.iov_limit");
 }
 
-void check_endpoint_hints(const fi_ep_attr& endpoint, const Offer& offer, Objections& object) {
+void check_endpoint_hints(const fi_ep_attr& endpoint, const EndpointOffer& offer, Objections& object) {
   object.unless(endpoint.protocol == FI_PROTO_UNSPEC || endpoint.protocol == kProtocol, "ep_attr.protocol",
                 "Spindrift speaks only its own");
   object.unless_at_most(endpoint.protocol_version, wire::kVersion, "ep_attr.protocol_version");
@@ -93,7 +95,7 @@ void check_endpoint_hints(const fi_ep_attr& endpoint, const Offer& offer, Object
   object.unless_at_most(endpoint.auth_key_size, 0, "ep_attr.auth_key_size");
 }
 
-void check_domain_hints(const fi_domain_attr& domain, const Offer& offer, Objections& object) {
+void check_domain_hints(const fi_domain_attr& domain, const EndpointOffer& offer, Objections& object) {
   object.unless_within(domain.caps, offer.caps, "domain_attr.caps", FI_TYPE_CAPS);
   object.unless(is_traffic_class(domain.tclass), "domain_attr.tclass", kTrafficClasses);
   object.unless_at_most(domain.mr_key_size, sizeof(std::uint64_t), "domain_attr.mr_key_size");
@@ -136,7 +138,7 @@ Hints::Hints(const fi_info* given) {
 }
 
 Result<> check_hints(const Hints& hints, fi_ep_type type) {
-  const Offer& offer = type == FI_EP_DGRAM ? kDatagramOffer : kReliableOffer;
+  const EndpointOffer& offer = type == FI_EP_DGRAM ? kDatagramOffer : kReliableOffer;
   Objections object;
   object.unless(hints.endpoint.type == FI_EP_UNSPEC || hints.endpoint.type == type, "ep_attr.type",
                 "only FI_EP_RDM and FI_EP_DGRAM are supported");

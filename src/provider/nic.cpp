@@ -11,23 +11,24 @@
 namespace spindrift::provider {
 namespace {
 
-class Nic : public fid_nic {
+class NicDescription : public fid_nic {
  public:
   using Handle = fid_nic;
 
-  explicit Nic(io::Interface interface)
+  explicit NicDescription(io::Interface interface)
       : fid_nic{.device_attr = &device_, .bus_attr = &bus_, .link_attr = &link_},
         interface_(std::move(interface)),
         address_(io::host_text(interface_.locator)),
         network_type_(interface_.loopback ? "Loopback" : "Ethernet") {
     static fi_ops base = {.size = sizeof(fi_ops),
-                          .close = entry<&close_object<Nic>>,
+                          .close = entry<&close_object<NicDescription>>,
                           .bind = unsupported,
-                          .control = entry<&Nic::control>,
+                          .control = entry<&NicDescription::control>,
                           .ops_open = unsupported,
                           .tostr =
                               [](const struct fid* nic, char* text, std::size_t size) {
-                                return entry<&Nic::append_to, int>(const_cast<struct fid*>(nic), text, size);
+                                return entry<&NicDescription::append_to, int>(const_cast<struct fid*>(nic),
+                                                                              text, size);
                               },
                           .ops_set = unsupported};
     fid = {.fclass = FI_CLASS_NIC, .ops = &base};
@@ -41,13 +42,13 @@ class Nic : public fid_nic {
       bus_ = {.bus_type = FI_BUS_PCI, .attr = {.pci = {pci->domain, pci->bus, pci->device, pci->function}}};
     }
   }
-  Nic(const Nic&) = delete;
-  Nic& operator=(const Nic&) = delete;
+  NicDescription(const NicDescription&) = delete;
+  NicDescription& operator=(const NicDescription&) = delete;
 
  private:
   int control(int command, void* argument) {
     if (command != FI_DUP) return -FI_ENOSYS;
-    return hand_out(std::make_unique<Nic>(interface_), static_cast<fid_nic**>(argument));
+    return hand_out(std::make_unique<NicDescription>(interface_), static_cast<fid_nic**>(argument));
   }
 
   // fi_tostr() passes the whole buffer, with what it has written so far.
@@ -75,6 +76,6 @@ class Nic : public fid_nic {
 
 }  // namespace
 
-fid_nic* describe_nic(const io::Interface& interface) { return new Nic(interface); }
+fid_nic* describe_nic(const io::Interface& interface) { return new NicDescription(interface); }
 
 }  // namespace spindrift::provider

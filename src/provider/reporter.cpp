@@ -116,7 +116,7 @@ void Reporter::count_for_region(const message::Completion& completion) {
 
 void Reporter::report_failure(const message::Completion& completion, const fi_cq_tagged_entry& fields,
                               const Side& side) {
-  Failure failure{.status = completion.status, .overflow_bytes = completion.overflow_bytes};
+  ErrorDetails failure{.status = completion.status, .overflow_bytes = completion.overflow_bytes};
   if (completion.peer != link::kAnyPeer) failure.peer = port_->peer_address(completion.peer).locators[0];
 
   // Open MPI crashes on an entry without a context, which is what its tagged injects would give.

@@ -9,7 +9,7 @@
 namespace spindrift::staging {
 
 // What a Stage needs of its Device.
-struct Shape {
+struct StageSizes {
   // Starting a copy costs the CPU some microseconds, in which a GPU's bus moves about this much. Larger
   // buffers would only delay a message's first byte and its completion.
   std::size_t buffer_bytes = 256 * kKiB;
@@ -23,11 +23,11 @@ struct Shape {
 // The way between one device's memory and the host's, which the endpoints of a domain share.
 class Stage {
  public:
-  Stage(std::unique_ptr<Device> device, const Shape& shape)
+  Stage(std::unique_ptr<Device> device, const StageSizes& sizes)
       : device_(std::move(device)),
-        uploader_(*device_, device_->pinned().first(shape.pinned_bytes() / 2), shape.buffer_bytes, 0),
-        downloader_(*device_, device_->pinned().last(shape.pinned_bytes() / 2), shape.buffer_bytes,
-                    shape.buffers) {}
+        uploader_(*device_, device_->pinned().first(sizes.pinned_bytes() / 2), sizes.buffer_bytes, 0),
+        downloader_(*device_, device_->pinned().last(sizes.pinned_bytes() / 2), sizes.buffer_bytes,
+                    sizes.buffers) {}
 
   Uploader& uploader() { return uploader_; }
   Downloader& downloader() { return downloader_; }

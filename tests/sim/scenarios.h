@@ -10,7 +10,7 @@ namespace spindrift::sim {
 // From words such as "fabric.hosts=16", "fault=kind=dead,share=1%" and "flow=0:5:1MB". The last of a key
 // counts.
 inline Scenario scenario_of(const std::string& words) {
-  Request request;
+  StudyRequest request;
   request.scenario.settings.set("transport", {.text = "srd"});
   for (const std::string_view word : split_at(words, " ")) {
     const std::string key(word.substr(0, word.find('=')));

@@ -14,7 +14,7 @@ namespace spindrift::test {
 // waited for, or asked after a random number of times.
 class VirtualDevice final : public staging::Device {
  public:
-  VirtualDevice(const staging::Shape& shape, std::uint64_t seed)
+  VirtualDevice(const staging::StageSizes& shape, std::uint64_t seed)
       : pinned_(shape.pinned_bytes()), marks_(shape.marks()), random_(seed) {}
 
   ByteSpan pinned() override { return pinned_; }

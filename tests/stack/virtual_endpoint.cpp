@@ -39,7 +39,7 @@ void VirtualEndpoint::open(VirtualFabric::Host& host, const message::Config& con
   router_->connect(*messenger_, host.transport, shm_.get());
 }
 
-void VirtualEndpoint::add_device(const staging::Shape& shape, std::uint64_t seed) {
+void VirtualEndpoint::add_device(const staging::StageSizes& shape, std::uint64_t seed) {
   stage_ = std::make_unique<staging::Stage>(std::make_unique<VirtualDevice>(shape, seed), shape);
 }
 

@@ -29,7 +29,7 @@ class VirtualEndpoint final : public link::Sink, message::CompletionSink, runtim
   void open(VirtualFabric::Host& host, const message::Config& config, Observer observer);
 
   // Before any operation.
-  void add_device(const staging::Shape& shape, std::uint64_t seed);
+  void add_device(const staging::StageSizes& shape, std::uint64_t seed);
   // Null without a device.
   staging::Stage* stage() { return stage_.get(); }
 

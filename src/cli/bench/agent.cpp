@@ -35,7 +35,7 @@ void take_half_of_the_cores(Agent::Role role) {
 }
 
 // Returns the address to open the endpoint on, if it is ours to choose.
-std::string prepare_environment(const Setup& setup, const Agent::Duty& duty) {
+std::string prepare_environment(const AgentSetup& setup, const Agent::Duty& duty) {
   Environment environment = current_environment();
   environment.erase("FI_PROVIDER");
   if (duty.on_loopback) environment.erase("FI_SPINDRIFT_IFACE");
@@ -43,7 +43,7 @@ std::string prepare_environment(const Setup& setup, const Agent::Duty& duty) {
   const std::string core = setup.provider.substr(0, setup.provider.find(';'));
   if (core == "spindrift") {
     const Result<Path> provider = find_provider(own_executable());
-    if (!provider) throw Failure(provider.error().message);
+    if (!provider) throw BenchError(provider.error().message);
     environment["FI_PROVIDER_PATH"] = provider->parent_path();
   }
   replace_environment(environment);
@@ -52,17 +52,18 @@ std::string prepare_environment(const Setup& setup, const Agent::Duty& duty) {
 }
 
 // Else the other end could turn our traffic on a third host.
-void check_destination(const Port& port, const std::string& address, const std::string& peer_host) {
+void check_destination(const FabricEndpoint& endpoint, const std::string& address,
+                       const std::string& peer_host) {
   Words hosts;
-  if (port.card().provider == "spindrift") {
+  if (endpoint.card().provider == "spindrift") {
     const Result<Address> decoded = wire::decode_address(std::as_bytes(std::span(address)));
-    if (!decoded) throw Failure("the other end's address: " + decoded.error().message);
+    if (!decoded) throw BenchError("the other end's address: " + decoded.error().message);
     for (std::size_t rail = 0; rail < decoded->locators.size(); ++rail) {
       const std::string text = to_string(decoded->locators[rail]);
       const std::size_t bracket = text.starts_with('[') ? 1 : 0;
       hosts.push_back(text.substr(bracket, text.rfind(':') - 2 * bracket));
     }
-  } else if (const std::uint32_t format = port.address_format();
+  } else if (const std::uint32_t format = endpoint.address_format();
              format == FI_SOCKADDR || format == FI_SOCKADDR_IN || format == FI_SOCKADDR_IN6) {
     sockaddr_storage socket_address{};
     std::memcpy(&socket_address, address.data(), std::min(address.size(), sizeof(socket_address)));
@@ -70,7 +71,7 @@ void check_destination(const Port& port, const std::string& address, const std::
   }
   for (const std::string& host : hosts) {
     if (host == peer_host) continue;
-    throw Failure(
+    throw BenchError(
         fmt::format("the other end connected from {} but has its endpoint on {}: set FI_SPINDRIFT_IFACE "
                     "on both hosts or on neither, and have no NAT between them",
                     peer_host, host));
@@ -78,46 +79,48 @@ void check_destination(const Port& port, const std::string& address, const std::
 }
 
 // The other agent may need our provider's progress to finish its run.
-Words next_order(Channel& channel, Port* port) {
+Words next_order(ControlChannel& channel, FabricEndpoint* endpoint) {
   for (const Nanos deadline = io::now() + kLongestIdleNs; io::now() < deadline;) {
-    if (auto words = channel.receive(port != nullptr ? io::now() + kMillisecond : deadline)) return *words;
-    if (port != nullptr) port->poll();
+    if (auto words = channel.receive(endpoint != nullptr ? io::now() + kMillisecond : deadline))
+      return *words;
+    if (endpoint != nullptr) endpoint->poll();
   }
-  throw Failure("the other end has fallen silent");
+  throw BenchError("the other end has fallen silent");
 }
 
-[[noreturn]] void obey(Channel& channel, const Agent::Duty& duty, std::optional<Port>& port) {
-  const Setup setup = read_setup(next_order(channel, nullptr));
+[[noreturn]] void obey(ControlChannel& channel, const Agent::Duty& duty,
+                       std::optional<FabricEndpoint>& endpoint) {
+  const AgentSetup setup = read_setup(next_order(channel, nullptr));
   const std::string local_address = prepare_environment(setup, duty);
-  port.emplace(setup, local_address, channel.fd());
-  channel.send(to_words("card", port->card()));
+  endpoint.emplace(setup, local_address, channel.fd());
+  channel.send(to_words("card", endpoint->card()));
 
-  const Card peer = read_card("meet", next_order(channel, nullptr));
-  if (!local_address.empty()) check_destination(*port, peer.address, duty.hosts.peer);
-  port->meet(peer);
+  const EndpointCard peer = read_card("meet", next_order(channel, nullptr));
+  if (!local_address.empty()) check_destination(*endpoint, peer.address, duty.hosts.peer);
+  endpoint->meet(peer);
   channel.send({"ok"});
 
   for (;;) {
-    const Run run = read_run(next_order(channel, &*port), setup);
-    port->set_deadline(io::now() + run.limit_ns);
-    Timing timing;
+    const RunSpec run = read_run(next_order(channel, &*endpoint), setup);
+    endpoint->set_deadline(io::now() + run.limit_ns);
+    RunTiming timing;
     if (duty.role == Agent::Role::kInitiator) {
-      timing = initiate(*port, run);
+      timing = initiate(*endpoint, run);
     } else {
-      respond(*port, run);
+      respond(*endpoint, run);
     }
-    port->set_deadline(kNever);
+    endpoint->set_deadline(kNever);
     channel.send(to_words(timing));
   }
 }
 
-int work(Channel& channel, const Agent::Duty& duty) {
+int work(ControlChannel& channel, const Agent::Duty& duty) {
   if (duty.on_loopback) take_half_of_the_cores(duty.role);
-  std::optional<Port> port;
+  std::optional<FabricEndpoint> endpoint;
   int status = 1;
   try {
-    obey(channel, duty, port);
-  } catch (const Channel::Closed&) {
+    obey(channel, duty, endpoint);
+  } catch (const ControlChannel::Closed&) {
     status = 0;
   } catch (const std::exception& error) {
     const std::string line = join(error_words(error.what()), " ") + "\n";
@@ -139,14 +142,14 @@ void close_descriptors_but(int channel, int lifeline) {
 
 }  // namespace
 
-Agent::Agent(Channel channel, const Duty& duty) {
+Agent::Agent(ControlChannel channel, const Duty& duty) {
   std::array<int, 2> ends{-1, -1};
   const pid_t parent = getpid();
   std::fflush(nullptr);
   pid_ = pipe2(ends.data(), O_CLOEXEC) == 0 ? fork() : -1;
   lifeline_ = FileDescriptor(ends[0]);
   const FileDescriptor its_end(ends[1]);
-  if (pid_ < 0) throw Failure(fmt::format("cannot start a process: {}", std::strerror(errno)));
+  if (pid_ < 0) throw BenchError(fmt::format("cannot start a process: {}", std::strerror(errno)));
   if (pid_ > 0) return;
   prctl(PR_SET_PDEATHSIG, SIGKILL);
   close_descriptors_but(channel.fd(), its_end.get());

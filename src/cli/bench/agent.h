@@ -2,7 +2,7 @@
 
 #include <sys/types.h>
 
-#include "cli/bench/channel.h"
+#include "cli/bench/control_channel.h"
 #include "cli/bench/sockets.h"
 
 namespace spindrift::cli::bench {
@@ -19,7 +19,7 @@ class Agent {
     bool on_loopback = false;  // both are ours: whatever the settings say, and on different cores
   };
 
-  Agent(Channel channel, const Duty& duty);
+  Agent(ControlChannel channel, const Duty& duty);
   Agent(const Agent&) = delete;
   Agent& operator=(const Agent&) = delete;
   // Gives it a moment to close its endpoint.

@@ -25,16 +25,16 @@ Result<> check_own_provider() {
 Results measure_where_told(const Options& options, const Plan& plan) {
   if (plan.host.empty()) return measure_all(plan, std::nullopt);
   const Result<std::string> token = given_token();
-  if (!token) throw Failure(token.error().message);
+  if (!token) throw BenchError(token.error().message);
   if (token->empty()) {
     const FarEnd far_end(plan, options.ssh);
     return measure_all(plan, far_end.listening());
   }
   try {
     return measure_all(plan, Listening{plan.host, plan.port, *token});
-  } catch (const Failure& failure) {
-    throw Failure(fmt::format("{}. With {} set, start `spindrift bench --listen` there yourself",
-                              failure.what(), kTokenVariable));
+  } catch (const BenchError& failure) {
+    throw BenchError(fmt::format("{}. With {} set, start `spindrift bench --listen` there yourself",
+                                 failure.what(), kTokenVariable));
   }
 }
 
@@ -79,7 +79,7 @@ Result<int> run_benchmark(const Options& options) try {
   if (!options.listen) return measure_and_show(options, plan);
   listen_for_one_run(plan, options.bind_address);
   return 0;
-} catch (const Failure& failure) {
+} catch (const BenchError& failure) {
   return fail(printable(failure.what()));
 }
 

@@ -9,12 +9,12 @@ namespace spindrift::cli::bench {
 Result<int> run_benchmark(const Options& options);
 
 // As the simulator's settings write them.
-struct HostCosts {
+struct HostCostSettings {
   std::string alpha;
   std::string beta;
 };
 
 // The fit for messages in a file of `--json`. Without a provider: the only one there, or else Spindrift.
-Result<HostCosts> read_host_costs(const std::string& path, const std::string& provider);
+Result<HostCostSettings> read_host_costs(const std::string& path, const std::string& provider);
 
 }  // namespace spindrift::cli::bench

@@ -17,7 +17,7 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Listening, address, port, token)
 namespace {
 
 const std::string& checked_name(const std::string& host) {
-  if (!is_host_name(host)) throw Failure(fmt::format("'{}' is not a host's name", host));
+  if (!is_host_name(host)) throw BenchError(fmt::format("'{}' is not a host's name", host));
   return host;
 }
 
@@ -31,7 +31,7 @@ std::string own_address() {
 // The usual port, for which a firewall may have been opened, unless another run has it.
 FileDescriptor listen_where_free(std::uint16_t port) try {
   return listen_on("", port);
-} catch (const Failure&) {
+} catch (const BenchError&) {
   if (port != kDefaultPort) throw;
   return listen_on("", 0);
 }
@@ -42,7 +42,7 @@ FarEnd::FarEnd(const Plan& plan, const std::string& ssh)
     : remote_(checked_name(plan.host), ssh, agent_command({"bench", fmt::format("--port={}", plan.port)})) {
   const Result<Listening> answer = remote_.receive<Listening>(io::now() + kAgentStartNs);
   if (!answer) {
-    throw Failure(fmt::format(
+    throw BenchError(fmt::format(
         "cannot start the far end on {}: {}. Without ssh, run `spindrift bench --listen` there, and set {} "
         "here to the token that it prints",
         plan.host, answer.error().message, kTokenVariable));
@@ -55,7 +55,7 @@ FarEnd::FarEnd(const Plan& plan, const std::string& ssh)
 
 void serve_as_far_end(const Plan& plan) {
   const Result<std::string> token = random_token();
-  if (!token) throw Failure(token.error().message);
+  if (!token) throw BenchError(token.error().message);
   const FileDescriptor listener = listen_where_free(plan.port);
   answer_starter(Listening{own_address(), port_of(listener), *token});
   Plan patient = plan;

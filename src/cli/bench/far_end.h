@@ -8,7 +8,7 @@ namespace spindrift::cli::bench {
 // A listener that we start on the other host. Its token comes over its standard output, so only we know it.
 class FarEnd {
  public:
-  // Throws a Failure if it does not start.
+  // Throws a BenchError if it does not start.
   FarEnd(const Plan& plan, const std::string& ssh);
 
   const Listening& listening() const { return listening_; }

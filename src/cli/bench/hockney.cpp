@@ -34,15 +34,15 @@ std::optional<HockneyFit> fit_hockney(const std::vector<Timed>& times) {
   return fit;
 }
 
-const Point* Measured::find(Operation operation, std::uint64_t bytes) const {
+const ResultPoint* Measured::find(Operation operation, std::uint64_t bytes) const {
   const auto found = std::ranges::find_if(
-      points, [&](const Point& point) { return point.operation == operation && point.bytes == bytes; });
+      points, [&](const ResultPoint& point) { return point.operation == operation && point.bytes == bytes; });
   return found == points.end() ? nullptr : &*found;
 }
 
 std::optional<HockneyFit> Measured::fit(Operation operation) const {
   std::vector<Timed> times;
-  for (const Point& point : points) {
+  for (const ResultPoint& point : points) {
     if (point.operation == operation)
       times.push_back({static_cast<double>(point.bytes), *point.latency_us[kMedian]});
   }

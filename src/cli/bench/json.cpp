@@ -15,7 +15,7 @@ using Json = nlohmann::json;
 
 Json or_null(std::optional<double> figure) { return figure ? Json(*figure) : Json(); }
 
-Json card_json(const std::optional<Card>& card) {
+Json card_json(const std::optional<EndpointCard>& card) {
   if (!card) return {};
   return {{"host", card->host},
           {"provider", card->provider},
@@ -23,7 +23,7 @@ Json card_json(const std::optional<Card>& card) {
           {"libfabric", card->libfabric}};
 }
 
-Json point_json(const Point& point) {
+Json point_json(const ResultPoint& point) {
   Json latency{{"mean", point.mean_latency_us}};
   for (std::size_t index = 0; index < kQuantiles.size(); ++index)
     latency[kQuantileNames[index]] = or_null(point.latency_us[index]);
@@ -44,7 +44,7 @@ Json measured_json(const Measured& measured, const Plan& plan) {
               {"error", measured.error.empty() ? Json() : Json(printable(measured.error))},
               {"points", Json::array()},
               {"hockney", Json::object()}};
-  for (const Point& point : measured.points) object["points"].push_back(point_json(point));
+  for (const ResultPoint& point : measured.points) object["points"].push_back(point_json(point));
   for (const Operation operation : plan.operations) {
     if (const auto fit = measured.fit(operation)) {
       object["hockney"][name_of(operation)] = {{"alpha_us", fit->alpha_us},
@@ -63,7 +63,7 @@ const Json& choose_result(const Json& results, const std::string& provider) {
   for (const Json& result : results) names.push_back(result.at("provider"));
   const std::string wanted = !provider.empty() ? provider : names.size() == 1 ? names[0] : "spindrift";
   if (!contains(names, wanted))
-    throw Failure(
+    throw BenchError(
         fmt::format("no results for {}; --host-provider can choose among: {}", wanted, join(names, ", ")));
   return results.at(std::ranges::find(names, wanted) - names.begin());
 }
@@ -76,19 +76,19 @@ std::string results_json(const Results& results) {
   return Json{{"results", all}, {"verdict", verdict_against_tcp(results)}}.dump(2) + "\n";
 }
 
-Result<HostCosts> read_host_costs(const std::string& path, const std::string& provider) {
+Result<HostCostSettings> read_host_costs(const std::string& path, const std::string& provider) {
   try {
     const Json file = Json::parse(sim::read_text(path));
     const Json& fits = choose_result(file.at("results"), provider).at("hockney");
     if (!fits.contains("send"))
-      throw Failure("it has no fit for messages, which needs `send` at three sizes");
+      throw BenchError("it has no fit for messages, which needs `send` at three sizes");
     const auto term = [&](const char* name, const char* unit, double most) {
       const double value = fits.at("send").at(name);
       if (value < 0 || value > most)
-        throw Failure(fmt::format("{} is {:g}, and must be from 0 to {:g}", name, value, most));
+        throw BenchError(fmt::format("{} is {:g}, and must be from 0 to {:g}", name, value, most));
       return fmt::format("{}{}", value, unit);
     };
-    HostCosts costs{term("alpha_us", "us", 1e6), term("beta_ns_per_byte", "ns/B", 8e3)};
+    HostCostSettings costs{term("alpha_us", "us", 1e6), term("beta_ns_per_byte", "ns/B", 8e3)};
     const HockneyFit quality{.r_squared = fits.at("send").value("r_squared", 1.0),
                              .worst_error = fits.at("send").value("worst_error", 0.0)};
     if (!quality.is_good())
@@ -97,7 +97,7 @@ Result<HostCosts> read_host_costs(const std::string& path, const std::string& pr
     return costs;
   } catch (const sim::InputError& error) {
     return fail(printable(error.what()));
-  } catch (const Failure& failure) {
+  } catch (const BenchError& failure) {
     return fail(printable(fmt::format("{}: {}", path, failure.what())));
   } catch (const Json::exception& error) {
     const std::string_view cause = error.what();

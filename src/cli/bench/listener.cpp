@@ -29,12 +29,13 @@ const char* refusal_of(const Words& greeting, const std::string& token, bool is_
 }
 
 // Yields its request.
-Words accept_greeting(Channel& channel, const std::string& token, bool is_free_for_it, Nanos deadline) {
+Words accept_greeting(ControlChannel& channel, const std::string& token, bool is_free_for_it,
+                      Nanos deadline) {
   const Words words = channel.receive(std::min(deadline, io::now() + kGreetingNs)).value_or(Words());
-  if (words.size() < 3 || words[0] != kGreeting) throw Failure("it is not `spindrift bench`");
+  if (words.size() < 3 || words[0] != kGreeting) throw BenchError("it is not `spindrift bench`");
   const char* refusal = refusal_of(words, token, is_free_for_it);
   channel.send(refusal != nullptr ? error_words(refusal) : Words{"ok"});
-  if (refusal != nullptr) throw Failure(refusal);
+  if (refusal != nullptr) throw BenchError(refusal);
   return {words.begin() + 3, words.end()};
 }
 
@@ -43,7 +44,7 @@ bool wait_for_caller(const FileDescriptor& listener, int lifeline, Nanos deadlin
   std::array<pollfd, 2> waits{{{listener.get(), POLLIN}, {lifeline, POLLIN}}};
   const timespec pause = io::to_timespec(std::max<Nanos>(deadline - io::now(), 0));
   const int ready = ppoll(waits.data(), waits.size(), &pause, nullptr);
-  if (waits[1].revents != 0) throw Failure("the starter has gone");
+  if (waits[1].revents != 0) throw BenchError("the starter has gone");
   return ready != 0;
 }
 
@@ -53,7 +54,7 @@ double in_seconds(Nanos time) { return static_cast<double>(time) / kSecond; }
 
 void listen_for_one_run(const Plan& plan, const std::string& bind_address) {
   const Result<std::string> token = token_for_listener();
-  if (!token) throw Failure(token.error().message);
+  if (!token) throw BenchError(token.error().message);
   const FileDescriptor listener = listen_on(bind_address, plan.port);
   const std::uint16_t port = port_of(listener);
   tell(fmt::format("listening on TCP port {} for {:g} s; on the other host, run: {}={} spindrift bench {}{}",
@@ -69,20 +70,20 @@ void serve_one_run(const FileDescriptor& listener, const Plan& plan, const std::
   std::string client;
   int strangers = 0;
   while (io::now() < deadline && wait_for_caller(listener, lifeline, deadline)) {
-    Channel channel(FileDescriptor(accept4(listener.get(), nullptr, nullptr, SOCK_CLOEXEC)));
+    ControlChannel channel(FileDescriptor(accept4(listener.get(), nullptr, nullptr, SOCK_CLOEXEC)));
     if (channel.fd() < 0) continue;
     const Hosts hosts = hosts_of(channel.fd());
     Words request;
     try {
       request = accept_greeting(channel, token, client.empty() || client == hosts.peer, deadline);
-    } catch (const Failure& failure) {
+    } catch (const BenchError& failure) {
       if (++strangers <= kMostStrangersNamed)
         tell(fmt::format("turned away {}: {}", hosts.peer, failure.what()));
       continue;
     }
     if (request.front() == "end") {
       if (client.empty()) continue;
-      if (request.back() != "well") throw Failure(fmt::format("the run failed: {} shows why", client));
+      if (request.back() != "well") throw BenchError(fmt::format("the run failed: {} shows why", client));
       return tell(fmt::format("done: {} has the results", client));
     }
     if (std::exchange(client, hosts.peer).empty()) tell(fmt::format("measuring with {}", client));
@@ -91,10 +92,10 @@ void serve_one_run(const FileDescriptor& listener, const Plan& plan, const std::
     if (!agent.crash().empty()) tell("the provider " + agent.crash());
     deadline = std::min(ends_at, io::now() + plan.wait_ns);
   }
-  if (io::now() >= ends_at) throw Failure("the listener's time is up (--time-limit)");
-  throw Failure(client.empty()
-                    ? fmt::format("no other host came in {:g} s (--wait)", in_seconds(plan.wait_ns))
-                    : fmt::format("{} left without ending its run", client));
+  if (io::now() >= ends_at) throw BenchError("the listener's time is up (--time-limit)");
+  throw BenchError(client.empty()
+                       ? fmt::format("no other host came in {:g} s (--wait)", in_seconds(plan.wait_ns))
+                       : fmt::format("{} left without ending its run", client));
 }
 
 }  // namespace spindrift::cli::bench

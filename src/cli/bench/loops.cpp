@@ -31,67 +31,69 @@ void fill(std::span<std::byte> buffer, std::uint64_t seed) {
 void verify(std::span<std::byte> buffer, std::uint64_t seed) {
   walk_pattern(buffer, seed, [&](const std::byte* piece, const void* word, std::size_t bytes) {
     if (std::memcmp(piece, word, bytes) != 0)
-      throw Failure(
+      throw BenchError(
           fmt::format("WRONG DATA arrived, near byte {} of {}", piece - buffer.data(), buffer.size()));
   });
 }
 
-bool is_ping_pong(const Run& run) { return run.operation == Operation::kSend && run.window == 0; }
+bool is_ping_pong(const RunSpec& run) { return run.operation == Operation::kSend && run.window == 0; }
 
-void start_round(Port& port, const Run& run) {
+void start_round(FabricEndpoint& endpoint, const RunSpec& run) {
   for (std::uint64_t count = std::max<std::uint64_t>(run.window, 1); count > 0; --count) {
-    if (run.operation == Operation::kSend) port.send(run.bytes);
-    if (run.operation == Operation::kWrite) port.write(run.bytes);
-    if (run.operation == Operation::kRead) port.read(run.bytes);
+    if (run.operation == Operation::kSend) endpoint.send(run.bytes);
+    if (run.operation == Operation::kWrite) endpoint.write(run.bytes);
+    if (run.operation == Operation::kRead) endpoint.read(run.bytes);
   }
-  if (run.operation == Operation::kSend) is_ping_pong(run) ? port.receive(run.bytes) : port.receive_signal();
+  if (run.operation == Operation::kSend)
+    is_ping_pong(run) ? endpoint.receive(run.bytes) : endpoint.receive_signal();
 }
 
-void answer_pings(Port& port, const Run& run) {
-  port.receive(run.bytes);
-  port.send_signal();
+void answer_pings(FabricEndpoint& endpoint, const RunSpec& run) {
+  endpoint.receive(run.bytes);
+  endpoint.send_signal();
   for (std::uint64_t round = 0; round <= run.rounds; ++round) {
-    port.complete_all();
-    port.send(run.bytes);
-    if (round < run.rounds) port.receive(run.bytes);
+    endpoint.complete_all();
+    endpoint.send(run.bytes);
+    if (round < run.rounds) endpoint.receive(run.bytes);
   }
 }
 
 // Each signal confirms one window, and says that the receives for the next are posted.
-void take_windows(Port& port, const Run& run) {
+void take_windows(FabricEndpoint& endpoint, const RunSpec& run) {
   for (std::uint64_t round = 0; round <= run.rounds; ++round) {
-    for (std::uint64_t count = 0; count < run.window; ++count) port.receive(run.bytes);
-    port.send_signal();
-    port.complete_all();
+    for (std::uint64_t count = 0; count < run.window; ++count) endpoint.receive(run.bytes);
+    endpoint.send_signal();
+    endpoint.complete_all();
   }
-  port.send_signal();
+  endpoint.send_signal();
 }
 
 }  // namespace
 
-Timing initiate(Port& port, const Run& run) {
-  fill(port.source(run.bytes), run.seed);
+RunTiming initiate(FabricEndpoint& endpoint, const RunSpec& run) {
+  fill(endpoint.source(run.bytes), run.seed);
   std::vector<Nanos> times_ns(run.rounds);
-  port.receive_signal();
-  port.complete_all();
-  start_round(port, run);
-  port.complete_all();
+  endpoint.receive_signal();
+  endpoint.complete_all();
+  start_round(endpoint, run);
+  endpoint.complete_all();
 
   const Nanos began_at = io::now();
   Nanos last_at = began_at;
   for (Nanos& time_ns : times_ns) {
-    start_round(port, run);
-    port.complete_all();
+    start_round(endpoint, run);
+    endpoint.complete_all();
     const Nanos now = io::now();
     time_ns = now - std::exchange(last_at, now);
   }
 
-  if (run.operation != Operation::kSend) port.send_signal();
-  port.complete_all();
-  port.poll();
-  if (is_ping_pong(run) || run.operation == Operation::kRead) verify(port.destination(run.bytes), ~run.seed);
+  if (run.operation != Operation::kSend) endpoint.send_signal();
+  endpoint.complete_all();
+  endpoint.poll();
+  if (is_ping_pong(run) || run.operation == Operation::kRead)
+    verify(endpoint.destination(run.bytes), ~run.seed);
 
-  Timing timing{last_at - began_at};
+  RunTiming timing{last_at - began_at};
   std::ranges::sort(times_ns);
   for (std::size_t index = 0; index < kQuantiles.size(); ++index) {
     const double rank = std::ceil(kQuantiles[index] * static_cast<double>(times_ns.size()));
@@ -100,18 +102,18 @@ Timing initiate(Port& port, const Run& run) {
   return timing;
 }
 
-void respond(Port& port, const Run& run) {
-  fill(port.source(run.bytes), ~run.seed);
+void respond(FabricEndpoint& endpoint, const RunSpec& run) {
+  fill(endpoint.source(run.bytes), ~run.seed);
   if (run.operation == Operation::kSend) {
-    is_ping_pong(run) ? answer_pings(port, run) : take_windows(port, run);
+    is_ping_pong(run) ? answer_pings(endpoint, run) : take_windows(endpoint, run);
   } else {
     // Most providers serve RMA only while the target polls, as it does until the initiator has finished.
-    port.receive_signal();
-    port.send_signal();
+    endpoint.receive_signal();
+    endpoint.send_signal();
   }
-  port.complete_all();
-  port.poll();
-  if (run.operation != Operation::kRead) verify(port.destination(run.bytes), run.seed);
+  endpoint.complete_all();
+  endpoint.poll();
+  if (run.operation != Operation::kRead) verify(endpoint.destination(run.bytes), run.seed);
 }
 
 }  // namespace spindrift::cli::bench

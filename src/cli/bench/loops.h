@@ -1,12 +1,12 @@
 #pragma once
 
-#include "cli/bench/port.h"
+#include "cli/bench/fabric_endpoint.h"
 
 namespace spindrift::cli::bench {
 
 // The two halves of a run. Its first round is one more than was asked for, and is not timed. Whichever half
 // was given bytes checks the last of them afterwards.
-Timing initiate(Port& port, const Run& run);
-void respond(Port& port, const Run& run);
+RunTiming initiate(FabricEndpoint& endpoint, const RunSpec& run);
+void respond(FabricEndpoint& endpoint, const RunSpec& run);
 
 }  // namespace spindrift::cli::bench

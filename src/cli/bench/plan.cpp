@@ -78,7 +78,7 @@ Plan make_plan(const Options& options) try {
         static_cast<Operation>(sim::Value{"", name, "--op"}.choice(join(operation_names(), "|"))));
   return plan;
 } catch (const sim::InputError& error) {
-  throw Failure(error.what());
+  throw BenchError(error.what());
 }
 
 bool is_provider_name(std::string_view name) {

@@ -13,7 +13,7 @@
 namespace spindrift::cli::bench {
 
 // Ends the measuring of one provider, or refuses the options.
-struct Failure : std::runtime_error {
+struct BenchError : std::runtime_error {
   using std::runtime_error::runtime_error;
 };
 

@@ -24,7 +24,7 @@ class Fields {
   Fields(const char* verb, const Words& words) : verb_(verb), words_(words) { require(next() == verb); }
 
   void require(bool holds) const {
-    if (!holds) throw Failure(fmt::format("expected a valid `{}` line from the other end", verb_));
+    if (!holds) throw BenchError(fmt::format("expected a valid `{}` line from the other end", verb_));
   }
 
   const std::string& next() {
@@ -68,20 +68,20 @@ class Fields {
 
 using std::to_string;
 
-Words to_words(const Setup& setup) {
+Words to_words(const AgentSetup& setup) {
   return {"open", setup.provider, setup.needs_rma ? "1" : "0", setup.shared_memory ? "1" : "0",
           to_string(setup.most_bytes)};
 }
 
-Setup read_setup(const Words& words) {
+AgentSetup read_setup(const Words& words) {
   Fields fields("open", words);
-  Setup setup{fields.next(), fields.number(0, 1) == 1, fields.number(0, 1) == 1,
-              fields.number(1, kMostBytes)};
+  AgentSetup setup{fields.next(), fields.number(0, 1) == 1, fields.number(0, 1) == 1,
+                   fields.number(1, kMostBytes)};
   fields.require(is_provider_name(setup.provider));
   return setup;
 }
 
-Words to_words(const char* verb, const Card& card) {
+Words to_words(const char* verb, const EndpointCard& card) {
   return {verb,
           in_hex(card.address),
           to_string(card.key),
@@ -92,13 +92,13 @@ Words to_words(const char* verb, const Card& card) {
           in_hex(card.libfabric)};
 }
 
-Card read_card(const char* verb, const Words& words) {
+EndpointCard read_card(const char* verb, const Words& words) {
   Fields fields(verb, words);
   return {fields.bytes(), fields.number(), fields.number(), fields.name(),
           fields.name(),  fields.name(),   fields.name()};
 }
 
-Words to_words(const Run& run) {
+Words to_words(const RunSpec& run) {
   return {"run",
           to_string(static_cast<int>(run.operation)),
           to_string(run.bytes),
@@ -108,7 +108,7 @@ Words to_words(const Run& run) {
           to_string(run.limit_ns)};
 }
 
-Run read_run(const Words& words, const Setup& setup) {
+RunSpec read_run(const Words& words, const AgentSetup& setup) {
   Fields fields("run", words);
   return {static_cast<Operation>(fields.number(0, setup.needs_rma ? operation_names().size() - 1 : 0)),
           fields.number(1, setup.most_bytes),
@@ -118,15 +118,15 @@ Run read_run(const Words& words, const Setup& setup) {
           fields.time_ns()};
 }
 
-Words to_words(const Timing& timing) {
+Words to_words(const RunTiming& timing) {
   Words words{"done", to_string(timing.elapsed_ns)};
   for (const Nanos time_ns : timing.round_ns) words.push_back(to_string(time_ns));
   return words;
 }
 
-Timing read_timing(const Words& words) {
+RunTiming read_timing(const Words& words) {
   Fields fields("done", words);
-  Timing timing{fields.time_ns()};
+  RunTiming timing{fields.time_ns()};
   for (Nanos& time_ns : timing.round_ns) time_ns = fields.time_ns();
   return timing;
 }
@@ -135,7 +135,7 @@ Words error_words(std::string_view cause) { return {"error", in_hex(cause.substr
 
 void check_for_error(const Words& words) {
   if (!words.empty() && words[0] == "error")
-    throw Failure(printable(Fields("error", words).bytes(kMostErrorBytes)));
+    throw BenchError(printable(Fields("error", words).bytes(kMostErrorBytes)));
 }
 
 }  // namespace spindrift::cli::bench

@@ -7,7 +7,7 @@
 //   meet CARD                             `ok`
 //   run RUN                               `done TIMING`
 //
-// Reading any of them checks every field, and throws a Failure.
+// Reading any of them checks every field, and throws a BenchError.
 
 #include <array>
 
@@ -18,7 +18,7 @@ namespace spindrift::cli::bench {
 inline constexpr const char* kGreeting = "spindrift-bench";
 inline constexpr const char* kProtocolVersion = "2";
 
-struct Setup {
+struct AgentSetup {
   std::string provider;
   bool needs_rma = false;
   bool shared_memory = true;
@@ -26,7 +26,7 @@ struct Setup {
 };
 
 // An agent's open endpoint. Its names are printable.
-struct Card {
+struct EndpointCard {
   std::string address;  // bytes
   std::uint64_t key = 0;
   std::uint64_t base = 0;  // of its registered memory, as RMA names it
@@ -37,7 +37,7 @@ struct Card {
 };
 
 // A round is one operation in a test of latency, and a window of them in a stream.
-struct Run {
+struct RunSpec {
   Operation operation = Operation::kSend;
   std::uint64_t bytes = 0;
   std::uint64_t window = 0;  // zero: latency
@@ -48,21 +48,21 @@ struct Run {
 
 inline constexpr std::array kQuantiles{0.0, 0.5, 0.9, 0.99, 0.999, 1.0};
 
-struct Timing {
+struct RunTiming {
   Nanos elapsed_ns = 0;
   std::array<Nanos, kQuantiles.size()> round_ns{};
 };
 
-Words to_words(const Setup& setup);
-Words to_words(const char* verb, const Card& card);
-Words to_words(const Run& run);
-Words to_words(const Timing& timing);
+Words to_words(const AgentSetup& setup);
+Words to_words(const char* verb, const EndpointCard& card);
+Words to_words(const RunSpec& run);
+Words to_words(const RunTiming& timing);
 Words error_words(std::string_view cause);
 
-Setup read_setup(const Words& words);
-Card read_card(const char* verb, const Words& words);
-Run read_run(const Words& words, const Setup& setup);
-Timing read_timing(const Words& words);
+AgentSetup read_setup(const Words& words);
+EndpointCard read_card(const char* verb, const Words& words);
+RunSpec read_run(const Words& words, const AgentSetup& setup);
+RunTiming read_timing(const Words& words);
 // Throws the other end's error, if that is what they are.
 void check_for_error(const Words& words);
 

@@ -10,14 +10,14 @@
 namespace spindrift::cli::bench {
 namespace {
 
-using FigureOf = std::function<std::optional<double>(const Point&)>;
+using FigureOf = std::function<std::optional<double>(const ResultPoint&)>;
 
 LinePlot plot_by_size(const Results& results, Operation operation, std::string title, Axis y,
                       const FigureOf& figure_of) {
   LinePlot plot{std::move(title), {.label = "Bytes", .logarithmic = true, .binary = true}, std::move(y)};
   for (const Measured& measured : results.providers) {
     Series& series = plot.series.emplace_back(Series{measured.provider});
-    for (const Point& point : measured.points) {
+    for (const ResultPoint& point : measured.points) {
       if (const auto figure = point.operation == operation ? figure_of(point) : std::nullopt)
         series.points.push_back({static_cast<double>(point.bytes), *figure});
     }
@@ -43,17 +43,19 @@ void add_operation(const Results& results, Operation operation, Page& page) {
   const Table table = figures_table(results, operation);
   if (table.size() == 1) return;
   page.add_heading(describe(operation));
-  LinePlot median = plot_by_size(results, operation, "Median latency, with each good fit dashed",
-                                 {"µs", true}, [](const Point& point) { return point.latency_us[kMedian]; });
+  LinePlot median =
+      plot_by_size(results, operation, "Median latency, with each good fit dashed", {"µs", true},
+                   [](const ResultPoint& point) { return point.latency_us[kMedian]; });
   add_fitted_curves(results, operation, median);
   page.add_plot(median);
   const LinePlot tail = plot_by_size(results, operation, "99th percentile of latency", {"µs", true},
-                                     [](const Point& point) { return point.latency_us[kP99]; });
+                                     [](const ResultPoint& point) { return point.latency_us[kP99]; });
   // Short runs have too few samples for it.
   if (std::ranges::any_of(tail.series, [](const Series& series) { return !series.points.empty(); }))
     page.add_plot(tail);
-  page.add_plot(plot_by_size(results, operation, "Bandwidth", {"Gb/s"}, &Point::gbps));
-  page.add_plot(plot_by_size(results, operation, "Rate", {"Operations a second", true}, &Point::per_second));
+  page.add_plot(plot_by_size(results, operation, "Bandwidth", {"Gb/s"}, &ResultPoint::gbps));
+  page.add_plot(
+      plot_by_size(results, operation, "Rate", {"Operations a second", true}, &ResultPoint::per_second));
   page.add_table(table);
   if (const std::string legend = ratio_legend(results); !legend.empty()) page.add_paragraph(legend);
 }

@@ -12,7 +12,7 @@ inline constexpr std::size_t kP99 = 3;
 inline constexpr std::size_t kP999 = 4;
 
 // One operation at one size.
-struct Point {
+struct ResultPoint {
   Operation operation = Operation::kSend;
   std::uint64_t bytes = 0;
   std::uint64_t samples = 0;
@@ -24,22 +24,22 @@ struct Point {
 
   double gbps() const { return 8e-9 * static_cast<double>(bytes) * per_second; }
   // Each is above 1 where this point is the faster.
-  double latency_speed_up(const Point& baseline) const {
+  double latency_speed_up(const ResultPoint& baseline) const {
     return *baseline.latency_us[kMedian] / *latency_us[kMedian];
   }
-  double stream_speed_up(const Point& baseline) const { return per_second / baseline.per_second; }
+  double stream_speed_up(const ResultPoint& baseline) const { return per_second / baseline.per_second; }
 };
 
 // One provider's, as far as it got.
 struct Measured {
   std::string provider;
-  std::optional<Card> local;
-  std::optional<Card> remote;
+  std::optional<EndpointCard> local;
+  std::optional<EndpointCard> remote;
   bool through_shared_memory = false;  // known only of Spindrift
-  std::vector<Point> points;
+  std::vector<ResultPoint> points;
   std::string error;
 
-  const Point* find(Operation operation, std::uint64_t bytes) const;
+  const ResultPoint* find(Operation operation, std::uint64_t bytes) const;
   // To the median latencies.
   std::optional<HockneyFit> fit(Operation operation) const;
 };

@@ -21,15 +21,15 @@ constexpr std::uint64_t kMostWindowBytes = 16 * kMiB;  // or one round would tak
 
 double real(auto number) { return static_cast<double>(number); }
 
-Channel greet(const Plan& plan, const Listening& listener, const Words& request) {
-  Channel channel(connect_to(listener.address, listener.port, std::min(plan.timeout_ns, 3 * kSecond)));
+ControlChannel greet(const Plan& plan, const Listening& listener, const Words& request) {
+  ControlChannel channel(connect_to(listener.address, listener.port, std::min(plan.timeout_ns, 3 * kSecond)));
   try {
     channel.send({kGreeting, kProtocolVersion, listener.token, join(request, " ")});
     const Words answer = channel.receive(io::now() + plan.timeout_ns).value_or(Words());
     check_for_error(answer);
-    if (answer != Words{"ok"}) throw Failure("no answer from `spindrift bench --listen`");
-  } catch (const Failure& failure) {
-    throw Failure(fmt::format("{}, TCP port {}: {}", listener.address, listener.port, failure.what()));
+    if (answer != Words{"ok"}) throw BenchError("no answer from `spindrift bench --listen`");
+  } catch (const BenchError& failure) {
+    throw BenchError(fmt::format("{}, TCP port {}: {}", listener.address, listener.port, failure.what()));
   }
   return channel;
 }
@@ -38,14 +38,14 @@ Channel greet(const Plan& plan, const Listening& listener, const Words& request)
 struct Side {
   std::string place;  // for errors
   std::optional<Agent> child;
-  std::optional<Channel> channel;  // closes first, which ends the child
+  std::optional<ControlChannel> channel;  // closes first, which ends the child
 
   void start(const Agent::Duty& duty) {
     std::array<int, 2> ends{};
     if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()) != 0)
-      throw Failure(fmt::format("cannot make a socket: {}", std::strerror(errno)));
+      throw BenchError(fmt::format("cannot make a socket: {}", std::strerror(errno)));
     channel.emplace(FileDescriptor(ends[0]));
-    child.emplace(Channel(FileDescriptor(ends[1])), duty);
+    child.emplace(ControlChannel(FileDescriptor(ends[1])), duty);
   }
 
   // Without waiting.
@@ -53,15 +53,15 @@ struct Side {
     std::optional<Words> words = channel->receive(0);
     if (words) check_for_error(*words);
     return words;
-  } catch (const Failure& failure) {
+  } catch (const BenchError& failure) {
     const bool crashed =
         child && child->wait_until(io::now() + 100 * kMillisecond) && !child->crash().empty();
-    throw Failure(place + (crashed ? "the provider " + child->crash() : failure.what()));
+    throw BenchError(place + (crashed ? "the provider " + child->crash() : failure.what()));
   }
 };
 
-bool share_memory(const Plan& plan, const Card& one, const Card& other) {
-  const auto hash_of = [](const Card& card) {
+bool share_memory(const Plan& plan, const EndpointCard& one, const EndpointCard& other) {
+  const auto hash_of = [](const EndpointCard& card) {
     return wire::decode_address(std::as_bytes(std::span(card.address))).value_or(Address{}).host_hash;
   };
   return one.provider == "spindrift" && plan.shared_memory && hash_of(one) == hash_of(other) &&
@@ -69,9 +69,9 @@ bool share_memory(const Plan& plan, const Card& one, const Card& other) {
 }
 
 // One provider's two agents, and the runs that they are given.
-class Session {
+class ProviderSession {
  public:
-  Session(const Plan& plan, std::optional<Channel> remote) : plan_(plan) {
+  ProviderSession(const Plan& plan, std::optional<ControlChannel> remote) : plan_(plan) {
     if (remote) {
       sides_[0].place = "on this host: ";
       sides_[0].start({.role = Agent::Role::kInitiator, .hosts = hosts_of(remote->fd())});
@@ -84,30 +84,30 @@ class Session {
   }
 
   // Both at once, since a closing endpoint may wait for its peer.
-  ~Session() {
+  ~ProviderSession() {
     for (Side& side : sides_) side.channel.reset();
   }
 
   void open(Measured& measured) {
     const bool needs_rma = plan_.operations != std::vector{Operation::kSend};
     const Words order =
-        to_words(Setup{measured.provider, needs_rma, plan_.shared_memory, plan_.sizes.back()});
+        to_words(AgentSetup{measured.provider, needs_rma, plan_.shared_memory, plan_.sizes.back()});
     // Loading a library may be slow, which says nothing about the network.
     const Nanos limit_ns = std::max(plan_.timeout_ns, 10 * kSecond);
     const std::array<Words, 2> cards = ask({order, order}, limit_ns, "opening the endpoints");
-    const Card& local = measured.local.emplace(read_card("card", cards[0]));
-    const Card& remote = measured.remote.emplace(read_card("card", cards[1]));
+    const EndpointCard& local = measured.local.emplace(read_card("card", cards[0]));
+    const EndpointCard& remote = measured.remote.emplace(read_card("card", cards[1]));
     if (local.provider != remote.provider)
-      throw Failure(
+      throw BenchError(
           fmt::format("this host's libfabric gives {}, and the other's {}", local.provider, remote.provider));
     measured.through_shared_memory = share_memory(plan_, local, remote);
     ask({to_words("meet", remote), to_words("meet", local)}, limit_ns, "exchanging addresses");
   }
 
-  Point measure(Operation operation, std::uint64_t bytes) {
-    Point point{operation, bytes};
-    Run run{operation, bytes};
-    const Timing latency = run_for_the_time(run, kLeastSamples);
+  ResultPoint measure(Operation operation, std::uint64_t bytes) {
+    ResultPoint point{operation, bytes};
+    RunSpec run{operation, bytes};
+    const RunTiming latency = run_for_the_time(run, kLeastSamples);
     const double ns_per_us = operation == Operation::kSend ? 2e3 : 1e3;  // there and back
     point.samples = run.rounds;
     point.mean_latency_us = real(latency.elapsed_ns) / real(run.rounds) / ns_per_us;
@@ -117,18 +117,18 @@ class Session {
     }
 
     point.window = run.window = std::min(plan_.window, std::max<std::uint64_t>(kMostWindowBytes / bytes, 2));
-    const Timing stream = run_for_the_time(run, kLeastWindows);
+    const RunTiming stream = run_for_the_time(run, kLeastWindows);
     point.per_second = real(run.rounds * run.window) / (real(stream.elapsed_ns) / kSecond);
     return point;
   }
 
  private:
   // Shorter runs warm it up, and find how many rounds fill the time. The last one counts.
-  Timing run_for_the_time(Run& run, std::uint64_t least_rounds) {
+  RunTiming run_for_the_time(RunSpec& run, std::uint64_t least_rounds) {
     run.rounds = 1;
     double round_ns = 0;
     for (bool calibrated = false;;) {
-      const Timing timing = run_once(run, round_ns);
+      const RunTiming timing = run_once(run, round_ns);
       round_ns = real(timing.elapsed_ns) / real(run.rounds);
       const double share = real(timing.elapsed_ns) / real(plan_.time_ns);
       if ((calibrated && share > 0.4) || run.rounds == kMostRounds) return timing;
@@ -140,7 +140,7 @@ class Session {
   }
 
   // On a slow link, the least number of rounds, and the untimed one before them, take longer than --time.
-  Timing run_once(Run& run, double expected_round_ns) {
+  RunTiming run_once(RunSpec& run, double expected_round_ns) {
     run.seed = ++runs_;
     const double allowed_ns = std::max(4 * real(plan_.time_ns), 2 * expected_round_ns * real(run.rounds + 1));
     const auto limit_ns =
@@ -151,7 +151,7 @@ class Session {
                                  : fmt::format("{} of {}", name_of(run.operation), format_size(run.bytes));
     const std::array<Words, 2> answers = ask({to_words(run), to_words(run)}, limit_ns, what);
     read_timing(answers[1]);
-    Timing timing = read_timing(answers[0]);
+    RunTiming timing = read_timing(answers[0]);
     timing.elapsed_ns = std::max<Nanos>(timing.elapsed_ns, 1);
     return timing;
   }
@@ -173,7 +173,7 @@ class Session {
       }
       if (waits[0].fd < 0 && waits[1].fd < 0) return answers;
       if (io::now() >= deadline)
-        throw Failure(
+        throw BenchError(
             fmt::format("gave up after {:.3g} s (--timeout) on {}", real(limit_ns) / kSecond, what));
       const timespec pause = io::to_timespec(std::max<Nanos>(deadline - io::now(), 0));
       ppoll(waits.data(), waits.size(), &pause, nullptr);
@@ -192,7 +192,7 @@ void dismiss_listener(const Results& results, const Listening& listener) try {
   Plan hasty = results.plan;
   hasty.timeout_ns = std::min(hasty.timeout_ns, 2 * kSecond);
   greet(hasty, listener, {"end", well ? "well" : "badly"});
-} catch (const Failure&) {
+} catch (const BenchError&) {
   return;
 }
 
@@ -203,7 +203,7 @@ Results measure_all(const Plan& plan, std::optional<Listening> listener) {
   ProgressBar progress;
   const double points = real(plan.operations.size() * plan.sizes.size());
   for (const std::string& provider : plan.providers) {
-    std::optional<Channel> remote;
+    std::optional<ControlChannel> remote;
     if (listener && results.providers.empty()) {
       remote = greet(plan, *listener, {"measure"});
       // A name may have several addresses, and the listener serves one client.
@@ -213,7 +213,7 @@ Results measure_all(const Plan& plan, std::optional<Listening> listener) {
     Measured& measured = results.providers.emplace_back(Measured{provider});
     try {
       if (listener && !remote) remote = greet(plan, *listener, {"measure"});
-      Session session(plan, std::move(remote));
+      ProviderSession session(plan, std::move(remote));
       session.open(measured);
       for (const Operation operation : plan.operations) {
         for (const std::uint64_t bytes : plan.sizes) {
@@ -222,7 +222,7 @@ Results measure_all(const Plan& plan, std::optional<Listening> listener) {
           measured.points.push_back(session.measure(operation, bytes));
         }
       }
-    } catch (const Failure& failure) {
+    } catch (const BenchError& failure) {
       measured.error = failure.what();
     }
   }

@@ -10,7 +10,7 @@
 #include <memory>
 #include <thread>
 
-#include "cli/bench/channel.h"
+#include "cli/bench/control_channel.h"
 #include "io/clock.h"
 
 namespace spindrift::cli::bench {
@@ -22,7 +22,7 @@ Addresses resolve(const std::string& host, std::uint16_t port) {
   const addrinfo hints{.ai_flags = AI_NUMERICSERV, .ai_socktype = SOCK_STREAM};
   addrinfo* found = nullptr;
   if (const int error = getaddrinfo(host.c_str(), std::to_string(port).c_str(), &hints, &found); error != 0)
-    throw Failure(fmt::format("cannot find the host {}: {}", host, gai_strerror(error)));
+    throw BenchError(fmt::format("cannot find the host {}: {}", host, gai_strerror(error)));
   return {found, freeaddrinfo};
 }
 
@@ -60,7 +60,7 @@ FileDescriptor listen_on(const std::string& address, std::uint16_t port) {
   setsockopt(listener.get(), SOL_SOCKET, SO_REUSEADDR, &on, sizeof(on));
   setsockopt(listener.get(), IPPROTO_IPV6, IPV6_V6ONLY, &off, sizeof(off));
   if (bind(listener.get(), local->ai_addr, local->ai_addrlen) != 0 || listen(listener.get(), 8) != 0)
-    throw Failure(fmt::format("cannot listen on TCP port {}: {}", port, std::strerror(errno)));
+    throw BenchError(fmt::format("cannot listen on TCP port {}: {}", port, std::strerror(errno)));
   return listener;
 }
 
@@ -72,7 +72,7 @@ std::uint16_t port_of(const FileDescriptor& socket) {
 
 bool is_known_host(const std::string& name) try {
   return resolve(name, 0) != nullptr;
-} catch (const Failure&) {
+} catch (const BenchError&) {
   return false;
 }
 
@@ -87,9 +87,10 @@ FileDescriptor connect_to(const std::string& host, std::uint16_t port, Nanos pat
       if (error == 0) return socket;
     }
     if (error == ECONNREFUSED && io::now() < deadline) continue;
-    throw Failure(fmt::format("cannot reach {} on TCP port {}: {}; {}", host, port, std::strerror(error),
-                              error == ECONNREFUSED ? "no listener runs there, or a firewall rejects the call"
-                                                    : "is there a route, and does the firewall allow it?"));
+    throw BenchError(fmt::format("cannot reach {} on TCP port {}: {}; {}", host, port, std::strerror(error),
+                                 error == ECONNREFUSED
+                                     ? "no listener runs there, or a firewall rejects the call"
+                                     : "is there a route, and does the firewall allow it?"));
   }
 }
 

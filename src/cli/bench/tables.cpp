@@ -12,7 +12,7 @@ namespace {
 std::string cell_of(std::optional<double> figure) { return figure ? format_figure(*figure) : "-"; }
 std::string csv_number(std::optional<double> figure) { return figure ? fmt::format("{:.6g}", *figure) : ""; }
 
-Words figures_row(const Measured& measured, const Point& point) {
+Words figures_row(const Measured& measured, const ResultPoint& point) {
   return {format_size(point.bytes),           measured.provider,
           cell_of(point.latency_us[kMedian]), cell_of(point.latency_us[kP99]),
           cell_of(point.latency_us[kP999]),   cell_of(point.gbps()),
@@ -25,7 +25,7 @@ Words describe_setting(const Results& results) {
   Words lines;
   for (const Measured& measured : results.providers) {
     if (!measured.remote) continue;
-    const Card& local = *measured.local;
+    const EndpointCard& local = *measured.local;
     if (lines.empty()) {
       lines.push_back(results.plan.host.empty()
                           ? fmt::format("Two processes on {}, with libfabric {}", local.host, local.libfabric)
@@ -83,10 +83,10 @@ Table figures_table(const Results& results, Operation operation) {
   Table table{{"Size", "Provider", "p50 µs", "p99 µs", "p99.9 µs", "Gb/s", "kops/s"}};
   if (!ratio_legend(results).empty()) table[0].insert(table[0].end(), {"p50 ×", "Gb/s ×"});
   for (const std::uint64_t bytes : results.plan.sizes) {
-    const Point* baseline = results.baseline().find(operation, bytes);
+    const ResultPoint* baseline = results.baseline().find(operation, bytes);
     const std::size_t first_row = table.size();
     for (const Measured& measured : results.providers) {
-      const Point* point = measured.find(operation, bytes);
+      const ResultPoint* point = measured.find(operation, bytes);
       if (point == nullptr) continue;
       Words& row = table.emplace_back(figures_row(measured, *point));
       if (table.size() > first_row + 1) row[0].clear();
@@ -143,7 +143,7 @@ std::string results_csv(const Results& results) {
       "ops_per_second,alpha_us,beta_ns_per_byte,r_squared\n",
       fmt::join(kQuantileNames, "_us,"));
   for (const Measured& measured : results.providers) {
-    for (const Point& point : measured.points) {
+    for (const ResultPoint& point : measured.points) {
       Words row{csv_text(measured.provider), csv_text(measured.local->host), csv_text(measured.remote->host),
                 name_of(point.operation),    std::to_string(point.bytes),    std::to_string(point.samples)};
       for (const std::optional<double>& latency_us : point.latency_us) row.push_back(csv_number(latency_us));

@@ -19,7 +19,7 @@ struct Comparison {
   bool is_slower() const { return speed_up < 1 / kLevelWithin; }
 };
 
-std::string name_point(const Point& point) {
+std::string name_point(const ResultPoint& point) {
   return fmt::format("{} {}s", format_size(point.bytes), name_of(point.operation));
 }
 
@@ -27,18 +27,18 @@ std::string both_figures(double ours, double theirs, std::string_view unit) {
   return fmt::format("{} against {} {}", format_figure(ours), format_figure(theirs), unit);
 }
 
-Comparison compare_latency(const Point& ours, const Point& tcp) {
+Comparison compare_latency(const ResultPoint& ours, const ResultPoint& tcp) {
   return {"Latency of " + name_point(ours),
           both_figures(*ours.latency_us[kMedian], *tcp.latency_us[kMedian], "µs"),
           ours.latency_speed_up(tcp)};
 }
 
-Comparison compare_rate(const Point& ours, const Point& tcp) {
+Comparison compare_rate(const ResultPoint& ours, const ResultPoint& tcp) {
   return {"Rate of " + name_point(ours), both_figures(ours.per_second / 1e3, tcp.per_second / 1e3, "kops/s"),
           ours.stream_speed_up(tcp)};
 }
 
-Comparison compare_bandwidth(const Point& ours, const Point& tcp) {
+Comparison compare_bandwidth(const ResultPoint& ours, const ResultPoint& tcp) {
   return {"Bandwidth of " + name_point(ours), both_figures(ours.gbps(), tcp.gbps(), "Gb/s"),
           ours.stream_speed_up(tcp)};
 }
@@ -53,8 +53,8 @@ std::vector<Comparison> telling_comparisons(const Plan& plan, const Measured& ou
   if (plan.sizes.size() > 1) telling.push_back(compare(compare_bandwidth, plan.sizes.back()));
 
   std::vector<Comparison> all;
-  for (const Point& point : ours.points) {
-    const Point& theirs = *tcp.find(point.operation, point.bytes);
+  for (const ResultPoint& point : ours.points) {
+    const ResultPoint& theirs = *tcp.find(point.operation, point.bytes);
     all.insert(all.end(), {compare_latency(point, theirs), compare_bandwidth(point, theirs)});
   }
   Comparison worst = std::ranges::min(all, {}, &Comparison::speed_up);

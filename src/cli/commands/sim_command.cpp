@@ -32,9 +32,11 @@ struct MeasuredHosts {
 // The fit holds all that the kernel costs.
 Result<> take_host_costs(const MeasuredHosts& measured, SimOptions& options) {
   if (measured.path.empty()) return {};
-  return bench::read_host_costs(measured.path, measured.provider).map([&](const bench::HostCosts& costs) {
-    options.measured_hosts = {{"host.alpha", costs.alpha}, {"host.beta", costs.beta}, {"host.kernel", "off"}};
-  });
+  return bench::read_host_costs(measured.path, measured.provider)
+      .map([&](const bench::HostCostSettings& costs) {
+        options.measured_hosts = {
+            {"host.alpha", costs.alpha}, {"host.beta", costs.beta}, {"host.kernel", "off"}};
+      });
 }
 
 }  // namespace

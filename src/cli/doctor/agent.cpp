@@ -23,10 +23,10 @@ Words addresses_of(const info::Host& host) {
 }
 
 // On any free port unless one is given, but within the range, so that a firewall needs no other opening.
-Result<Listener> open_for_starter(std::uint16_t port, io::PortRange range, const std::string& token) {
-  if (port != 0 || range.size() == 0) return Listener::open(port, token);
+Result<ProbeListener> open_for_starter(std::uint16_t port, io::PortRange range, const std::string& token) {
+  if (port != 0 || range.size() == 0) return ProbeListener::open(port, token);
   for (port = range.first;; ++port) {
-    if (auto listener = Listener::open(port, token); listener || port == range.last) return listener;
+    if (auto listener = ProbeListener::open(port, token); listener || port == range.last) return listener;
   }
 }
 
@@ -35,7 +35,7 @@ Result<> listen_once(const info::Host& host, const Checks& checks, std::uint16_t
   if (addresses.empty()) return fail("it has no address that another host could reach");
   const Result<std::string> token = random_token();
   if (!token) return tl::unexpected(token.error());
-  Result<Listener> listener = open_for_starter(port, host.in_effect.ports, *token);
+  Result<ProbeListener> listener = open_for_starter(port, host.in_effect.ports, *token);
   if (!listener) return tl::unexpected(listener.error());
   const auto endpoint = EndpointSockets::open(*host.rails, host.in_effect);
   if (!endpoint) return tl::unexpected(endpoint.error());

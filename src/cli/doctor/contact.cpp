@@ -98,7 +98,7 @@ std::optional<Answer> Contact::ask(const Locator& destination, Header header, co
       if (!answer || answer->is_answer == 0 || answer->session != session_ || answer->number != header.number)
         continue;
       last_answer_ = answer->kind;
-      if (last_answer_ == Kind::kWrongToken) return std::nullopt;
+      if (last_answer_ == ProbeKind::kWrongToken) return std::nullopt;
       if (const auto body = body_of<Answer>(bytes); body && answer->kind == header.kind) return body;
     }
   }
@@ -106,14 +106,14 @@ std::optional<Answer> Contact::ask(const Locator& destination, Header header, co
 }
 
 std::optional<Introduction> Contact::greet(const Introduction& ours, Nanos patience_ns) {
-  Hello hello{ours};
+  ProbeHello hello{ours};
   store(token_, hello.token);
-  return ask<Introduction>(listener_, {.kind = Kind::kHello}, hello, patience_ns);
+  return ask<Introduction>(listener_, {.kind = ProbeKind::kHello}, hello, patience_ns);
 }
 
 Contact::Silence Contact::explain_silence() const {
-  if (last_answer_ == Kind::kWrongToken) return Silence::kWrongToken;
-  if (last_answer_ == Kind::kBusy) return Silence::kBusy;
+  if (last_answer_ == ProbeKind::kWrongToken) return Silence::kWrongToken;
+  if (last_answer_ == ProbeKind::kBusy) return Silence::kBusy;
   if (send_error_ == EPERM) return Silence::kBlockedHere;
   switch (try_tcp(listener_)) {
     case 0:
@@ -128,7 +128,7 @@ Contact::Silence Contact::explain_silence() const {
 }
 
 std::optional<Tally> Contact::tally(std::size_t rail) {
-  return ask<Tally>(listener_, {.kind = Kind::kTally, .rail = static_cast<std::uint8_t>(rail)},
+  return ask<Tally>(listener_, {.kind = ProbeKind::kTally, .rail = static_cast<std::uint8_t>(rail)},
                     std::uint8_t(), 4 * kSecond);
 }
 
@@ -136,12 +136,12 @@ bool Contact::answers_at(Locator address) {
   address.port = listener_.port;
   if (address == listener_) return true;
   return address.type == listener_.type &&
-         ask<Tally>(address, {.kind = Kind::kTally}, std::uint8_t(), 2 * kRepeatAfterNs).has_value();
+         ask<Tally>(address, {.kind = ProbeKind::kTally}, std::uint8_t(), 2 * kRepeatAfterNs).has_value();
 }
 
 void Contact::say_goodbye() {
   send_to_all(listener_,
-              encode({.session = session_, .kind = Kind::kGoodbye}, std::uint8_t(), kQuestionBytes));
+              encode({.session = session_, .kind = ProbeKind::kGoodbye}, std::uint8_t(), kQuestionBytes));
 }
 
 }  // namespace spindrift::cli::doctor

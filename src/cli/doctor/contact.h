@@ -49,7 +49,7 @@ class Contact {
   std::vector<ProbeSocket> sockets_;
   std::uint32_t questions_ = 0;
   int send_error_ = 0;
-  Kind last_answer_ = Kind::kHello;
+  ProbeKind last_answer_ = ProbeKind::kHello;
 };
 
 }  // namespace spindrift::cli::doctor

@@ -27,7 +27,7 @@ Result<PeerReport> await_caller(const info::Host& host, const Checks& checks, co
   const std::uint16_t port = listener_port(options, host.in_effect);
   const Result<std::string> token = token_for_listener();
   if (!token) return tl::unexpected(token.error());
-  Result<Listener> listener = Listener::open(port, *token);
+  Result<ProbeListener> listener = ProbeListener::open(port, *token);
   if (!listener) return tl::unexpected(listener.error());
   const auto endpoint = EndpointSockets::open(*host.rails, host.in_effect);
   if (!endpoint) return tl::unexpected(endpoint.error());

@@ -30,7 +30,7 @@ std::string describe_link(const io::Interface& link) {
                      link.bits_per_second == 0 ? "speed unknown" : info::format_speed(link.bits_per_second));
 }
 
-void doubt_choice(const io::Interface& rail, const std::vector<info::Device>& devices, Check& check) {
+void doubt_choice(const io::Interface& rail, const std::vector<info::NetworkDevice>& devices, Check& check) {
   if (rail.loopback) {
     check.warn("loopback-only", "ranks would use the loopback interface, which no other host can reach",
                "for a job on several hosts, bring a network interface up, and name it in FI_SPINDRIFT_IFACE");
@@ -44,7 +44,7 @@ void doubt_choice(const io::Interface& rail, const std::vector<info::Device>& de
         "name the cluster's network in FI_SPINDRIFT_IFACE, or unset it");
     return;
   }
-  for (const info::Device& device : devices) {
+  for (const info::NetworkDevice& device : devices) {
     if (device.link.up && std::ranges::any_of(device.addresses, is_eligible) &&
         is_poorer(rail, device.link)) {
       check.warn("doubtful-interface",
@@ -57,8 +57,9 @@ void doubt_choice(const io::Interface& rail, const std::vector<info::Device>& de
 }
 
 // A link that is down tells no speed, so its kind alone says whether it is missed.
-void find_dead_links(const io::Interface& best, const std::vector<info::Device>& devices, Check& check) {
-  for (const info::Device& device : devices) {
+void find_dead_links(const io::Interface& best, const std::vector<info::NetworkDevice>& devices,
+                     Check& check) {
+  for (const info::NetworkDevice& device : devices) {
     io::Interface link = device.link;
     link.bits_per_second = best.bits_per_second;
     if (link.up || !std::ranges::any_of(device.addresses, is_eligible) || is_poorer(link, best)) continue;
@@ -88,7 +89,7 @@ void judge_mtus(const Interfaces& active, Check& check) {
 
 // The kernel segments in software where a NIC cannot, but not without checksum offload. Virtual devices pass
 // bursts whole, and need no GRO.
-void judge_offloads(const info::Device& device, Check& check) {
+void judge_offloads(const info::NetworkDevice& device, Check& check) {
   const std::string& name = device.link.name;
   if (!device.offloads.send_checksum) {
     check.warn("offload-off", name + " does not compute checksums, so bursts leave packet by packet",
@@ -127,7 +128,7 @@ Check check_coalescing(const info::Host& host) {
   Check check{.name = "interrupts"};
   Words described;
   for (const io::Interface& rail : host.rails.value_or(Interfaces())) {
-    for (const info::Device& device : host.devices) {
+    for (const info::NetworkDevice& device : host.devices) {
       if (rail.standby || device.link.name != rail.name) continue;
       described.push_back(rail.name + " " + describe_coalescing(device.coalescing));
       judge_coalescing(rail.name, device.coalescing, check);
@@ -162,7 +163,7 @@ Check check_interfaces(const info::Host& host) {
                "unset it, unless a driver mishandles bursts");
     return check;
   }
-  for (const info::Device& device : host.devices) {
+  for (const info::NetworkDevice& device : host.devices) {
     if (std::ranges::count(active, device.link.name, &io::Interface::name) != 0)
       judge_offloads(device, check);
   }

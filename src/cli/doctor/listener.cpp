@@ -35,8 +35,8 @@ void read_waiting(const ProbeSocket& socket, const Handle& handle) {
 
 }  // namespace
 
-Result<Listener> Listener::open(std::uint16_t port, std::string token) {
-  Listener listener;
+Result<ProbeListener> ProbeListener::open(std::uint16_t port, std::string token) {
+  ProbeListener listener;
   listener.token_ = std::move(token);
   for (const Locator::Type family : {Locator::Type::kIpv4, Locator::Type::kIpv6}) {
     Result<ProbeSocket> door = ProbeSocket::open({.type = family, .port = port});
@@ -49,19 +49,19 @@ Result<Listener> Listener::open(std::uint16_t port, std::string token) {
   return listener;
 }
 
-std::optional<std::string> Listener::serve(const EndpointSockets& endpoint, const Introduction& ours,
-                                           Nanos deadline) {
+std::optional<std::string> ProbeListener::serve(const EndpointSockets& endpoint, const Introduction& ours,
+                                                Nanos deadline) {
   while (!is_finished() && io::now() < deadline + (is_busy() ? kGraceNs : 0)) answer_arrivals(endpoint, ours);
   return is_finished() ? std::optional(session_->caller) : std::nullopt;
 }
 
-void Listener::serve_until_readable(const EndpointSockets& endpoint, const Introduction& ours,
-                                    int descriptor) {
+void ProbeListener::serve_until_readable(const EndpointSockets& endpoint, const Introduction& ours,
+                                         int descriptor) {
   for (pollfd wait{descriptor, POLLIN}; !is_finished() && poll(&wait, 1, 0) <= 0;)
     answer_arrivals(endpoint, ours);
 }
 
-void Listener::answer_arrivals(const EndpointSockets& endpoint, const Introduction& ours) {
+void ProbeListener::answer_arrivals(const EndpointSockets& endpoint, const Introduction& ours) {
   std::vector<int> sockets = {endpoint.receiver.fd()};
   for (const ProbeSocket& door : doors_) sockets.push_back(door.fd());
   wait_for_input(sockets, io::now() + 100 * kMillisecond);
@@ -71,18 +71,19 @@ void Listener::answer_arrivals(const EndpointSockets& endpoint, const Introducti
     read_waiting(door, [&](const Arrival& arrival) { answer_question(door, arrival, ours); });
 }
 
-bool Listener::is_busy() const { return session_ && io::now() - session_->heard_at < kAbandonedAfterNs; }
+bool ProbeListener::is_busy() const { return session_ && io::now() - session_->heard_at < kAbandonedAfterNs; }
 
-void Listener::answer_question(const ProbeSocket& socket, const Arrival& arrival, const Introduction& ours) {
+void ProbeListener::answer_question(const ProbeSocket& socket, const Arrival& arrival,
+                                    const Introduction& ours) {
   std::optional<Header> header = header_of(arrival.bytes);
   if (!header || header->is_answer != 0 || arrival.bytes.size() < kQuestionBytes) return;
   header->is_answer = 1;
   if (!session_ || session_->id != header->session) {
-    if (header->kind != Kind::kHello) return;
-    const Hello hello = *body_of<Hello>(arrival.bytes);
+    if (header->kind != ProbeKind::kHello) return;
+    const ProbeHello hello = *body_of<ProbeHello>(arrival.bytes);
     const bool has_token = is_same_token(text_of(hello.token), token_);
     if (!has_token || is_busy()) {
-      header->kind = has_token ? Kind::kBusy : Kind::kWrongToken;
+      header->kind = has_token ? ProbeKind::kBusy : ProbeKind::kWrongToken;
       return socket.answer(arrival, encode(*header, std::uint8_t()));
     }
     session_ =
@@ -90,24 +91,25 @@ void Listener::answer_question(const ProbeSocket& socket, const Arrival& arrival
                 .caller = fmt::format("{} ({})", text_of(hello.caller.name), io::host_text(arrival.source))};
   }
   session_->heard_at = io::now();
-  if (header->kind == Kind::kHello) socket.answer(arrival, encode(*header, ours));
-  if (header->kind == Kind::kTally) socket.answer(arrival, encode(*header, session_->tallies[header->rail]));
-  if (header->kind == Kind::kGoodbye) session_->finished = true;
+  if (header->kind == ProbeKind::kHello) socket.answer(arrival, encode(*header, ours));
+  if (header->kind == ProbeKind::kTally)
+    socket.answer(arrival, encode(*header, session_->tallies[header->rail]));
+  if (header->kind == ProbeKind::kGoodbye) session_->finished = true;
 }
 
-void Listener::answer_probe(const EndpointSockets& endpoint, const Arrival& arrival) {
+void ProbeListener::answer_probe(const EndpointSockets& endpoint, const Arrival& arrival) {
   std::optional<Header> header = header_of(arrival.bytes);
-  std::optional<Timing> timing = body_of<Timing>(arrival.bytes);
+  std::optional<ProbeTiming> timing = body_of<ProbeTiming>(arrival.bytes);
   if (!header || !timing || header->is_answer != 0 || !session_ || header->session != session_->id ||
       header->rail >= endpoint.rails.size()) {
     return;
   }
   session_->heard_at = io::now();
-  if (header->kind == Kind::kProbe) {
+  if (header->kind == ProbeKind::kProbe) {
     Tally& tally = session_->tallies[header->rail];
     tally.source = {arrival.source};
     ++tally.arrivals[header->path];
-  } else if (header->kind != Kind::kSized && header->kind != Kind::kFence) {
+  } else if (header->kind != ProbeKind::kSized && header->kind != ProbeKind::kFence) {
     return;
   }
   header->is_answer = 1;

@@ -9,11 +9,11 @@
 namespace spindrift::cli::doctor {
 
 // Answers one caller at a time, who has the token, and keeps nothing but a fixed table of counts.
-class Listener {
+class ProbeListener {
  public:
   // On every address of the host, since its name may belong to another network than the job's. Port zero
   // takes a free one.
-  static Result<Listener> open(std::uint16_t port, std::string token);
+  static Result<ProbeListener> open(std::uint16_t port, std::string token);
 
   std::uint16_t port() const { return doors_.front().locator().port; }
 

@@ -28,30 +28,30 @@ std::vector<Finding> merged_by_host(const std::vector<Finding>& findings) {
   return merged;
 }
 
-struct Camp {
+struct HostGroup {
   std::string value;
   Words hosts;
 };
 
 // The largest first.
-std::vector<Camp> camps_of(const ClusterSurvey& survey, const std::string& fact) {
-  std::vector<Camp> camps;
+std::vector<HostGroup> group_by_fact(const ClusterSurvey& survey, const std::string& fact) {
+  std::vector<HostGroup> groups;
   for (const Member& member : survey.members) {
     const auto told = member.report.facts.find(fact);
     if (told == member.report.facts.end()) continue;
-    auto camp = std::ranges::find(camps, told->second, &Camp::value);
-    if (camp == camps.end()) camp = camps.insert(camp, {told->second});
-    camp->hosts.push_back(member.name);
+    auto group = std::ranges::find(groups, told->second, &HostGroup::value);
+    if (group == groups.end()) group = groups.insert(group, {told->second});
+    group->hosts.push_back(member.name);
   }
-  std::ranges::stable_sort(camps, std::greater(), [](const Camp& camp) { return camp.hosts.size(); });
-  return camps;
+  std::ranges::stable_sort(groups, std::greater(), [](const HostGroup& group) { return group.hosts.size(); });
+  return groups;
 }
 
-std::string describe_camps(const std::string& fact, const std::vector<Camp>& camps) {
+std::string describe_groups(const std::string& fact, const std::vector<HostGroup>& groups) {
   Words odd;
-  for (const Camp& camp : std::span(camps).subspan(1))
-    odd.push_back(fmt::format("{} on {}", camp.value, list_some(camp.hosts)));
-  const Camp& usual = camps.front();
+  for (const HostGroup& group : std::span(groups).subspan(1))
+    odd.push_back(fmt::format("{} on {}", group.value, list_some(group.hosts)));
+  const HostGroup& usual = groups.front();
   return fmt::format("the {} is {}, but {} on {}", fact, join(odd, "; "), usual.value,
                      usual.hosts.size() == 1 ? usual.hosts[0] : fmt::format("{} others", usual.hosts.size()));
 }
@@ -114,16 +114,16 @@ Check check_differences(const ClusterSurvey& survey) {
   Check check{.name = "differences"};
   Words harmless;
   for (const std::string& fact : facts) {
-    const std::vector<Camp> camps = camps_of(survey, fact);
-    if (camps.size() < 2) continue;
+    const std::vector<HostGroup> groups = group_by_fact(survey, fact);
+    if (groups.size() < 2) continue;
     if (fact == kKernelFact || fact == kCpusFact) {
-      harmless.push_back(describe_camps(fact, camps));
+      harmless.push_back(describe_groups(fact, groups));
       continue;
     }
-    judge_difference(fact, describe_camps(fact, camps), check);
+    judge_difference(fact, describe_groups(fact, groups), check);
     Words& odd_hosts = check.findings.back().hosts;
-    for (const Camp& camp : std::span(camps).subspan(1))
-      odd_hosts.insert(odd_hosts.end(), camp.hosts.begin(), camp.hosts.end());
+    for (const HostGroup& group : std::span(groups).subspan(1))
+      odd_hosts.insert(odd_hosts.end(), group.hosts.begin(), group.hosts.end());
   }
   harmless.insert(harmless.begin(),
                   fmt::format("the hosts agree in {} of {} respects",

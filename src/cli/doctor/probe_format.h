@@ -20,7 +20,7 @@ inline constexpr std::uint16_t kDefaultPort = 7471;
 inline constexpr std::size_t kMostPaths = 64;
 inline constexpr std::size_t kQuestionBytes = 1000;  // padded, so that it is as long as any answer
 
-enum class Kind : std::uint8_t {
+enum class ProbeKind : std::uint8_t {
   // To the listener's known port, and answered to the port that they came from.
   kHello,
   kTally,
@@ -40,7 +40,7 @@ struct Header {
 
   std::array<char, 8> magic = kMagic;
   std::uint64_t session = 0;  // random, from the caller
-  Kind kind = Kind::kHello;
+  ProbeKind kind = ProbeKind::kHello;
   std::uint8_t is_answer = 0;
   std::uint8_t rail = 0;  // of the listener
   std::uint8_t path = 0;
@@ -65,7 +65,7 @@ struct Introduction {
 };
 
 // Follows the header of a hello. Its session then stands for the token.
-struct Hello {
+struct ProbeHello {
   Introduction caller;
   Text<kLongestTokenBytes> token{};
 };
@@ -77,15 +77,15 @@ struct Tally {
 };
 
 // Follows the header of the kinds that take a path. The answer repeats it, with the last two filled in.
-struct Timing {
+struct ProbeTiming {
   Nanos sent_at = 0;
   std::uint16_t answer_port = 0;
   std::uint16_t hops_left = 0;
   std::uint32_t held_ns = 0;
 };
 
-inline constexpr std::size_t kProbeBytes = sizeof(Header) + sizeof(Timing);
-static_assert(sizeof(Header) + sizeof(Hello) <= kQuestionBytes);
+inline constexpr std::size_t kProbeBytes = sizeof(Header) + sizeof(ProbeTiming);
+static_assert(sizeof(Header) + sizeof(ProbeHello) <= kQuestionBytes);
 
 using Message = std::vector<std::byte>;
 

@@ -44,7 +44,7 @@ class RailProber {
       // The first of a round finds cold caches, so the paths take turns at that.
       for (std::size_t step = 0; step < sockets_.size(); ++step) {
         const std::size_t path = (round + step) % sockets_.size();
-        send(Kind::kProbe, path, round, kProbeBytes);
+        send(ProbeKind::kProbe, path, round, kProbeBytes);
         ++report_.paths[path].sent;
       }
       collect(lull_ns(), [&] {
@@ -91,8 +91,8 @@ class RailProber {
       if (batch.empty()) break;
       fences_ = 0;
       for (const std::size_t path : batch) {
-        send(Kind::kSized, path, 0, sizes_[path].trying);
-        send(Kind::kFence, path, sizes_[path].trying, kProbeBytes);
+        send(ProbeKind::kSized, path, 0, sizes_[path].trying);
+        send(ProbeKind::kFence, path, sizes_[path].trying, kProbeBytes);
       }
       // A fence on a path without loss will come, however slow the path is.
       const bool is_lossy = std::ranges::any_of(
@@ -106,12 +106,12 @@ class RailProber {
   }
 
  private:
-  void send(Kind kind, std::size_t path, std::uint32_t number, std::size_t bytes) {
+  void send(ProbeKind kind, std::size_t path, std::uint32_t number, std::size_t bytes) {
     Header header = header_;
     header.kind = kind;
     header.path = static_cast<std::uint8_t>(path);
     header.number = number;
-    const Timing timing{.sent_at = io::read_clock(CLOCK_REALTIME), .answer_port = report_.local.port};
+    const ProbeTiming timing{.sent_at = io::read_clock(CLOCK_REALTIME), .answer_port = report_.local.port};
     if (const int error = send_datagram(sockets_[path].fd(), report_.remote, encode(header, timing, bytes));
         error != 0)
       report_.send_error = error;
@@ -141,12 +141,12 @@ class RailProber {
     const std::optional<Arrival> arrival = receiver_.receive();
     if (!arrival) return false;
     const auto header = header_of(arrival->bytes);
-    const auto timing = body_of<Timing>(arrival->bytes);
+    const auto timing = body_of<ProbeTiming>(arrival->bytes);
     if (!header || !timing || header->is_answer == 0 || header->session != header_.session ||
         header->rail != header_.rail || header->path >= sockets_.size()) {
       return true;
     }
-    if (header->kind == Kind::kProbe) {
+    if (header->kind == ProbeKind::kProbe) {
       note_probe(*header, *timing, arrival->at);
     } else if (!sizes_.empty()) {
       note_size(*header, static_cast<unsigned>(arrival->bytes.size()));
@@ -154,7 +154,7 @@ class RailProber {
     return true;
   }
 
-  void note_probe(const Header& header, const Timing& timing, Nanos arrived_at) {
+  void note_probe(const Header& header, const ProbeTiming& timing, Nanos arrived_at) {
     if (header.number >= report_.paths[header.path].sent || timing.sent_at < 0) return;
     const Nanos rtt_ns = std::clamp<Nanos>(arrived_at - timing.held_ns - timing.sent_at, 0, 60 * kSecond);
     rtts_[header.path].emplace(header.number, rtt_ns);
@@ -166,10 +166,10 @@ class RailProber {
   // Only a fence proves a drop: a timeout could be a busy host.
   void note_size(const Header& header, unsigned bytes) {
     SizeBounds& size = sizes_[header.path];
-    if (header.kind == Kind::kFence) ++fences_;
-    if (header.kind == Kind::kSized && bytes == size.trying) {
+    if (header.kind == ProbeKind::kFence) ++fences_;
+    if (header.kind == ProbeKind::kSized && bytes == size.trying) {
       size.passes = bytes;
-    } else if (header.kind == Kind::kFence && header.number == size.trying &&
+    } else if (header.kind == ProbeKind::kFence && header.number == size.trying &&
                ++size.drops >= drops_to_believe(header.path)) {
       size.fails = std::max(size.trying, size.passes + 1);
     } else {

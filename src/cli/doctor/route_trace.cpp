@@ -72,11 +72,11 @@ void set_hop_limit(int socket, const Locator& local, int hops) {
 void trace_routes(io::PathSockets& sockets, Header header, RailReport& report) {
   const unsigned hops = report.hops.value_or(0);
   if (hops < 2) return;
-  header.kind = Kind::kTrace;
+  header.kind = ProbeKind::kTrace;
   std::size_t most_routers = 1;
   bool all_spoke = hops <= kMostTracedHops;
   for (unsigned hop = 1; hop <= std::min(hops, kMostTracedHops); ++hop) {
-    const Words routers = routers_at(hop, sockets, encode(header, Timing()), report);
+    const Words routers = routers_at(hop, sockets, encode(header, ProbeTiming()), report);
     all_spoke &= std::ssize(routers) - std::ranges::count(routers, "") >= kEnoughComplaints;
     std::set<std::string> distinct(routers.begin(), routers.end());
     distinct.erase("");

@@ -14,7 +14,7 @@ const info::Mpi* default_mpi(const info::Software& software) {
   return found == software.mpis.end() ? nullptr : &*found;
 }
 
-void explain_refusal(const Path& provider, const info::Libfabric& libfabric, Check& check) {
+void explain_refusal(const Path& provider, const info::InstalledLibfabric& libfabric, Check& check) {
   if (const Result<> loads = check_provider(provider); !loads) {
     check.fail("provider-unloadable", loads.error().message,
                "install what the loader names, or a build of Spindrift for this system; `ldd -r " +
@@ -49,7 +49,7 @@ std::optional<std::string_view> setting_behind(std::string name) {
 Check check_libfabric(const info::Software& software) {
   Check check{.name = "provider"};
   const info::Mpi* const mpi = default_mpi(software);
-  const Result<info::Libfabric> libfabric =
+  const Result<info::InstalledLibfabric> libfabric =
       mpi != nullptr && mpi->own_libfabric ? *mpi->own_libfabric : software.libfabric;
   if (!software.provider) {
     check.fail("provider-missing", software.provider.error().message,

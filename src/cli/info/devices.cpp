@@ -17,9 +17,9 @@ namespace spindrift::cli::info {
 namespace {
 
 // Asks about one device. None of these questions needs privilege.
-class Driver {
+class DriverQueries {
  public:
-  explicit Driver(const std::string& name) : socket_(socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0)) {
+  explicit DriverQueries(const std::string& name) : socket_(socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0)) {
     name.copy(request_.ifr_name, IF_NAMESIZE - 1);
   }
 
@@ -82,21 +82,22 @@ Offloads offloads_among(const Words& features) {
 
 }  // namespace
 
-Result<std::vector<Device>> list_devices() {
+Result<std::vector<NetworkDevice>> list_devices() {
   const auto addresses = io::discover_interfaces();
   if (!addresses) return tl::unexpected(addresses.error());
   const auto bare = io::discover_fabric_only(*addresses);
   if (!bare) return tl::unexpected(bare.error());
 
-  std::map<unsigned, Device> by_index;
+  std::map<unsigned, NetworkDevice> by_index;
   for (const io::Interface& link : *bare) by_index[link.index].link = link;
   for (const io::Interface& address : *addresses) {
     if (io::needs_scope(address)) continue;
-    by_index.try_emplace(address.index, Device{.link = address}).first->second.addresses.push_back(address);
+    by_index.try_emplace(address.index, NetworkDevice{.link = address})
+        .first->second.addresses.push_back(address);
   }
-  std::vector<Device> devices;
+  std::vector<NetworkDevice> devices;
   for (auto& [index, device] : by_index) {
-    Driver driver(device.link.name);
+    DriverQueries driver(device.link.name);
     device.offloads = offloads_among(driver.active_features());
     device.coalescing = driver.coalescing();
     device.receive_queues = driver.receive_queues();

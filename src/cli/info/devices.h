@@ -25,7 +25,7 @@ struct Coalescing {
 };
 
 // A network interface that has an IP address, or is Ethernet.
-struct Device {
+struct NetworkDevice {
   io::Interface link;  // with the first of `addresses`, or else its MAC address
   std::vector<io::Interface> addresses;
   Offloads offloads;
@@ -35,7 +35,7 @@ struct Device {
 };
 
 // Those of this network namespace, by index.
-Result<std::vector<Device>> list_devices();
+Result<std::vector<NetworkDevice>> list_devices();
 
 // "25 Gb/s", or "unknown" for zero.
 std::string format_speed(std::uint64_t bits_per_second);

@@ -27,7 +27,7 @@ struct Host {
   std::vector<Setting> settings;
   runtime::Settings in_effect;  // a mistaken one has its default
   Words unknown_settings;       // a line about each
-  std::vector<Device> devices;
+  std::vector<NetworkDevice> devices;
   Result<std::vector<io::Interface>> rails;  // of the domain that is offered first
   Software software;
 };

@@ -18,7 +18,7 @@ std::string address_text(const io::Interface& address) {
   return address.locator.type == Locator::Type::kMac ? host : fmt::format("{}/{}", host, address.prefix_bits);
 }
 
-Words addresses_of(const Device& device) {
+Words addresses_of(const NetworkDevice& device) {
   Words addresses;
   for (const io::Interface& address : device.addresses) addresses.push_back(address_text(address));
   return addresses;
@@ -33,7 +33,7 @@ std::string offloads_text(const Offloads& offloads) {
   return on.empty() ? "none" : join(on, ",");
 }
 
-std::string libfabric_text(const Libfabric& libfabric) {
+std::string libfabric_text(const InstalledLibfabric& libfabric) {
   return fmt::format("{}, {}; {} Spindrift", libfabric.version(), libfabric.path.string(),
                      libfabric.offers_spindrift ? "offers" : "does NOT offer");
 }
@@ -44,9 +44,9 @@ void print_item(std::string_view label, std::string_view text) {
   fmt::print("  {:<12} {}\n", printable(label), printable(text));
 }
 
-void print_devices(const std::vector<Device>& devices) {
+void print_devices(const std::vector<NetworkDevice>& devices) {
   Table table = {{"name", "link", "address", "MTU", "speed", "driver", "queues", "offloads", "XDP"}};
-  for (const Device& device : devices) {
+  for (const NetworkDevice& device : devices) {
     const io::Interface& link = device.link;
     table.push_back({printable(link.name), link.up ? "up" : "down", address_text(link),
                      std::to_string(link.mtu), format_speed(link.bits_per_second),
@@ -114,7 +114,7 @@ Json error_of(const Result<Value>& result) {
   return result ? Json() : Json(result.error().message);
 }
 
-Json json_of(const Device& device) {
+Json json_of(const NetworkDevice& device) {
   const io::Interface& link = device.link;
   return {{"name", link.name},
           {"up", link.up},
@@ -131,7 +131,7 @@ Json json_of(const Device& device) {
           {"xdp", name_of(device.xdp)}};
 }
 
-Json json_of(const Libfabric& libfabric) {
+Json json_of(const InstalledLibfabric& libfabric) {
   return {{"version", libfabric.version()},
           {"path", libfabric.path.string()},
           {"offers_spindrift", libfabric.offers_spindrift}};

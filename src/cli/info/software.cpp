@@ -44,7 +44,7 @@ unsigned version_among(const Environment& answers) {
   return static_cast<unsigned>(std::strtoul(value_of(answers, "version").c_str(), nullptr, 10));
 }
 
-Result<Libfabric> examine_libfabric(const Path& name, const Result<Path>& provider) {
+Result<InstalledLibfabric> examine_libfabric(const Path& name, const Result<Path>& provider) {
   const auto answers = examine_library(name, "fi_version", [&](void* library, void* fi_version) {
     const std::uint32_t version = reinterpret_cast<std::uint32_t (*)()>(fi_version)();
     fmt::print("version={}\n", version);
@@ -57,10 +57,10 @@ Result<Libfabric> examine_libfabric(const Path& name, const Result<Path>& provid
       fmt::print("\noffers=yes\n");
   });
   return answers.map([](const Environment& found) {
-    return Libfabric{.path = value_of(found, "path"),
-                     .major = version_among(found) >> 16,
-                     .minor = version_among(found) & 0xffff,
-                     .offers_spindrift = found.contains("offers")};
+    return InstalledLibfabric{.path = value_of(found, "path"),
+                              .major = version_among(found) >> 16,
+                              .minor = version_among(found) & 0xffff,
+                              .offers_spindrift = found.contains("offers")};
   });
 }
 
@@ -132,7 +132,7 @@ std::optional<Nccl> find_nccl(const Environment& environment) {
 
 }  // namespace
 
-std::string Libfabric::version() const { return fmt::format("{}.{}", major, minor); }
+std::string InstalledLibfabric::version() const { return fmt::format("{}.{}", major, minor); }
 
 std::string Nccl::version() const { return fmt::format("{}.{}.{}", major, minor, patch); }
 

@@ -10,7 +10,7 @@
 // Libraries are loaded in child processes, so that a broken or absent one cannot stop the command.
 namespace spindrift::cli::info {
 
-struct Libfabric {
+struct InstalledLibfabric {
   Path path;
   unsigned major = 0;
   unsigned minor = 0;
@@ -25,7 +25,8 @@ struct Mpi {
   std::string name;         // with its version, where the launcher tells
   bool is_default = false;  // what `mpirun` starts
   std::string obstacle;     // why it cannot use Spindrift; empty when it can, or when nobody can tell
-  std::optional<Libfabric> own_libfabric;  // one that is installed with it, as in a conda environment
+  std::optional<InstalledLibfabric>
+      own_libfabric;  // one that is installed with it, as in a conda environment
 };
 
 struct Nccl {
@@ -41,7 +42,7 @@ struct Nccl {
 struct Software {
   Result<Path> provider;
   bool provider_is_unoptimised = false;
-  Result<Libfabric> libfabric;  // the one that the loader finds
+  Result<InstalledLibfabric> libfabric;  // the one that the loader finds
   std::vector<Mpi> mpis;
   std::optional<Nccl> nccl;
   std::optional<Path> nccl_plugin;

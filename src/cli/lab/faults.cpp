@@ -44,7 +44,7 @@ Result<> run_in(const Lab& lab, const std::string& node, const Words& command, s
 }
 
 // An offloaded burst crosses a veth pair whole, unless the port that sends it is told to split it.
-Result<> split_bursts_at(const Lab& lab, const Port& port, bool split) {
+Result<> split_bursts_at(const Lab& lab, const NodePort& port, bool split) {
   const std::string state = split ? "off" : "on";
   return run_in(
       lab, port.node,
@@ -59,7 +59,7 @@ bool splits_bursts(const Faults& faults, int spine) {
 Result<> change_splitting(const Lab& lab, int spine, const Faults& wanted) {
   const bool split = splits_bursts(wanted, spine);
   if (split == splits_bursts(lab.faults(), spine)) return {};
-  for (const Port& port : uplinks(lab.topology(), spine)) {
+  for (const NodePort& port : uplinks(lab.topology(), spine)) {
     if (auto done = split_bursts_at(lab, port, split); !done) return done;
   }
   return {};
@@ -101,7 +101,7 @@ Result<> change_spines(Lab& lab, const std::vector<int>& spines,
   return {};
 }
 
-Result<> limit_port(const Lab& lab, const Port& port, RateLimit limit) {
+Result<> limit_port(const Lab& lab, const NodePort& port, RateLimit limit) {
   const std::uint64_t frame_bytes = lab.topology().mtu_bytes + kEthernetHeaderBytes;
   if (limit.rate_bps > 0 && limit.queue_bytes < frame_bytes) {
     return fail(fmt::format("bad queue size: it must hold one frame of {} bytes", frame_bytes));
@@ -115,7 +115,9 @@ Result<> limit_port(const Lab& lab, const Port& port, RateLimit limit) {
                 split(fmt::format("tc qdisc replace dev {} root {}", port.device, queue), ' '));
 }
 
-Port nic_of(const Topology& /*topology*/, int host, int rail) { return {host_name(host), rail_name(rail)}; }
+NodePort nic_of(const Topology& /*topology*/, int host, int rail) {
+  return {host_name(host), rail_name(rail)};
+}
 
 Result<> limit_rails(Lab& lab, const std::vector<int>& rails, RateLimit limit, decltype(downlink)& port_of,
                      std::uint64_t RailFaults::*rate_bps) {
@@ -133,7 +135,7 @@ Result<> limit_rails(Lab& lab, const std::vector<int>& rails, RateLimit limit, d
 // A veth device merges only what comes from a port without offloads.
 Result<> coalesce_at(const Lab& lab, int host, int rail, std::uint64_t coalesce_us) {
   const bool on = coalesce_us > 0;
-  const Port nic = nic_of(lab.topology(), host, rail);
+  const NodePort nic = nic_of(lab.topology(), host, rail);
   const Words timing = {fmt::format("{}/gro_flush_timeout={}", nic.device, coalesce_us * 1000),
                         fmt::format("{}/napi_defer_hard_irqs={}", nic.device, on ? 1 : 0)};
   return split_bursts_at(lab, downlink(lab.topology(), host, rail), on)
@@ -185,7 +187,7 @@ Result<> set_rails_cut(Lab& lab, const std::vector<int>& rails, bool cut) {
   std::map<std::string, std::string> rules_of_leaf;
   for (int host = 1; host <= lab.topology().hosts; ++host) {
     for (int rail = 0; rail < lab.topology().rails; ++rail) {
-      const Port port = downlink(lab.topology(), host, rail);
+      const NodePort port = downlink(lab.topology(), host, rail);
       std::string& rules = rules_of_leaf.try_emplace(port.node, empty_rules()).first->second;
       if (!faults.rails.at(rail).cut) continue;
       for (const char* side : {"iifname", "oifname"})
@@ -201,7 +203,7 @@ Result<> set_rails_cut(Lab& lab, const std::vector<int>& rails, bool cut) {
 Result<> limit_spines(Lab& lab, const std::vector<int>& spines, RateLimit limit) {
   Faults faults = lab.faults();
   for (const int spine : spines) {
-    for (const Port& port : uplinks(lab.topology(), spine)) {
+    for (const NodePort& port : uplinks(lab.topology(), spine)) {
       if (auto limited = limit_port(lab, port, limit); !limited) return limited;
     }
     faults.spines.at(spine - 1).rate_bps = limit.rate_bps;

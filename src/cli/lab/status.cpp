@@ -59,7 +59,7 @@ Result<std::vector<RailStatus>> read_rails(const Lab& lab) {
   for (int rail = 0; rail < lab.topology().rails; ++rail) {
     rails.push_back({rail_name(rail), lab.faults().rails.at(rail)});
     for (int host = 1; host <= lab.topology().hosts; ++host) {
-      const Port port = downlink(lab.topology(), host, rail);
+      const NodePort port = downlink(lab.topology(), host, rail);
       if (!links_of_leaf.contains(port.node)) {
         const auto links = read_links(lab, port.node);
         if (!links) return fail(links.error().message);

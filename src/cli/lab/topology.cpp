@@ -45,9 +45,9 @@ std::vector<Family> families_of(const Topology& topology) {
 
 std::string leaf_name(int leaf) { return fmt::format("l{}", leaf); }
 
-class Planner {
+class TopologyPlanner {
  public:
-  Planner(const Topology& topology, std::string_view namespace_prefix)
+  TopologyPlanner(const Topology& topology, std::string_view namespace_prefix)
       : topology_(topology), namespace_prefix_(namespace_prefix), families_(families_of(topology)) {}
 
   std::vector<Node> plan() {
@@ -110,7 +110,7 @@ class Planner {
   }
 
   // A packet lands on the queue of the number that it was sent on, which the kernel picks by a hash.
-  void add_veth(const Port& upper, const Port& lower, int queues) {
+  void add_veth(const NodePort& upper, const NodePort& lower, int queues) {
     std::string shape = fmt::format("mtu {}", topology_.mtu_bytes);
     if (queues > 1) shape += fmt::format(" numtxqueues {0} numrxqueues {0}", queues);
     nodes_[upper.node].cables +=
@@ -118,13 +118,13 @@ class Planner {
                     lower.device, namespace_prefix_, lower.node);
   }
 
-  void add_cable(const Port& upper, const Port& lower, Subnet subnet, int queues = 1) {
+  void add_cable(const NodePort& upper, const NodePort& lower, Subnet subnet, int queues = 1) {
     add_veth(upper, lower, queues);
     configure(upper, subnet, kUpperEnd);
     configure(lower, subnet, kLowerEnd);
   }
 
-  void configure(const Port& port, Subnet subnet, int end) {
+  void configure(const NodePort& port, Subnet subnet, int end) {
     const auto mac = [&](int side) {
       return fmt::format("02:5d:00:{:02x}:{:02x}:{:02x}", subnet.tier, subnet.index, side);
     };
@@ -166,7 +166,7 @@ Result<> check_topology(const Topology& topology) {
 }
 
 std::vector<Node> plan_nodes(const Topology& topology, std::string_view namespace_prefix) {
-  return Planner(topology, namespace_prefix).plan();
+  return TopologyPlanner(topology, namespace_prefix).plan();
 }
 
 std::string host_name(int host) { return fmt::format("h{}", host); }
@@ -193,15 +193,15 @@ std::string hosts_file(const Topology& topology) {
   return text;
 }
 
-std::vector<Port> uplinks(const Topology& topology, int spine) {
-  std::vector<Port> ports;
+std::vector<NodePort> uplinks(const Topology& topology, int spine) {
+  std::vector<NodePort> ports;
   for (int leaf = 1; leaf <= topology.leaves; ++leaf) {
     ports.push_back({leaf_name(leaf), "to-" + spine_name(spine)});
   }
   return ports;
 }
 
-Port downlink(const Topology& topology, int host, int rail) {
+NodePort downlink(const Topology& topology, int host, int rail) {
   return {leaf_name(leaf_of(topology, host)), fmt::format("to-{}-{}", host_name(host), rail_name(rail))};
 }
 

@@ -23,7 +23,7 @@ struct Topology {
   bool stock = false;        // hosts have a distribution's socket buffers and TCP
 };
 
-struct Port {
+struct NodePort {
   std::string node;
   std::string device;
 };
@@ -47,9 +47,9 @@ std::vector<std::string> host_addresses(const Topology& topology, int host, int 
 std::string hosts_file(const Topology& topology);
 
 // The leaves' ports towards one spine. Whatever crosses that spine, either way, leaves by one of them.
-std::vector<Port> uplinks(const Topology& topology, int spine);
+std::vector<NodePort> uplinks(const Topology& topology, int spine);
 // The leaf's port towards one interface of one host.
-Port downlink(const Topology& topology, int host, int rail);
+NodePort downlink(const Topology& topology, int host, int rail);
 
 // By name ("h2"), number or address.
 Result<int> find_host(const Topology& topology, std::string_view text);

@@ -8,7 +8,7 @@
 namespace spindrift::cli {
 
 // One point of a study, with what came of it.
-struct SimRun : sim::Point {
+struct SimRun : sim::StudyPoint {
   std::size_t point = 0;
   sim::Outcome outcome;
   sim::Summary summary;

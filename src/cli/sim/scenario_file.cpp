@@ -119,7 +119,7 @@ class ScenarioReader {
 
 }  // namespace
 
-void read_scenario_file(const std::string& path, sim::Request& request) {
+void read_scenario_file(const std::string& path, sim::StudyRequest& request) {
   const std::string extension = sim::lower_case(Path(path).extension().string());
   if (extension == ".cm" || extension == ".topo")
     throw sim::InputError(path, fmt::format("this is not a scenario: give it with --{}",

@@ -7,6 +7,6 @@
 namespace spindrift::cli {
 
 // Fills in the scenario and its cases from a TOML file, or throws sim::InputError.
-void read_scenario_file(const std::string& path, sim::Request& request);
+void read_scenario_file(const std::string& path, sim::StudyRequest& request);
 
 }  // namespace spindrift::cli

@@ -13,7 +13,7 @@ namespace {
 
 Result<sim::Study> study_from(const SimOptions& options) {
   try {
-    sim::Request request;
+    sim::StudyRequest request;
     if (!options.scenario_path.empty()) read_scenario_file(options.scenario_path, request);
     for (const auto& [key, text] : options.settings) {
       if (text)

@@ -8,7 +8,7 @@
 
 namespace spindrift::cli::top {
 
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Place, host_name, process_space)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(AgentLocation, host_name, process_space)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Snapshot, numbers, series, texts)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Rates, sent_bits, received_bits, shm_sent_bits, packets_sent, operations,
                                    repairs, socket_drops)
@@ -51,22 +51,23 @@ ClusterWatcher::ClusterWatcher(const Words& hosts, const std::string& ssh)
     : agents_(hosts, ssh, agent_command({"top"})) {
   const Nanos deadline = io::now() + kAgentStartNs;
   for (std::size_t host = 0; host < agents_.size(); ++host)
-    places_.push_back(agents_[host].receive<Place>(deadline));
+    locations_.push_back(agents_[host].receive<AgentLocation>(deadline));
 }
 
 std::vector<Readings> ClusterWatcher::read() {
   // A host that is still late for an earlier reading does not hold this one up.
   std::vector<Nanos> deadlines(agents_.size());
   for (std::size_t host = 0; host < agents_.size(); ++host) {
-    if (!places_[host] && agents_[host].owes_answer()) places_[host] = agents_[host].receive<Place>(0);
-    if (!places_[host] || agents_[host].owes_answer()) continue;
+    if (!locations_[host] && agents_[host].owes_answer())
+      locations_[host] = agents_[host].receive<AgentLocation>(0);
+    if (!locations_[host] || agents_[host].owes_answer()) continue;
     agents_[host].send("read");
     deadlines[host] = io::now() + kAgentAnswerNs;
   }
   std::vector<Readings> hosts;
   for (std::size_t host = 0; host < agents_.size(); ++host) {
-    const Result<Readings> answer = places_[host].and_then(
-        [&](const Place&) { return agents_[host].receive<Readings>(deadlines[host]); });
+    const Result<Readings> answer = locations_[host].and_then(
+        [&](const AgentLocation&) { return agents_[host].receive<Readings>(deadlines[host]); });
     hosts.push_back(answer ? *answer : Readings{.error = answer.error().message});
     hosts.back().host = agents_[host].host();
   }
@@ -77,13 +78,13 @@ std::vector<Readings> ClusterWatcher::read() {
 // Each stays with the host that it names as its own, or else with the first that saw it.
 void ClusterWatcher::drop_repeated_endpoints(std::vector<Readings>& hosts) const {
   const auto identity = [&](std::size_t host, const Reading& reading) {
-    return std::tuple(places_[host]->process_space, reading.pid, reading.descriptor);
+    return std::tuple(locations_[host]->process_space, reading.pid, reading.descriptor);
   };
   std::map<std::tuple<std::string, pid_t, int>, std::size_t> owners;
   for (std::size_t host = 0; host < hosts.size(); ++host) {
     for (const Reading& reading : hosts[host].endpoints) {
       std::size_t& owner = owners.try_emplace(identity(host, reading), host).first->second;
-      if (reading.snapshot.text("host") == places_[host]->host_name) owner = host;
+      if (reading.snapshot.text("host") == locations_[host]->host_name) owner = host;
     }
   }
   for (std::size_t host = 0; host < hosts.size(); ++host) {
@@ -94,7 +95,7 @@ void ClusterWatcher::drop_repeated_endpoints(std::vector<Readings>& hosts) const
 
 void serve_as_agent() {
   Watcher watcher({});
-  answer_starter(Place{own_host_name(), own_process_space()});
+  answer_starter(AgentLocation{own_host_name(), own_process_space()});
   while (next_order()) answer_starter(watcher.read());
 }
 

@@ -8,7 +8,7 @@
 namespace spindrift::cli::top {
 
 // Where an agent runs. Hosts that are namespaces of one machine see each other's processes.
-struct Place {
+struct AgentLocation {
   std::string host_name;
   std::string process_space;
 };
@@ -26,7 +26,7 @@ class ClusterWatcher {
   void drop_repeated_endpoints(std::vector<Readings>& hosts) const;
 
   Remotes agents_;
-  std::vector<Result<Place>> places_;  // or why that agent has not started
+  std::vector<Result<AgentLocation>> locations_;  // or why that agent has not started
 };
 
 // Until the starter has gone.

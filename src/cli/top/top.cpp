@@ -25,8 +25,8 @@ constexpr Nanos kFirstIntervalNs = 250 * kMillisecond;
 // Takes the next readings, one for each host.
 using Reader = std::function<std::vector<Readings>()>;
 
-Order order_of(const Options& options) {
-  return static_cast<Order>(std::ranges::find(order_names(), options.order) - order_names().begin());
+SortOrder order_of(const Options& options) {
+  return static_cast<SortOrder>(std::ranges::find(order_names(), options.order) - order_names().begin());
 }
 
 Nanos interval_of(const Options& options) { return static_cast<Nanos>(options.interval_s * kSecond); }
@@ -53,7 +53,7 @@ class LiveView {
   void handle(Screen::Event event) {
     using enum Screen::Event;
     if (event == kSort)
-      order_ = static_cast<Order>((static_cast<std::size_t>(order_) + 1) % order_names().size());
+      order_ = static_cast<SortOrder>((static_cast<std::size_t>(order_) + 1) % order_names().size());
     const std::size_t step = event == kPageUp || event == kPageDown ? page_rows_ : 1;
     if (event == kDown || event == kPageDown) first_row_ += step;
     if (event == kUp || event == kPageUp) first_row_ -= std::min(step, first_row_);
@@ -80,7 +80,7 @@ class LiveView {
   Screen screen_;
   std::vector<Readings> readings_;
   Nanos interval_ns_;
-  Order order_;
+  SortOrder order_;
   std::size_t first_row_ = 0;
   std::size_t page_rows_ = 0;
 };

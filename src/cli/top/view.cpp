@@ -143,14 +143,14 @@ std::string draw_row(const std::vector<Column>& columns, const Reading* reading)
   return line;
 }
 
-double weight_in(Order order, const Reading& reading) {
+double weight_in(SortOrder order, const Reading& reading) {
   const Rates rates = reading.rates.value_or(Rates{});
   switch (order) {
-    case Order::kTraffic:
+    case SortOrder::kTraffic:
       return rates.sent_bits + rates.received_bits + rates.shm_sent_bits;
-    case Order::kRepairs:
+    case SortOrder::kRepairs:
       return repair_share(rates);
-    case Order::kSlowest:
+    case SortOrder::kSlowest:
       return current(reading, "slowest_peer_silence_us")
           .value_or(current(reading, "slowest_peer_rtt_us").value_or(0));
     default:
@@ -214,7 +214,7 @@ std::string clipped(std::string_view text, std::size_t width) {
   return {text.begin(), end};
 }
 
-View draw_view(const std::vector<Readings>& hosts, Order order, std::size_t width) {
+View draw_view(const std::vector<Readings>& hosts, SortOrder order, std::size_t width) {
   std::vector<Reading> endpoints = endpoints_of(hosts);
   View view;
   const auto say = [&](const std::string& line) { view.head.push_back(clipped(line, width)); };

@@ -7,7 +7,7 @@
 
 namespace spindrift::cli::top {
 
-enum class Order : std::uint8_t { kPid, kTraffic, kRepairs, kSlowest };
+enum class SortOrder : std::uint8_t { kPid, kTraffic, kRepairs, kSlowest };
 const Words& order_names();
 
 // Lines for a person to read, none wider than was asked for.
@@ -17,7 +17,7 @@ struct View {
 };
 
 // Where it is too narrow for all columns, the least important are left out.
-View draw_view(const std::vector<Readings>& hosts, Order order, std::size_t width);
+View draw_view(const std::vector<Readings>& hosts, SortOrder order, std::size_t width);
 
 // At most that many characters.
 std::string clipped(std::string_view text, std::size_t width);

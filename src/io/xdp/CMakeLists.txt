@@ -25,6 +25,7 @@ endif()
 
 add_library(spindrift_xdp STATIC
   assembler.cpp
+  attachment.cpp
   data_path.cpp
   device.cpp
   filter.cpp
@@ -36,8 +37,7 @@ add_library(spindrift_xdp STATIC
   privileges.cpp
   queue.cpp
   shared_filter.cpp
-  steering.cpp
-  tap.cpp)
+  steering.cpp)
 target_link_libraries(spindrift_xdp PUBLIC spindrift_io PkgConfig::libmnl Threads::Threads)
 
 add_library(spindrift-xdp MODULE module.cpp)

@@ -6,8 +6,8 @@
 #include <mutex>
 
 #include "io/clock.h"
+#include "io/xdp/attachment.h"
 #include "io/xdp/privileges.h"
-#include "io/xdp/tap.h"
 
 namespace spindrift::io::xdp {
 namespace {
@@ -18,7 +18,7 @@ constexpr unsigned kBurstsPerDoorbell = 16;
 // What the transport counts a packet as at least, less a share for acknowledgements.
 constexpr std::size_t kCreditPerBuffer = 768;
 
-std::mutex& taps_mutex() {
+std::mutex& attachments_mutex() {
   static auto& mutex = *new std::mutex;
   return mutex;
 }
@@ -45,11 +45,11 @@ class DataPath final : public Bypass {
   void report(CounterSink& sink) const override;
 
  private:
-  void adopt(std::unique_ptr<Tap> tap, const Interface& interface, const Options& options);
+  void adopt(std::unique_ptr<Attachment> attachment, const Interface& interface, const Options& options);
   Nanos arrival_of(ByteView frame, Nanos now) const;
 
-  std::vector<std::unique_ptr<Tap>> taps_;  // by rail
-  std::vector<Inbox*> inboxes_;             // of all of them
+  std::vector<std::unique_ptr<Attachment>> attachments_;  // by rail
+  std::vector<Inbox*> inboxes_;                           // of all of them
   Traits traits_{.max_packet_bytes = SIZE_MAX, .capacity_bytes = SIZE_MAX, .hears_everything = true};
   Locator::Type type_ = Locator::Type::kNone;
   std::size_t frames_per_inbox_ = 0;
@@ -69,23 +69,23 @@ class DataPath final : public Bypass {
 };
 
 DataPath::~DataPath() {
-  const std::lock_guard lock(taps_mutex());
-  taps_.clear();
+  const std::lock_guard lock(attachments_mutex());
+  attachments_.clear();
 }
 
 Result<> DataPath::open(const Options& options) {
-  const std::lock_guard lock(taps_mutex());
+  const std::lock_guard lock(attachments_mutex());
   type_ = options.rails.front().locator.type;
   for (const Interface& interface : options.rails) {
     // One on standby carries nothing while all is well, and may be a tunnel, or the host's way to its
     // operator.
     if (interface.standby) {
-      taps_.emplace_back();
+      attachments_.emplace_back();
       continue;
     }
-    auto tap = Tap::open(interface, options, first_source_port(options));
-    if (!tap) return tl::unexpected(tap.error());
-    adopt(std::move(*tap), interface, options);
+    auto attachment = Attachment::open(interface, options, first_source_port(options));
+    if (!attachment) return tl::unexpected(attachment.error());
+    adopt(std::move(*attachment), interface, options);
   }
   traits_.queues = inboxes_.size();
   frames_per_inbox_ = std::max<std::size_t>(kFramesPerBatch / std::max<std::size_t>(inboxes_.size(), 1), 8);
@@ -94,15 +94,17 @@ Result<> DataPath::open(const Options& options) {
   return {};
 }
 
-void DataPath::adopt(std::unique_ptr<Tap> tap, const Interface& interface, const Options& options) {
-  const Nic& nic = tap->nic();
-  const std::size_t queues = tap->inboxes().size();
+void DataPath::adopt(std::unique_ptr<Attachment> attachment, const Interface& interface,
+                     const Options& options) {
+  const Nic& nic = attachment->nic();
+  const std::size_t queues = attachment->inboxes().size();
   const std::string_view mode = queues > 0 ? kXdpModeNames[static_cast<std::size_t>(nic.mode())] : "none";
   traits_.mode += fmt::format("{}{}", traits_.mode.empty() ? "" : ",", mode);
-  traits_.hears_everything &= tap->hears_everything();
+  traits_.hears_everything &= attachment->hears_everything();
   if (queues > 0) {
     options.inform(fmt::format("AF_XDP on {}: {} mode, {} of {} queues{}", interface.name, mode, queues,
-                               nic.all_queues(), tap->steered() ? ", to which the NIC steers our port" : ""));
+                               nic.all_queues(),
+                               attachment->steered() ? ", to which the NIC steers our port" : ""));
     traits_.max_packet_bytes = std::min(traits_.max_packet_bytes, nic.max_packet_bytes());
     // A peer's first few paths may all lead to one queue.
     traits_.capacity_bytes =
@@ -120,8 +122,8 @@ void DataPath::adopt(std::unique_ptr<Tap> tap, const Interface& interface, const
                     "others of this process are there already",
                     interface.name, Filter::kSocketsPerQueue));
   }
-  for (const auto& inbox : tap->inboxes()) inboxes_.push_back(inbox.get());
-  taps_.push_back(std::move(tap));
+  for (const auto& inbox : attachment->inboxes()) inboxes_.push_back(inbox.get());
+  attachments_.push_back(std::move(attachment));
 }
 
 Bypass::Batch DataPath::receive() {
@@ -157,13 +159,14 @@ Nanos DataPath::arrival_of(ByteView frame, Nanos now) const {
 }
 
 bool DataPath::send(const Burst& burst, Nanos now) {
-  Tap* tap = taps_[burst.rail()].get();
-  const Tap::Sent sent = tap != nullptr ? tap->send(burst, now) : Tap::Sent::kForTheKernel;
-  if (sent == Tap::Sent::kForTheKernel) {
+  Attachment* attachment = attachments_[burst.rail()].get();
+  const Attachment::Sent sent =
+      attachment != nullptr ? attachment->send(burst, now) : Attachment::Sent::kForTheKernel;
+  if (sent == Attachment::Sent::kForTheKernel) {
     kernel_packets_sent_ += burst.packets();
     return false;
   }
-  if (sent == Tap::Sent::kQueued) {
+  if (sent == Attachment::Sent::kQueued) {
     packets_sent_ += burst.packets();
     bytes_sent_ += burst.bytes();
   } else {
@@ -176,10 +179,10 @@ bool DataPath::send(const Burst& burst, Nanos now) {
 bool DataPath::flush() {
   unflushed_ = 0;
   bool all_left = true;
-  for (const auto& tap : taps_) {
-    if (!tap) continue;
-    doorbells_ += tap->flush();
-    all_left &= !tap->owes_doorbell();
+  for (const auto& attachment : attachments_) {
+    if (!attachment) continue;
+    doorbells_ += attachment->flush();
+    all_left &= !attachment->owes_doorbell();
   }
   return all_left;
 }
@@ -192,8 +195,9 @@ void DataPath::report(CounterSink& sink) const {
   std::uint64_t receive_drops = 0;
   for (const Inbox* inbox : inboxes_) receive_drops += inbox->drops();
   sink.count("queues", inboxes_.size());
-  sink.count("steered_rails",
-             std::ranges::count_if(taps_, [](const auto& tap) { return tap && tap->steered(); }));
+  sink.count("steered_rails", std::ranges::count_if(attachments_, [](const auto& attachment) {
+               return attachment && attachment->steered();
+             }));
   sink.count("packets_sent", packets_sent_);
   sink.count("bytes_sent", bytes_sent_);
   sink.count("packets_received", packets_received_);

@@ -11,14 +11,14 @@ namespace spindrift::io::xdp {
 using Mac = std::array<std::uint8_t, 6>;
 
 // Questions to an interface's driver, in the network namespace of the thread that made this.
-class Device {
+class DeviceControl {
  public:
   struct Queues {
     std::size_t receiving = 1;
     std::size_t sending = 1;
   };
 
-  explicit Device(std::string name);
+  explicit DeviceControl(std::string name);
 
   // Zero, or an errno.
   int ethtool(void* command) const;

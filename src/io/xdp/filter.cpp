@@ -170,10 +170,10 @@ int link_program(Filter& filter, const PrivateDescriptor& program, unsigned inte
   link.fields.link_create.target_ifindex = interface;
   link.fields.link_create.attach_type = BPF_XDP;
   link.fields.link_create.flags = filter.generic ? XDP_FLAGS_SKB_MODE : XDP_FLAGS_DRV_MODE;
-  for (Patience patience;;) {
+  for (RetryTimer retries;;) {
     filter.link = link.open(BPF_LINK_CREATE);
     const int error = filter.link.valid() ? 0 : errno;
-    if (!is_taken(error) || !patience.wait()) return error;
+    if (!is_taken(error) || !retries.wait()) return error;
   }
 }
 

@@ -31,7 +31,7 @@ PrivateDescriptor call_holder(unsigned interface, const std::string& what) {
   return socket_at(interface, what, connect);
 }
 
-bool Patience::wait() const {
+bool RetryTimer::wait() const {
   if (now() >= ends_at_) return false;
   const timespec pause = to_timespec(2 * kMillisecond);
   nanosleep(&pause, nullptr);

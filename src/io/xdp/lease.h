@@ -17,9 +17,9 @@ PrivateDescriptor take_lease(unsigned interface, const std::string& what);
 PrivateDescriptor call_holder(unsigned interface, const std::string& what);
 
 // The kernel frees a program's place, a queue and its locked memory a moment after their last user has ended.
-class Patience {
+class RetryTimer {
  public:
-  explicit Patience(Nanos limit_ns = kSecond) : ends_at_(now() + limit_ns) {}
+  explicit RetryTimer(Nanos limit_ns = kSecond) : ends_at_(now() + limit_ns) {}
 
   // Sleeps a little. False when the time is up.
   bool wait() const;

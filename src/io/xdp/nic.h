@@ -21,7 +21,7 @@ class Nic {
                                        std::size_t ranks);
   explicit Nic(const Interface& interface);
 
-  const Device& device() const { return device_; }
+  const DeviceControl& device() const { return device_; }
   const Filter& filter() const { return filter_->filter(); }
   // None when other ranks have them all.
   const std::vector<std::unique_ptr<Queue>>& queues() const { return queues_; }
@@ -42,8 +42,8 @@ class Nic {
   Ethtool ethtool() const;
 
   Interface interface_;
-  Device device_;
-  Device::Queues counts_;
+  DeviceControl device_;
+  DeviceControl::Queues counts_;
   std::uint32_t buffer_bytes_;
   ForkStamp stamp_;
   bool steers_ = false;

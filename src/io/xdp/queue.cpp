@@ -21,9 +21,9 @@ bool bind_to(const PrivateDescriptor& socket, const sockaddr_xdp& address) {
 // Zero, or an errno.
 template <typename Try>
 int retry_while(int passing_error, Try attempt) {
-  for (const Patience patience;;) {
+  for (const RetryTimer retries;;) {
     const int error = attempt() ? 0 : errno;
-    if (error != passing_error || !patience.wait()) return error;
+    if (error != passing_error || !retries.wait()) return error;
   }
 }
 

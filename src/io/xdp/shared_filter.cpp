@@ -57,7 +57,7 @@ std::unique_ptr<SharedFilter> await_handover(const PrivateDescriptor& holder) {
 
 Result<std::unique_ptr<SharedFilter>> attach_or_receive(const Interface& interface, std::size_t queues,
                                                         const Bypass::Options& options) {
-  for (const Patience patience(kJoinTimeoutS * kSecond);;) {
+  for (const RetryTimer retries(kJoinTimeoutS * kSecond);;) {
     PrivateDescriptor listener = take_lease(interface.index, kProgramLease);
     if (listener.valid() && listen(listener.get(), SOMAXCONN) == 0) {
       std::string note;
@@ -78,7 +78,7 @@ Result<std::unique_ptr<SharedFilter>> attach_or_receive(const Interface& interfa
       }
       if (auto shared = await_handover(holder)) return shared;
     }
-    if (patience.wait()) continue;
+    if (retries.wait()) continue;
     return fail(fmt::format("the ranks that have AF_XDP on {} have not answered in {} s; resume or end them",
                             interface.name, kJoinTimeoutS));
   }

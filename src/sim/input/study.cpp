@@ -74,9 +74,9 @@ std::vector<Value> values_of(const Sweep& sweep) {
   return values;
 }
 
-class Planner {
+class StudyPlanner {
  public:
-  explicit Planner(const Request& request)
+  explicit StudyPlanner(const StudyRequest& request)
       : request_(request),
         cases_(request.cases.empty() ? std::vector<Description>(1) : request.cases),
         settings_(merged(request.scenario, request.flags).settings) {}
@@ -177,8 +177,8 @@ class Planner {
     const std::vector<TransportKind> transports = transports_of(variant);
     for (const TransportKind asked : transports) {
       const TransportKind kind = as_run(asked, variant);
-      Point point{.transport = split_at(kTransportNames, "|")[static_cast<std::size_t>(asked)],
-                  .variant = variants_++};
+      StudyPoint point{.transport = split_at(kTransportNames, "|")[static_cast<std::size_t>(asked)],
+                       .variant = variants_++};
       if (name.empty() || transports.size() > 1) {
         const std::string suffix = name.empty() ? "" : ", " + name;
         point.name = std::string(point.transport) + suffix;
@@ -196,7 +196,7 @@ class Planner {
     }
   }
 
-  void add_seeds(Point& point, Description description, TransportKind kind) {
+  void add_seeds(StudyPoint& point, Description description, TransportKind kind) {
     for (const Value& seed : seeds_of(description.settings)) {
       if (study_.points.size() == kMaxPoints)
         throw InputError("", fmt::format("the limit is {} runs", kMaxPoints));
@@ -222,7 +222,7 @@ class Planner {
   void check_unused_settings() {
     const auto uses = [&](TransportKind kind) {
       return std::ranges::any_of(study_.points,
-                                 [&](const Point& point) { return point.scenario.transport == kind; });
+                                 [&](const StudyPoint& point) { return point.scenario.transport == kind; });
     };
     if (uses(TransportKind::kSpindrift)) return;
     for (const std::string_view name :
@@ -236,7 +236,7 @@ class Planner {
           "--host-costs changes nothing here: only spindrift and tcp pay them, and NICs do not");
   }
 
-  const Request& request_;
+  const StudyRequest& request_;
   std::vector<Description> cases_;
   Settings settings_;  // of the scenario and the flags
   std::vector<Sweep> sweeps_;
@@ -265,6 +265,6 @@ const SizeDistribution& FileCache::sizes(const std::string& path) {
   return sizes_[path];
 }
 
-Study plan_study(const Request& request) { return Planner(request).plan(); }
+Study plan_study(const StudyRequest& request) { return StudyPlanner(request).plan(); }
 
 }  // namespace spindrift::sim

@@ -11,7 +11,7 @@
 namespace spindrift::sim {
 
 // What the user asks for. A case overrides the scenario's settings, and the flags override both.
-struct Request {
+struct StudyRequest {
   Description scenario;
   std::vector<Description> cases;
   Settings measured_hosts;  // for the stacks in software alone; only the flags override it
@@ -27,7 +27,7 @@ struct Swept {
 };
 
 // One run.
-struct Point {
+struct StudyPoint {
   Scenario scenario;
   std::string_view transport;  // as it was asked for
   std::string name;            // by its case and that transport
@@ -40,11 +40,11 @@ struct Point {
 // Runs to be compared: each case with each of its transports, for all values of all sweeps, and each seed.
 struct Study {
   std::string title;
-  std::vector<Point> points;
+  std::vector<StudyPoint> points;
   std::vector<std::string> notes;  // of settings that no run uses
 };
 
 // Throws InputError. All points are checked before any runs.
-Study plan_study(const Request& request);
+Study plan_study(const StudyRequest& request);
 
 }  // namespace spindrift::sim

@@ -9,7 +9,7 @@
 namespace spindrift::nccl {
 
 // Memory and the region that it lies in.
-struct Buffer {
+struct RegisteredBuffer {
   ByteSpan bytes;
   const Region* region = nullptr;
 
@@ -17,14 +17,14 @@ struct Buffer {
 };
 
 // The plugin's own registered memory, in powers of two. Reused newest first, so that it is still in cache.
-class BufferPool {
+class RegisteredPool {
  public:
-  explicit BufferPool(std::shared_ptr<Domain> domain) : domain_(std::move(domain)) {}
+  explicit RegisteredPool(std::shared_ptr<Domain> domain) : domain_(std::move(domain)) {}
 
   // Aligned to 128 bytes.
-  Buffer acquire(std::size_t bytes);
+  RegisteredBuffer acquire(std::size_t bytes);
   // Empties the buffer, which may be empty already. One that is never released ends with the pool.
-  void release(Buffer& buffer);
+  void release(RegisteredBuffer& buffer);
 
  private:
   struct Unmap {
@@ -40,7 +40,7 @@ class BufferPool {
 
   std::shared_ptr<Domain> domain_;
   std::vector<Slab> slabs_;
-  std::array<std::vector<Buffer>, 33> free_;  // by the logarithm of their size
+  std::array<std::vector<RegisteredBuffer>, 33> free_;  // by the logarithm of their size
 };
 
 }  // namespace spindrift::nccl

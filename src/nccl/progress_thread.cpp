@@ -1,4 +1,4 @@
-#include "nccl/keeper.h"
+#include "nccl/progress_thread.h"
 
 #include <pthread.h>
 
@@ -8,46 +8,46 @@
 
 namespace spindrift::nccl {
 
-Keeper::Keeper() {
+ProgressThread::ProgressThread() {
   const AllSignalsBlocked blocked;
-  thread_ = std::thread(&Keeper::run, this);
+  thread_ = std::thread(&ProgressThread::run, this);
 }
 
-void Keeper::add(Charge& charge) {
-  const std::lock_guard lock(charges_mutex_);
-  charges_.push_back(&charge);
+void ProgressThread::add(Task& task) {
+  const std::lock_guard lock(tasks_mutex_);
+  tasks_.push_back(&task);
   wake();
 }
 
-void Keeper::remove(Charge& charge) {
-  const std::lock_guard lock(charges_mutex_);
-  std::erase(charges_, &charge);
+void ProgressThread::remove(Task& task) {
+  const std::lock_guard lock(tasks_mutex_);
+  std::erase(tasks_, &task);
 }
 
-void Keeper::wake() {
+void ProgressThread::wake() {
   const std::lock_guard lock(sleep_mutex_);
   woken_ = true;
   alarm_.notify_one();
 }
 
-void Keeper::stop() {
+void ProgressThread::stop() {
   {
     const std::lock_guard lock(sleep_mutex_);
     stopping_ = true;
     alarm_.notify_one();
   }
   if (thread_.joinable()) thread_.join();
-  const std::lock_guard lock(charges_mutex_);
-  for (Charge* charge : charges_) charge->stop_threads();
+  const std::lock_guard lock(tasks_mutex_);
+  for (Task* task : tasks_) task->stop_threads();
 }
 
-void Keeper::run() {
+void ProgressThread::run() {
   pthread_setname_np(pthread_self(), "spindrift-nccl");
   for (;;) {
     Nanos pause_ns = kSecond;
     {
-      const std::lock_guard lock(charges_mutex_);
-      for (Charge* charge : charges_) pause_ns = std::min(pause_ns, charge->tend());
+      const std::lock_guard lock(tasks_mutex_);
+      for (Task* task : tasks_) pause_ns = std::min(pause_ns, task->progress());
     }
     std::unique_lock lock(sleep_mutex_);
     alarm_.wait_for(lock, std::chrono::nanoseconds(pause_ns), [&] { return woken_ || stopping_; });

@@ -6,16 +6,16 @@
 namespace spindrift::io::xdp {
 
 // One endpoint's use of one interface.
-class Tap {
+class Attachment {
  public:
   enum class Sent : std::uint8_t { kQueued, kDropped, kForTheKernel };
 
   // Paths are the source ports from `first_source_port` up. Only one thread at a time may open or destroy
-  // taps.
-  static Result<std::unique_ptr<Tap>> open(const Interface& interface, const Bypass::Options& options,
-                                           std::uint16_t first_source_port);
-  Tap(std::shared_ptr<Nic> nic, NextHops next_hops, const Interface& interface,
-      std::uint16_t first_source_port, std::uint8_t dscp);
+  // attachments.
+  static Result<std::unique_ptr<Attachment>> open(const Interface& interface, const Bypass::Options& options,
+                                                  std::uint16_t first_source_port);
+  Attachment(std::shared_ptr<Nic> nic, NextHops next_hops, const Interface& interface,
+             std::uint16_t first_source_port, std::uint8_t dscp);
 
   const Nic& nic() const { return *nic_; }
   // One for each queue that it has.

@@ -12,37 +12,37 @@ namespace spindrift::nccl {
 
 // A thread that serves endpoints while NCCL does not call them. Without it, a rank that computes would answer
 // no probe and look dead. It runs only while there is an endpoint.
-class Keeper {
+class ProgressThread {
  public:
-  class Charge {
+  class Task {
    public:
     // Must not wait for a lock. Returns how soon it wants the next call.
-    virtual Nanos tend() = 0;
+    virtual Nanos progress() = 0;
     // The process is exiting. Must not wait for a lock either.
     virtual void stop_threads() = 0;
 
    protected:
-    ~Charge() = default;
+    ~Task() = default;
   };
 
-  Keeper();
-  Keeper(const Keeper&) = delete;
-  Keeper& operator=(const Keeper&) = delete;
-  ~Keeper() { stop(); }
+  ProgressThread();
+  ProgressThread(const ProgressThread&) = delete;
+  ProgressThread& operator=(const ProgressThread&) = delete;
+  ~ProgressThread() { stop(); }
 
-  void add(Charge& charge);
+  void add(Task& task);
   // Waits for a call that is under way.
-  void remove(Charge& charge);
+  void remove(Task& task);
   // Starts the next round now.
   void wake();
-  // Also the threads of its charges.
+  // Also the threads of its tasks.
   void stop();
 
  private:
   void run();
 
-  std::mutex charges_mutex_;
-  std::vector<Charge*> charges_;
+  std::mutex tasks_mutex_;
+  std::vector<Task*> tasks_;
 
   std::mutex sleep_mutex_;
   std::condition_variable alarm_;

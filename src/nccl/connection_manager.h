@@ -12,9 +12,9 @@ namespace spindrift::nccl {
 
 // An endpoint's connections and listeners, and the notices that set them up. Called under the endpoint's
 // lock.
-class Switchboard {
+class ConnectionManager {
  public:
-  explicit Switchboard(Endpoint& endpoint) : endpoint_(endpoint) {}
+  explicit ConnectionManager(Endpoint& endpoint) : endpoint_(endpoint) {}
 
   Handle listen();
   // Null until a sender has been welcomed.
@@ -35,9 +35,9 @@ class Switchboard {
 
   void on_notice(ByteView bytes, std::size_t rail);
   // Adds the endpoint's own details to the notice.
-  Work write_notice(Notice notice, std::size_t rail);
+  Work write_notice(ConnectionNotice notice, std::size_t rail);
   // Is tried once: a peer that misses it asks again, or times out.
-  void say_gone(Notice notice, std::size_t rail, fi_addr_t peer);
+  void say_gone(ConnectionNotice notice, std::size_t rail, fi_addr_t peer);
 
  private:
   Connection& add(std::uint64_t token, bool sends, Protocol protocol);

@@ -12,7 +12,7 @@
 namespace spindrift::nccl {
 
 // One libfabric endpoint, with its completion queue and its peers.
-class Rail {
+class RailEndpoint {
  public:
   struct Counters {
     std::uint64_t bytes = 0;         // sent or written
@@ -30,7 +30,7 @@ class Rail {
     std::string text;
   };
 
-  Rail(const Domain& domain, std::size_t index, fi_wait_obj wait = FI_WAIT_NONE);
+  RailEndpoint(const Domain& domain, std::size_t index, fi_wait_obj wait = FI_WAIT_NONE);
 
   const RailAddress& address() const { return address_; }
   fi_addr_t find_peer(const RailAddress& address);

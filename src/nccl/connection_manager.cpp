@@ -1,4 +1,4 @@
-#include "nccl/switchboard.h"
+#include "nccl/connection_manager.h"
 
 #include <sys/random.h>
 
@@ -10,7 +10,7 @@
 
 namespace spindrift::nccl {
 
-Handle Switchboard::listen() {
+Handle ConnectionManager::listen() {
   const Setup& setup = endpoint_.domain().setup();
   Handle handle{.version = kWireVersion,
                 .protocol = static_cast<std::uint32_t>(setup.protocol),
@@ -21,7 +21,7 @@ Handle Switchboard::listen() {
   return handle;
 }
 
-Connection* Switchboard::accept(std::uint64_t token) {
+Connection* ConnectionManager::accept(std::uint64_t token) {
   std::vector<Connection*>& callers = listeners_[token];
   if (callers.empty()) return nullptr;
   Connection* first = callers.front();
@@ -33,26 +33,26 @@ Connection* Switchboard::accept(std::uint64_t token) {
   return first;
 }
 
-void Switchboard::stop_listening(std::uint64_t token) {
+void ConnectionManager::stop_listening(std::uint64_t token) {
   for (Connection* caller : listeners_[token]) close(*caller);
   listeners_.erase(token);
 }
 
-Connection& Switchboard::dial(const Handle& handle) {
+Connection& ConnectionManager::dial(const Handle& handle) {
   const Setup& setup = endpoint_.domain().setup();
   const Protocol protocol =
       handle.protocol == static_cast<std::uint32_t>(Protocol::kRdma) ? Protocol::kRdma : Protocol::kSendRecv;
   if (protocol != setup.protocol && !setup.follows_listener) {
-    throw Failure(
+    throw PluginError(
         abi::Status::kInvalidUsage,
         "this rank's protocol is {}, and the peer's is not: set OFI_NCCL_PROTOCOL alike on all hosts",
         name_of(setup.protocol));
   }
   if (handle.provider != setup.provider_hash) {
-    throw Failure(abi::Status::kInvalidUsage,
-                  "this rank's provider is {}, and the peer has another, or another address family: set "
-                  "FI_PROVIDER and FI_PROVIDER_PATH alike on all hosts",
-                  setup.provider);
+    throw PluginError(abi::Status::kInvalidUsage,
+                      "this rank's provider is {}, and the peer has another, or another address family: set "
+                      "FI_PROVIDER and FI_PROVIDER_PATH alike on all hosts",
+                      setup.provider);
   }
   endpoint_.rail(0).find_peer(handle.address);  // which may throw
   endpoint_.open_inboxes(protocol);
@@ -61,9 +61,9 @@ Connection& Switchboard::dial(const Handle& handle) {
   return connection;
 }
 
-Connection& Switchboard::add(std::uint64_t token, bool sends, Protocol protocol) {
+Connection& ConnectionManager::add(std::uint64_t token, bool sends, Protocol protocol) {
   if (connections_.size() > kConnectionIdMask)
-    throw Failure(abi::Status::kSystemError, "too many connections");
+    throw PluginError(abi::Status::kSystemError, "too many connections");
   while (connections_.contains(next_id_)) next_id_ = (next_id_ + 1) & kConnectionIdMask;
   const Connection::Identity identity{std::exchange(next_id_, (next_id_ + 1) & kConnectionIdMask), token,
                                       sends};
@@ -71,24 +71,24 @@ Connection& Switchboard::add(std::uint64_t token, bool sends, Protocol protocol)
   return *connections_.emplace(identity.id, make(endpoint_, identity)).first->second;
 }
 
-void Switchboard::close(Connection& connection) {
+void ConnectionManager::close(Connection& connection) {
   connection.close();
   connections_.erase(connection.id());
 }
 
-Connection* Switchboard::find(ConnectionId id) const {
+Connection* ConnectionManager::find(ConnectionId id) const {
   const auto found = connections_.find(id);
   return found != connections_.end() ? found->second.get() : nullptr;
 }
 
-void Switchboard::on_notice(ByteView bytes, std::size_t rail) {
-  Notice notice{};
+void ConnectionManager::on_notice(ByteView bytes, std::size_t rail) {
+  ConnectionNotice notice{};
   std::memcpy(&notice, bytes.data(), std::min(bytes.size(), sizeof notice));
   if (notice.rails <= rail || notice.rails > kMaxRails || notice.lanes > kMaxLanes ||
-      bytes.size() != Notice::bytes_for(notice.rails + notice.lanes))
+      bytes.size() != ConnectionNotice::bytes_for(notice.rails + notice.lanes))
     return;
 
-  if (notice.type == Notice::Type::kHello) {
+  if (notice.type == ConnectionNotice::Type::kHello) {
     if (listeners_.contains(notice.token)) {
       Connection& caller = add(notice.token, false, endpoint_.domain().setup().protocol);
       return listeners_[notice.token].emplace_back(&caller)->welcome(notice);
@@ -98,22 +98,22 @@ void Switchboard::on_notice(ByteView bytes, std::size_t rail) {
     return connection->on_notice(notice, rail);
   }
   // A knock from one that has yet to be welcomed names no connection.
-  if (notice.type == Notice::Type::kHello || notice.type == Notice::Type::kPing ||
-      (notice.type == Notice::Type::kKnock && notice.to != kNoConnection)) {
+  if (notice.type == ConnectionNotice::Type::kHello || notice.type == ConnectionNotice::Type::kPing ||
+      (notice.type == ConnectionNotice::Type::kKnock && notice.to != kNoConnection)) {
     say_gone({.token = notice.token, .to = notice.from, .from = notice.to}, rail,
              endpoint_.rail(rail).find_peer(notice.addresses[rail]));
   }
 }
 
-Work Switchboard::write_notice(Notice notice, std::size_t rail) {
+Work ConnectionManager::write_notice(ConnectionNotice notice, std::size_t rail) {
   notice.eager_bytes = static_cast<std::int32_t>(endpoint_.settings().eager_bytes);
   notice.rails = static_cast<std::uint8_t>(endpoint_.rail_count());
-  if (notice.type == Notice::Type::kHello || notice.type == Notice::Type::kWelcome)
+  if (notice.type == ConnectionNotice::Type::kHello || notice.type == ConnectionNotice::Type::kWelcome)
     notice.lanes = static_cast<std::uint8_t>(endpoint_.lane_count());
   const std::size_t addresses = notice.rails + notice.lanes;
   for (std::size_t index = 0; index < addresses; ++index)
     notice.addresses[index] = endpoint_.rail(index).address();
-  const Buffer buffer = endpoint_.buffers().acquire(Notice::bytes_for(addresses));
+  const RegisteredBuffer buffer = endpoint_.buffers().acquire(ConnectionNotice::bytes_for(addresses));
   std::memcpy(buffer.bytes.data(), &notice, buffer.bytes.size());
   return {.verb = Work::Verb::kTaggedSend,
           .rail = static_cast<std::uint8_t>(rail),
@@ -121,8 +121,8 @@ Work Switchboard::write_notice(Notice notice, std::size_t rail) {
           .tag = kNoticeTag};
 }
 
-void Switchboard::say_gone(Notice notice, std::size_t rail, fi_addr_t peer) {
-  notice.type = Notice::Type::kGone;
+void ConnectionManager::say_gone(ConnectionNotice notice, std::size_t rail, fi_addr_t peer) {
+  notice.type = ConnectionNotice::Type::kGone;
   Operation& operation = endpoint_.create_operation(write_notice(notice, rail));
   operation.peer = peer;
   if (endpoint_.rail(rail).post(operation) != 0) endpoint_.destroy_operation(operation);

@@ -11,15 +11,15 @@
 namespace spindrift::cli::bench {
 
 // A reliable-datagram endpoint of any provider, with one peer, a source buffer and a destination buffer.
-// A call that fails, or waits beyond the deadline, throws a Failure.
-class Port {
+// A call that fails, or waits beyond the deadline, throws a BenchError.
+class FabricEndpoint {
  public:
   // On `local_address`, or where the provider likes if that is empty. A wait also ends when `control` closes.
-  Port(const Setup& setup, const std::string& local_address, int control);
+  FabricEndpoint(const AgentSetup& setup, const std::string& local_address, int control);
 
-  const Card& card() const { return card_; }
+  const EndpointCard& card() const { return card_; }
   std::uint32_t address_format() const { return info_->addr_format; }
-  void meet(const Card& peer);
+  void meet(const EndpointCard& peer);
 
   std::span<std::byte> source(std::size_t bytes) { return {memory_.get() + kSourceOffset, bytes}; }
   std::span<std::byte> destination(std::size_t bytes) { return {memory_.get() + destination_offset_, bytes}; }
@@ -51,7 +51,7 @@ class Port {
   static constexpr std::size_t kSourceOffset = 4096;  // signals come before it
 
   void open_endpoint();
-  void register_memory(const Setup& setup);
+  void register_memory(const AgentSetup& setup);
   void send_tagged(std::size_t offset, std::size_t bytes, std::uint64_t tag);
   void receive_tagged(std::size_t offset, std::size_t bytes, std::uint64_t tag);
   template <typename Call>
@@ -71,8 +71,8 @@ class Port {
   Owned<fid_mr> region_;
   Owned<fid_ep> endpoint_;
   void* descriptor_ = nullptr;
-  Card card_;
-  Card peer_card_;
+  EndpointCard card_;
+  EndpointCard peer_card_;
   fi_addr_t peer_ = FI_ADDR_UNSPEC;
   std::size_t posted_ = 0;
   std::size_t completed_ = 0;

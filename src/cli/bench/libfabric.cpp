@@ -1,4 +1,4 @@
-#include "cli/bench/library.h"
+#include "cli/bench/libfabric.h"
 
 #include <dlfcn.h>
 #include <fmt/format.h>
@@ -13,16 +13,16 @@ template <typename Call>
 void look_up(void* handle, const char* name, const char* version, Call& call) {
   void* found = dlvsym(handle, name, version);
   if (found == nullptr) found = dlsym(handle, name);
-  if (found == nullptr) throw Failure(fmt::format("libfabric.so.1 lacks {}", name));
+  if (found == nullptr) throw BenchError(fmt::format("libfabric.so.1 lacks {}", name));
   call = reinterpret_cast<Call>(found);
 }
 
-Library load() {
+Libfabric load() {
   void* const handle = dlopen("libfabric.so.1", RTLD_NOW | RTLD_GLOBAL);
   if (handle == nullptr)
-    throw Failure(fmt::format("cannot load libfabric ({}): install it, or add its folder to LD_LIBRARY_PATH",
-                              dlerror()));
-  Library library{};
+    throw BenchError(fmt::format(
+        "cannot load libfabric ({}): install it, or add its folder to LD_LIBRARY_PATH", dlerror()));
+  Libfabric library{};
   look_up(handle, "fi_version", "FABRIC_1.0", library.version);
   look_up(handle, "fi_getinfo", "FABRIC_1.3", library.getinfo);
   look_up(handle, "fi_dupinfo", "FABRIC_1.3", library.dupinfo);
@@ -31,15 +31,15 @@ Library load() {
   look_up(handle, "fi_strerror", "FABRIC_1.0", library.strerror);
   const std::uint32_t version = library.version();
   if (FI_VERSION_LT(version, FI_VERSION(1, 17)))
-    throw Failure(
+    throw BenchError(
         fmt::format("libfabric is {}.{}, and 1.17 or later is needed", FI_MAJOR(version), FI_MINOR(version)));
   return library;
 }
 
 }  // namespace
 
-const Library& Library::get() {
-  static const Library kLoaded = load();
+const Libfabric& Libfabric::get() {
+  static const Libfabric kLoaded = load();
   return kLoaded;
 }
 

@@ -8,9 +8,9 @@
 namespace spindrift::cli::bench {
 
 // The few calls of libfabric that are not inline. The command has to start where the library is missing.
-struct Library {
-  // Loads it on first use, or throws a Failure.
-  static const Library& get();
+struct Libfabric {
+  // Loads it on first use, or throws a BenchError.
+  static const Libfabric& get();
 
   decltype(&fi_version) version;
   decltype(&fi_getinfo) getinfo;

@@ -1,4 +1,4 @@
-#include "nccl/rail.h"
+#include "nccl/rail_endpoint.h"
 
 #include <rdma/fi_cm.h>
 #include <rdma/fi_rma.h>
@@ -15,7 +15,8 @@ void* context_of(Operation& operation) { return static_cast<fi_context2*>(&opera
 
 }  // namespace
 
-Rail::Rail(const Domain& domain, std::size_t index, fi_wait_obj wait) : fabric_(domain.fabric(index)) {
+RailEndpoint::RailEndpoint(const Domain& domain, std::size_t index, fi_wait_obj wait)
+    : fabric_(domain.fabric(index)) {
   fi_cq_attr queue_attributes{.size = static_cast<std::size_t>(domain.setup().settings.queue_entries),
                               .format = FI_CQ_FORMAT_DATA,
                               .wait_obj = wait};
@@ -41,15 +42,15 @@ Rail::Rail(const Domain& domain, std::size_t index, fi_wait_obj wait) : fabric_(
   check_call(fi_getname(&endpoint->fid, address_.data(), &address_bytes), "fi_getname");
 }
 
-fi_addr_t Rail::find_peer(const RailAddress& address) {
+fi_addr_t RailEndpoint::find_peer(const RailAddress& address) {
   if (const auto known = known_peers_.find(address); known != known_peers_.end()) return known->second;
   fi_addr_t peer = FI_ADDR_NOTAVAIL;
   if (fi_av_insert(peers_.get(), address.data(), 1, &peer, 0, nullptr) != 1)
-    throw Failure(abi::Status::kSystemError, "the provider refuses the peer's address");
+    throw PluginError(abi::Status::kSystemError, "the provider refuses the peer's address");
   return known_peers_[address] = peer;
 }
 
-std::string Rail::describe_peer(fi_addr_t peer) const {
+std::string RailEndpoint::describe_peer(fi_addr_t peer) const {
   std::array<char, 128> text{};
   std::size_t room = text.size() - 1;
   for (const auto& [address, known] : known_peers_) {
@@ -58,7 +59,7 @@ std::string Rail::describe_peer(fi_addr_t peer) const {
   return text.data();
 }
 
-ssize_t Rail::post(Operation& operation) {
+ssize_t RailEndpoint::post(Operation& operation) {
   const iovec bytes{operation.buffer.bytes.data(), operation.buffer.bytes.size()};
   void* descriptor = operation.buffer ? operation.buffer.region->descriptor(operation.rail) : nullptr;
   ssize_t result = 0;
@@ -77,7 +78,7 @@ ssize_t Rail::post(Operation& operation) {
 
 // NCCL may close, and its process exit, as soon as a send is complete: by then the peer must have it.
 // A control message is exempt, since the data that answers it proves as much.
-ssize_t Rail::post_send(Operation& operation, const iovec& bytes, void** descriptor) {
+ssize_t RailEndpoint::post_send(Operation& operation, const iovec& bytes, void** descriptor) {
   constexpr std::uint64_t kDelivered = FI_COMPLETION | FI_DELIVERY_COMPLETE;
   const auto counted = [](ssize_t result, std::uint64_t& counter) {
     counter += result == 0;
@@ -101,9 +102,9 @@ ssize_t Rail::post_send(Operation& operation, const iovec& bytes, void** descrip
   return counted(result, operation.tag == kEagerTag ? counters_.eager_sends : counters_.tagged_sends);
 }
 
-void Rail::cancel(Operation& operation) { fi_cancel(&endpoint_->fid, context_of(operation)); }
+void RailEndpoint::cancel(Operation& operation) { fi_cancel(&endpoint_->fid, context_of(operation)); }
 
-ssize_t Rail::read(std::span<fi_cq_data_entry> entries) {
+ssize_t RailEndpoint::read(std::span<fi_cq_data_entry> entries) {
   const ssize_t count = fi_cq_read(queue_.get(), entries.data(), entries.size());
   if (count == -FI_EAGAIN) return 0;
   if (count == -FI_EAVAIL) return count;
@@ -112,7 +113,7 @@ ssize_t Rail::read(std::span<fi_cq_data_entry> entries) {
   return count;
 }
 
-Rail::Error Rail::read_error() {
+RailEndpoint::Error RailEndpoint::read_error() {
   // libfabric 2 has a longer entry than the headers that we may be built with.
   struct {
     fi_cq_err_entry entry;
@@ -130,7 +131,7 @@ Rail::Error Rail::read_error() {
   return {static_cast<Operation*>(static_cast<fi_context2*>(entry.op_context)), entry.err, std::move(text)};
 }
 
-std::optional<int> Rail::prepare_to_sleep() {
+std::optional<int> RailEndpoint::prepare_to_sleep() {
   fid* queue = &queue_->fid;
   const int result = fi_trywait(fabric_, &queue, 1);
   if (result == -FI_EAGAIN) return std::nullopt;
@@ -138,16 +139,16 @@ std::optional<int> Rail::prepare_to_sleep() {
   return wait_descriptor_;
 }
 
-void Rail::give_up() {
+void RailEndpoint::give_up() {
   if (endpoint_->cm->shutdown != nullptr) fi_shutdown(endpoint_.get(), 0);
 }
 
-void Rail::abandon() {
+void RailEndpoint::abandon() {
   [[maybe_unused]] const std::array<void*, 3> left_open = {endpoint_.release(), peers_.release(),
                                                            queue_.release()};
 }
 
-std::string Rail::describe_counters() const {
+std::string RailEndpoint::describe_counters() const {
   return fmt::format(
       "bytes={} tagged_sends={} eager_sends={} control_sends={} writes={} retries={} largest_batch={}",
       counters_.bytes, counters_.tagged_sends, counters_.eager_sends, counters_.control_sends,

@@ -1,4 +1,4 @@
-#include "cli/bench/port.h"
+#include "cli/bench/fabric_endpoint.h"
 
 #include <fmt/format.h>
 #include <poll.h>
@@ -9,8 +9,8 @@
 
 #include <cstring>
 
-#include "cli/bench/channel.h"
-#include "cli/bench/library.h"
+#include "cli/bench/control_channel.h"
+#include "cli/bench/libfabric.h"
 #include "io/clock.h"
 
 namespace spindrift::cli::bench {
@@ -23,7 +23,7 @@ constexpr std::size_t kMostAddressBytes = 256;
 
 void check(ssize_t status, const char* call) {
   if (status < 0)
-    throw Failure(fmt::format("{}: {}", call, Library::get().strerror(static_cast<int>(-status))));
+    throw BenchError(fmt::format("{}: {}", call, Libfabric::get().strerror(static_cast<int>(-status))));
 }
 
 template <typename Owner, typename Open>
@@ -35,8 +35,8 @@ void open_into(Owner& owner, const char* call, Open open) {
 
 std::size_t in_whole_pages(std::size_t bytes) { return (bytes + kPageBytes - 1) / kPageBytes * kPageBytes; }
 
-fi_info* find_info(const Setup& setup, const std::string& local_address) {
-  const Library& library = Library::get();
+fi_info* find_info(const AgentSetup& setup, const std::string& local_address) {
+  const Libfabric& library = Libfabric::get();
   const std::unique_ptr<fi_info, void (*)(fi_info*)> hints(library.dupinfo(nullptr), library.freeinfo);
   hints->mode = FI_CONTEXT | FI_CONTEXT2;
   hints->ep_attr->type = FI_EP_RDM;
@@ -56,20 +56,22 @@ fi_info* find_info(const Setup& setup, const std::string& local_address) {
   if (fi_info* found = find(FI_TAGGED | (setup.needs_rma ? FI_RMA : 0))) return found;
   if (fi_info* found = setup.needs_rma ? find(FI_TAGGED) : nullptr) {
     library.freeinfo(found);
-    throw Failure("the provider has no RMA: use --op send");
+    throw BenchError("the provider has no RMA: use --op send");
   }
-  throw Failure(fmt::format("libfabric has no such provider with reliable datagrams{}{} (see `fi_info -l`)",
-                            local_address.empty() ? "" : " on ", local_address));
+  throw BenchError(
+      fmt::format("libfabric has no such provider with reliable datagrams{}{} (see `fi_info -l`)",
+                  local_address.empty() ? "" : " on ", local_address));
 }
 
 }  // namespace
 
-Port::Port(const Setup& setup, const std::string& local_address, int control)
+FabricEndpoint::FabricEndpoint(const AgentSetup& setup, const std::string& local_address, int control)
     : control_(control),
       destination_offset_(kSourceOffset + in_whole_pages(setup.most_bytes)),
-      info_(find_info(setup, local_address), Library::get().freeinfo) {
+      info_(find_info(setup, local_address), Libfabric::get().freeinfo) {
   if (setup.most_bytes > info_->ep_attr->max_msg_size)
-    throw Failure(fmt::format("the provider's messages hold at most {} bytes", info_->ep_attr->max_msg_size));
+    throw BenchError(
+        fmt::format("the provider's messages hold at most {} bytes", info_->ep_attr->max_msg_size));
   open_endpoint();
   register_memory(setup);
 
@@ -82,15 +84,15 @@ Port::Port(const Setup& setup, const std::string& local_address, int control)
   card_.host = host.data();
   card_.provider = info_->fabric_attr->prov_name;
   card_.domain = info_->domain_attr->name;
-  const std::uint32_t version = Library::get().version();
+  const std::uint32_t version = Libfabric::get().version();
   card_.libfabric = fmt::format("{}.{}", FI_MAJOR(version), FI_MINOR(version));
 }
 
-void Port::open_endpoint() {
+void FabricEndpoint::open_endpoint() {
   fi_av_attr vector{.type = info_->domain_attr->av_type, .count = 1};
   fi_cq_attr queue{.size = 4 * kMostWindow, .format = FI_CQ_FORMAT_CONTEXT, .wait_obj = FI_WAIT_NONE};
   open_into(fabric_, "fi_fabric",
-            [&](auto out) { return Library::get().fabric(info_->fabric_attr, out, nullptr); });
+            [&](auto out) { return Libfabric::get().fabric(info_->fabric_attr, out, nullptr); });
   open_into(domain_, "fi_domain",
             [&](auto out) { return fi_domain(fabric_.get(), info_.get(), out, nullptr); });
   open_into(addresses_, "fi_av_open",
@@ -103,10 +105,10 @@ void Port::open_endpoint() {
   check(fi_enable(endpoint_.get()), "fi_enable");
 }
 
-void Port::register_memory(const Setup& setup) {
+void FabricEndpoint::register_memory(const AgentSetup& setup) {
   const std::size_t bytes = destination_offset_ + in_whole_pages(setup.most_bytes);
   memory_.reset(static_cast<std::byte*>(std::aligned_alloc(kPageBytes, bytes)));
-  if (!memory_) throw Failure(fmt::format("cannot allocate {} bytes", bytes));
+  if (!memory_) throw BenchError(fmt::format("cannot allocate {} bytes", bytes));
   std::memset(memory_.get(), 0, bytes);  // the peer may read all of it
 
   const int mode = info_->domain_attr->mr_mode;
@@ -125,22 +127,22 @@ void Port::register_memory(const Setup& setup) {
   if ((mode & FI_MR_VIRT_ADDR) != 0) card_.base = reinterpret_cast<std::uintptr_t>(memory_.get());
 }
 
-void Port::meet(const Card& peer) {
+void FabricEndpoint::meet(const EndpointCard& peer) {
   peer_card_ = peer;
   // The provider reads as much as it expects, whatever came.
   peer_card_.address.resize(2 * kMostAddressBytes);
   if (fi_av_insert(addresses_.get(), peer_card_.address.data(), 1, &peer_, 0, nullptr) != 1)
-    throw Failure("the provider refuses the other end's address: do their versions and keys agree?");
+    throw BenchError("the provider refuses the other end's address: do their versions and keys agree?");
 }
 
 template <typename Call>
-void Port::post(const char* name, Call call) {
+void FabricEndpoint::post(const char* name, Call call) {
   ssize_t status = 0;
   while ((status = call()) == -FI_EAGAIN) poll();
   check(status, name);
 }
 
-void Port::send_tagged(std::size_t offset, std::size_t bytes, std::uint64_t tag) {
+void FabricEndpoint::send_tagged(std::size_t offset, std::size_t bytes, std::uint64_t tag) {
   const std::byte* data = memory_.get() + offset;
   if (bytes <= info_->tx_attr->inject_size)
     return post("fi_tinject", [&] { return fi_tinject(endpoint_.get(), data, bytes, peer_, tag); });
@@ -148,7 +150,7 @@ void Port::send_tagged(std::size_t offset, std::size_t bytes, std::uint64_t tag)
   post("fi_tsend", [&] { return fi_tsend(endpoint_.get(), data, bytes, descriptor_, peer_, tag, context); });
 }
 
-void Port::receive_tagged(std::size_t offset, std::size_t bytes, std::uint64_t tag) {
+void FabricEndpoint::receive_tagged(std::size_t offset, std::size_t bytes, std::uint64_t tag) {
   fi_context2* context = &contexts_[posted_++];
   post("fi_trecv", [&] {
     return fi_trecv(endpoint_.get(), memory_.get() + offset, bytes, descriptor_, FI_ADDR_UNSPEC, tag, 0,
@@ -156,12 +158,12 @@ void Port::receive_tagged(std::size_t offset, std::size_t bytes, std::uint64_t t
   });
 }
 
-void Port::send(std::size_t bytes) { send_tagged(kSourceOffset, bytes, kDataTag); }
-void Port::receive(std::size_t bytes) { receive_tagged(destination_offset_, bytes, kDataTag); }
-void Port::send_signal() { send_tagged(0, 1, kSignalTag); }
-void Port::receive_signal() { receive_tagged(kSourceOffset / 2, 1, kSignalTag); }
+void FabricEndpoint::send(std::size_t bytes) { send_tagged(kSourceOffset, bytes, kDataTag); }
+void FabricEndpoint::receive(std::size_t bytes) { receive_tagged(destination_offset_, bytes, kDataTag); }
+void FabricEndpoint::send_signal() { send_tagged(0, 1, kSignalTag); }
+void FabricEndpoint::receive_signal() { receive_tagged(kSourceOffset / 2, 1, kSignalTag); }
 
-void Port::write(std::size_t bytes) {
+void FabricEndpoint::write(std::size_t bytes) {
   const iovec local{source(bytes).data(), bytes};
   const fi_rma_iov remote{peer_card_.base + destination_offset_, bytes, peer_card_.key};
   const fi_msg_rma message{&local, &descriptor_, 1, peer_, &remote, 1, &contexts_[posted_++]};
@@ -169,7 +171,7 @@ void Port::write(std::size_t bytes) {
        [&] { return fi_writemsg(endpoint_.get(), &message, FI_COMPLETION | FI_DELIVERY_COMPLETE); });
 }
 
-void Port::read(std::size_t bytes) {
+void FabricEndpoint::read(std::size_t bytes) {
   fi_context2* context = &contexts_[posted_++];
   post("fi_read", [&] {
     return fi_read(endpoint_.get(), destination(bytes).data(), bytes, descriptor_, peer_,
@@ -177,12 +179,12 @@ void Port::read(std::size_t bytes) {
   });
 }
 
-void Port::complete_all() {
+void FabricEndpoint::complete_all() {
   while (completed_ < posted_) poll();
   posted_ = completed_ = 0;
 }
 
-void Port::poll() {
+void FabricEndpoint::poll() {
   std::array<fi_cq_entry, 64> entries;
   const ssize_t count = fi_cq_read(queue_.get(), entries.data(), entries.size());
   if (count == -FI_EAGAIN || count == 0) return note_idle();
@@ -192,20 +194,20 @@ void Port::poll() {
   idle_polls_ = 0;
 }
 
-void Port::note_idle() {
+void FabricEndpoint::note_idle() {
   constexpr std::uint32_t kPollsPerYield = 256;
   constexpr std::uint32_t kPollsPerCheck = 16 * kPollsPerYield;
   if (++idle_polls_ % kPollsPerYield != 0) return;
   sched_yield();  // the peer may share this core
   if (idle_polls_ % kPollsPerCheck != 0) return;
-  if (wait_for(control_, POLLRDHUP, 0)) throw Channel::Closed();
-  if (io::now() > deadline_) throw Failure("the transfers did not end in time");
+  if (wait_for(control_, POLLRDHUP, 0)) throw ControlChannel::Closed();
+  if (io::now() > deadline_) throw BenchError("the transfers did not end in time");
 }
 
-void Port::report_failed_operation() {
+void FabricEndpoint::report_failed_operation() {
   fi_cq_err_entry entry{};
   fi_cq_readerr(queue_.get(), &entry, 0);
-  throw Failure(fmt::format("an operation failed: {}", Library::get().strerror(entry.err)));
+  throw BenchError(fmt::format("an operation failed: {}", Libfabric::get().strerror(entry.err)));
 }
 
 }  // namespace spindrift::cli::bench

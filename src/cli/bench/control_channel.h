@@ -7,13 +7,14 @@
 
 namespace spindrift::cli::bench {
 
-// Lines of words over a stream socket. Throws a Failure when the other end closes, or sends an endless line.
-class Channel {
+// Lines of words over a stream socket. Throws a BenchError when the other end closes, or sends an endless
+// line.
+class ControlChannel {
  public:
-  explicit Channel(FileDescriptor socket) : socket_(std::move(socket)) {}
+  explicit ControlChannel(FileDescriptor socket) : socket_(std::move(socket)) {}
 
-  struct Closed : Failure {
-    Closed() : Failure("the connection was closed") {}
+  struct Closed : BenchError {
+    Closed() : BenchError("the connection was closed") {}
   };
 
   int fd() const { return socket_.get(); }

@@ -1,4 +1,4 @@
-#include "cli/bench/channel.h"
+#include "cli/bench/control_channel.h"
 
 #include <poll.h>
 #include <sys/socket.h>
@@ -10,15 +10,15 @@
 
 namespace spindrift::cli::bench {
 
-void Channel::send(const Words& words) {
+void ControlChannel::send(const Words& words) {
   const std::string line = join(words, " ") + "\n";
   if (::send(fd(), line.data(), line.size(), MSG_NOSIGNAL | MSG_DONTWAIT) != std::ssize(line)) throw Closed();
 }
 
-std::optional<Words> Channel::receive(Nanos deadline) {
+std::optional<Words> ControlChannel::receive(Nanos deadline) {
   constexpr std::size_t kLongestLineBytes = 4096;
   while (!mentions(received_, "\n")) {
-    if (received_.size() >= kLongestLineBytes) throw Failure("a line of the other end is too long");
+    if (received_.size() >= kLongestLineBytes) throw BenchError("a line of the other end is too long");
     if (!wait_for(fd(), POLLIN, deadline)) return std::nullopt;
     std::array<char, kLongestLineBytes> block{};
     const ssize_t bytes = recv(fd(), block.data(), block.size(), MSG_DONTWAIT);
