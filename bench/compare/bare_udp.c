@@ -1,5 +1,5 @@
 // bare_udp SECONDS echo | stream BYTES DEPTH: the limit of any transport on kernel sockets, between lab hosts
-// h1 and h2. It has no header, acknowledgement or repair, and uses MPI only to start.
+// h1 and h2. It has no header, acknowledgement or retransmission, and uses MPI only to start.
 
 #include <netdb.h>
 #include <netinet/in.h>

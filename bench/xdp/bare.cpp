@@ -1,5 +1,5 @@
 // AF_XDP with nothing on top, as the yardstick of the xdp backend. Its frames are made once: it copies no
-// payload, sums no checksum, and acknowledges and repairs nothing.
+// payload, sums no checksum, and acknowledges and retransmits nothing.
 //   bare bandwidth|latency RANK PEER_ADDRESS COUNT
 // As with gauge, COUNT is MiB or round trips, and rank 0 prints Gb/s or microseconds one way.
 

@@ -226,7 +226,7 @@ void Connection::watch_peer(Nanos elapsed_ns) {
   const Nanos patience_ns = std::min(timeout_ns / 4, kPatienceNs);
   const bool knocks = endpoint_.domain().setup().provider_watches_peers;
   const Nanos probe_after_ns = knocks ? std::min(patience_ns, kKnockAfterNs) : patience_ns;
-  // What it sent before it went may still be under repair, on another rail or path.
+  // What it sent before it went may still come as a retransmission, on another rail or path.
   if (gone_ && (!met_ || silence_ns_ >= patience_ns)) {
     fail(PluginError(abi::Status::kRemoteError, "the peer {} is gone: {}",
                      endpoint_.rail(0).describe_peer(peers_[0]), *gone_));

@@ -120,7 +120,8 @@ Summary summarise(const Scenario& scenario, const Outcome& outcome) {
   summary.collective = bandwidths_of(workload, outcome);
   summary.span_us =
       real(outcome.ended_at - (outcome.flows.empty() ? 0 : outcome.flows.front().started_at)) / kMicrosecond;
-  summary.resent_fraction = real(outcome.sent.resent_packets) / std::max(real(outcome.sent.new_packets), 1.0);
+  summary.retransmitted_fraction =
+      real(outcome.sent.retransmitted_packets) / std::max(real(outcome.sent.new_packets), 1.0);
   if (workload.listed) summary.named_flows = named_flows(*workload.listed, outcome);
   if (outcome.step_times && outcome.step_times->step_ns > 0 && workload.compute_ns > 0) {
     const double step_ns = outcome.step_times->step_ns;

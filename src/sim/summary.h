@@ -50,9 +50,9 @@ struct Summary {
   std::vector<SizeClass> by_size;
   std::vector<double> fct_quantiles_us;  // evenly spaced, from the least to the greatest
   std::vector<NamedFlow> named_flows;
-  double goodput_gbps = 0;       // of all together, from the first start to the end of the run
-  double flow_goodput_gbps = 0;  // the mean of each one's own; endless ones count too
-  double resent_fraction = 0;    // of the packets that were sent for the first time
+  double goodput_gbps = 0;            // of all together, from the first start to the end of the run
+  double flow_goodput_gbps = 0;       // the mean of each one's own; endless ones count too
+  double retransmitted_fraction = 0;  // of the packets that were sent for the first time
   std::optional<Scaling> scaling;
   std::optional<Bandwidths> collective;
   double span_us = 0;  // from the first start to the end of the run

@@ -83,7 +83,7 @@ class Rank {
     run_flows(*net_, flows);
   }
 
-  // While lost packets are being repaired, no line may have its last word without the rest.
+  // While lost packets are being retransmitted, no line may have its last word without the rest.
   void pass_flagged_lines(std::size_t steps) {
     std::vector<std::vector<std::byte>> messages(steps);
     for (std::size_t step = 0; step < steps; ++step) messages[step] = make_pattern(kSliceBytes, step);

@@ -21,7 +21,7 @@ def test_every_version_protocol_and_number_of_rails(provider: str, tmp_path: Pat
     with new_lab("--hosts", str(HOSTS), "--rails", "2", "--leaves", str(HOSTS)) as lab:
         lab.do("loss", "1%")
         jobs = {}
-        # All at once, since they mostly wait for repairs.
+        # All at once, since they mostly wait for retransmissions.
         for protocol in ("SENDRECV", "RDMA"):
             for rails in (1, 2):
                 folder = tmp_path / f"{protocol}-{rails}"

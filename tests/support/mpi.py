@@ -81,7 +81,7 @@ class Counters:
         return {(endpoint["host"], endpoint["pid"]) for endpoint in self.endpoints}
 
     def prove_route(self, lab: Lab, ranks: int, least_bytes: int) -> None:
-        """Every rank used Spindrift, the spines carried little else, and it repaired what they dropped."""
+        """Every rank used Spindrift, the spines carried little else, and it retransmitted what they dropped."""
         assert len(self.ranks()) == ranks
         assert {host for host, _ in self.ranks()} == {host["name"] for host in lab.status()["hosts"]}
         assert self.total("bytes_sent") >= least_bytes

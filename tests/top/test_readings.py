@@ -121,7 +121,7 @@ def test_the_live_view_fits_sorts_and_gives_the_terminal_back(job: Job) -> None:
     assert max(map(len, lines)) <= 60 and any("SLOWEST PEER" in line for line in lines)
 
 
-def test_a_cut_spine_shows_as_repairs_and_resting_paths(lab: Lab, tmp_path: Path) -> None:
+def test_a_cut_spine_shows_as_retransmissions_and_resting_paths(lab: Lab, tmp_path: Path) -> None:
     with Job(tmp_path, [lab.on("h1"), lab.on("h2")]) as across:
         across.await_start()
         lab.do("cut", "s1")
@@ -145,6 +145,12 @@ def test_a_whole_job_from_one_host(lab: Lab, tmp_path: Path) -> None:
     assert all(endpoint["per_second"]["sent_bits"] > 0 for _, endpoint in seen)
     assert re.search(rf"^h3 +{pids[1]} .* 10\.200\.3\.2:", table.out, re.M) and "on 3 hosts" in table.out
     assert table.status == 1 and "No reading from h9: ssh ended" in table.out
+
+
+@pytest.mark.parametrize("order", ["retransmissions", "repairs"])
+def test_retransmissions_are_sorted_by_under_either_name(job: Job, order: str) -> None:
+    shown = spindrift("top", "--pid", pids_of(job), "--sort", order).ok().out
+    assert " RETRANS " in shown and " retransmissions/s" in shown
 
 
 @pytest.mark.parametrize("arguments, status, message", [

@@ -24,6 +24,8 @@ void add_top_command(CLI::App& app, Action& action) {
   command.add_option("-p,--pid", options->pids, "Only these processes")->type_name("PID,...")->delimiter(',');
   command.add_option("--sort", options->order, "By " + join(top::order_names(), ", ") + " (pid)")
       ->type_name("WORD")
+      // The counter's name, which scripts pass.
+      ->transform([](const std::string& word) { return word == "repairs" ? "retransmissions" : word; })
       ->check(CLI::IsMember(top::order_names()).description(""));
   CLI::Option* json =
       command.add_flag("--json", options->json, "Print every counter, and rates, as a line of JSON");

@@ -14,7 +14,7 @@ namespace {
 using Paths = std::vector<PathReport>;
 using PathTest = std::function<bool(const PathReport&)>;
 
-// Less than this is repaired unnoticed, and is too little to measure.
+// Less than this is retransmitted unnoticed, and is too little to measure.
 constexpr double kNoticeableLoss = 0.001;
 constexpr unsigned kLeastLostPackets = 3;
 // The transport rests a path at three times the median. The margin keeps the hosts' own jitter out.
@@ -72,7 +72,8 @@ double judge_loss(const Paths& live, Check& check) {
           "{:.3g}% of packets are lost on the way out and {:.3g}% on the way back, on {} of {} paths{}",
           100.0 * out / sent, 100.0 * back / (sent - out), lossy, live.size(),
           blame(live, [](const PathReport& path) { return path.lost_out() > 0; })),
-      "jobs repair it, at a cost in tail latency. Look at the error and drop counters of the switches' "
+      "jobs retransmit what is lost, at a cost in tail latency. Look at the error and drop counters of the "
+      "switches' "
       "ports, "
       "and at `ethtool -S` on both hosts");
   return share;

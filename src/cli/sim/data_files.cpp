@@ -64,7 +64,7 @@ ResultJson json_of(const SimRun& run) {
   ResultJson json{{"transport", run.transport},
                   {"flows", outcome.planned_flows},
                   {"completed", summary.fct_us.count},
-                  {"resent_fraction", summary.resent_fraction},
+                  {"resent_fraction", summary.retransmitted_fraction},
                   {"fct_us", json_of(summary.fct_us)},
                   {"name", run.name},
                   {"label", run.label},

@@ -30,8 +30,8 @@ std::string cause_of_idling(const SimRun& run) {
   if (run.scenario.workload.kind == sim::Workload::Kind::kPoisson)
     return fmt::format("flows take {:.2f} times what they would alone", run.summary.slowdown.mean);
   if (outcome.fabric.overflow_drops + outcome.fabric.fault_drops > 0)
-    return fmt::format("senders repair losses, and resend {:.2g}% of their packets",
-                       100 * run.summary.resent_fraction);
+    return fmt::format("losses make senders retransmit {:.2g}% of their packets",
+                       100 * run.summary.retransmitted_fraction);
   if (outcome.fabric.paused_ns > 0) return "flow control stops ports behind a full queue" + uneven_paths(run);
   if (outcome.fabric.marks > 0) return "ECN marks slow the senders" + uneven_paths(run);
   return "round trips and the senders' windows set the pace";

@@ -138,7 +138,8 @@ Table comparison_table(const std::vector<Contender>& contenders) {
   measures.add("Drops: by full buffers",
                [](const SimRun& run) { return count_cell(run.outcome.fabric.overflow_drops); });
   measures.add("  by faults", [](const SimRun& run) { return count_cell(run.outcome.fabric.fault_drops); });
-  measures.add("Resent", [](const SimRun& run) { return percent_of(run.summary.resent_fraction); });
+  measures.add("Retransmitted",
+               [](const SimRun& run) { return percent_of(run.summary.retransmitted_fraction); });
   measures.add("Pause time of all ports, µs", [](const SimRun& run) {
     return cell_of(sim::real(run.outcome.fabric.paused_ns) / kMicrosecond);
   });
@@ -163,7 +164,8 @@ Table sweep_table(const std::vector<Contender>& contenders) {
                  [](const SimRun& run) { return cell_of(score_of(run)); });
   measures.add_seeds("", "");
   measures.add_spread("p99 flow, µs", &sim::Summary::fct_us, &sim::Spread::p99);
-  measures.add("Resent", [](const SimRun& run) { return percent_of(run.summary.resent_fraction); });
+  measures.add("Retransmitted",
+               [](const SimRun& run) { return percent_of(run.summary.retransmitted_fraction); });
 
   Table table(contenders.size() + 1);
   for (const Words& measure : measures.table()) {

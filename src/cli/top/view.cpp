@@ -12,8 +12,8 @@
 namespace spindrift::cli::top {
 namespace {
 
-constexpr double kWorryingRepairShare = 0.01;
-constexpr double kWorryingSilenceUs = 10e3;  // any repair of a last packet begins with a shorter one
+constexpr double kWorryingRetransmittedShare = 0.01;
+constexpr double kWorryingSilenceUs = 10e3;  // a shorter one precedes any tail probe
 
 struct Cell {
   std::string text;
@@ -50,7 +50,7 @@ Figure current(const Reading& reading, const std::string& name) {
   return reading.answered ? reading.snapshot.number("now." + name) : std::nullopt;
 }
 
-double repair_share(const Rates& rates) {
+double retransmitted_share(const Rates& rates) {
   return rates.packets_sent > 0 ? rates.repairs / rates.packets_sent : 0;
 }
 
@@ -63,10 +63,10 @@ Cell warned_if(bool worrying, std::string text) {
   return {std::move(text), worrying ? std::optional(Style::kYellow) : std::nullopt};
 }
 
-Cell repairs_cell(const Reading& reading) {
+Cell retransmissions_cell(const Reading& reading) {
   if (!reading.rates) return {"-"};
-  const double share = repair_share(*reading.rates);
-  return warned_if(share >= kWorryingRepairShare, fmt::format("{:.2f}%", 100 * share));
+  const double share = retransmitted_share(*reading.rates);
+  return warned_if(share >= kWorryingRetransmittedShare, fmt::format("{:.2f}%", 100 * share));
 }
 
 Cell resting_cell(const Reading& reading) {
@@ -101,7 +101,7 @@ std::vector<Column> all_columns() {
       {"SHM", 6, false, rate_cell<&Rates::shm_sent_bits>},
       {"OPS", 4, false, rate_cell<&Rates::operations>},
       {"RTT", 9, false, [](R reading) { return figure_cell(current(reading, "rtt_us"), short_time); }},
-      {"REPAIR", 11, false, repairs_cell},
+      {"RETRANS", 11, false, retransmissions_cell},
       {"DROPS", 1, false, rate_cell<&Rates::socket_drops>},
       {"REST", 8, false, resting_cell},
       {"PEERS", 2, false,
@@ -148,8 +148,8 @@ double weight_in(SortOrder order, const Reading& reading) {
   switch (order) {
     case SortOrder::kTraffic:
       return rates.sent_bits + rates.received_bits + rates.shm_sent_bits;
-    case SortOrder::kRepairs:
-      return repair_share(rates);
+    case SortOrder::kRetransmissions:
+      return retransmitted_share(rates);
     case SortOrder::kSlowest:
       return current(reading, "slowest_peer_silence_us")
           .value_or(current(reading, "slowest_peer_rtt_us").value_or(0));
@@ -167,7 +167,7 @@ std::string totals_of(const std::vector<Reading>& endpoints) {
                              return so_far + reading.rates.value_or(Rates{}).*field;
                            });
   };
-  return fmt::format("Out {}b/s, in {}b/s, shared memory {}b/s, {} repairs/s",
+  return fmt::format("Out {}b/s, in {}b/s, shared memory {}b/s, {} retransmissions/s",
                      short_number(sum(&Rates::sent_bits)), short_number(sum(&Rates::received_bits)),
                      short_number(sum(&Rates::shm_sent_bits)), short_number(sum(&Rates::repairs)));
 }
@@ -204,7 +204,7 @@ Words gaps_in(const std::vector<Readings>& hosts) {
 }  // namespace
 
 const Words& order_names() {
-  static const Words kNames{"pid", "traffic", "repairs", "slowest"};
+  static const Words kNames{"pid", "traffic", "retransmissions", "slowest"};
   return kNames;
 }
 

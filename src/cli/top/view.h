@@ -7,7 +7,7 @@
 
 namespace spindrift::cli::top {
 
-enum class SortOrder : std::uint8_t { kPid, kTraffic, kRepairs, kSlowest };
+enum class SortOrder : std::uint8_t { kPid, kTraffic, kRetransmissions, kSlowest };
 const Words& order_names();
 
 // Lines for a person to read, none wider than was asked for.

@@ -149,7 +149,7 @@ class RdmaStack final : public Stack, EventHandler {
   Packet& send_data(QueuePair& pair) {
     const Nanos now = world_.events.now();
     const Sequence sequence = pair.next++;
-    ++(sequence < pair.first_unsent ? totals_.resent_packets : totals_.new_packets);
+    ++(sequence < pair.first_unsent ? totals_.retransmitted_packets : totals_.new_packets);
     pair.first_unsent = std::max(pair.first_unsent, pair.next);
     Packet& packet = new_packet(pair, RdmaHeader::Kind::kData, sequence, pair.stream.payload_bytes(sequence));
     packet.ecn_capable = profile_.control == RoceOptions::Control::kDcqcn;

@@ -108,7 +108,7 @@ void SrdStack::take_burst(Endpoint& endpoint, PacketQueue& packets) {
     packets.push(packet);
     const auto header = ByteReader({packet.headers(), packet.header_bytes}).read<wire::Header>();
     const bool has_payload = header.has(wire::kHasData) && pieces.size() > 1;
-    if (has_payload) ++(header.attempt == 0 ? totals_.new_packets : totals_.resent_packets);
+    if (has_payload) ++(header.attempt == 0 ? totals_.new_packets : totals_.retransmitted_packets);
   }
 }
 

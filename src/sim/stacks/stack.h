@@ -17,7 +17,7 @@ struct World {
 
 struct SendTotals {
   std::uint64_t new_packets = 0;
-  std::uint64_t resent_packets = 0;
+  std::uint64_t retransmitted_packets = 0;
   std::uint64_t timeouts = 0;
   Nanos busiest_core_ns = 0;  // that it spent in the kernel
 };

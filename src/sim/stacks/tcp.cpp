@@ -182,7 +182,7 @@ class TcpStack final : public Stack, Kernel::Protocol, EventHandler {
     const Bbr::Stamp stamp =
         connection.bbr ? connection.bbr->stamp(world_.events.now(), connection.in_flight) : Bbr::Stamp();
     const bool is_new = sequence == connection.next();
-    ++(is_new ? totals_.new_packets : totals_.resent_packets);
+    ++(is_new ? totals_.new_packets : totals_.retransmitted_packets);
     if (is_new) connection.segments.push_back({.state = State::kLost});
     TcpConnection::Segment& segment = *connection.find(sequence);
     if (segment.state == State::kLost) {
