@@ -87,11 +87,6 @@ def probe(lab: Lab, *arguments: Word, env: Variables | None = None) -> Report:
         return examine(lab, "h2", *arguments, env=env)
 
 
-def on_node(lab: Lab, node: str, script: str) -> str:
-    """A host, a leaf or a spine."""
-    return run(["ip", "netns", "exec", f"spindrift.{lab.name}.{node}", "sh", "-ec", script]).ok().out
-
-
 def firewall(hook: str, *rules: str) -> str:
     """The command that makes these the only rules of a table `wall`."""
     chain = f"chain rules {{ type filter hook {hook} priority 0; {'; '.join(rules)}; }}"

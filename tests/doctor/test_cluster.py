@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from doctor.clinic import (HEALTHY, NCCL_PLUGIN, Report, build_marked_provider, firewall, install_with_plugin, on_node,
+from doctor.clinic import (HEALTHY, NCCL_PLUGIN, Report, build_marked_provider, firewall, install_with_plugin,
                            quick_libraries, stand_in_nccl)
 from support.command import PROVIDER, SPINDRIFT, Ended, Variables, Word, run, spindrift, write_script
 from support.lab import Lab, new_lab
@@ -60,9 +60,9 @@ def test_one_fault_of_each_kind_on_eight_hosts(eight: Lab, tmp_path: Path) -> No
         "h8": f"mount --bind {older_nccl} {quick_libraries()}/libnccl.so.2"}
     run(["cp", "-r", libraries, tmp_path / "without-plugin"]).ok()
     (tmp_path / "without-plugin" / Path(NCCL_PLUGIN).name).unlink()
-    on_node(eight, "h3", firewall("input", "meta l4proto udp drop"))
-    on_node(eight, "l1", firewall("forward", "ip daddr 10.200.5.2 numgen random mod 100 < 3 drop",
-                                  "ip saddr 10.200.1.2 ip daddr 10.200.8.2 drop"))
+    eight.shell("h3", firewall("input", "meta l4proto udp drop"))
+    eight.shell("l1", firewall("forward", "ip daddr 10.200.5.2 numgen random mod 100 < 3 drop",
+                               "ip saddr 10.200.1.2 ip daddr 10.200.8.2 drop"))
     eight.do("cut", "s2")
 
     started = time.monotonic()
@@ -79,8 +79,8 @@ def test_one_fault_of_each_kind_on_eight_hosts(eight: Lab, tmp_path: Path) -> No
 
 
 def test_a_slow_host_and_one_with_only_loopback(lab: Lab, tmp_path: Path) -> None:
-    on_node(lab, "h2", "tc qdisc add dev eth0 root tbf rate 2mbit burst 1600 limit 1m")
-    on_node(lab, "h4", "ip address flush dev eth0")
+    lab.shell("h2", "tc qdisc add dev eth0 root tbf rate 2mbit burst 1600 limit 1m")
+    lab.shell("h4", "ip address flush dev eth0")
     report = Report.of(doctor(lab, tmp_path, "--hosts", "h1,h2,h3,h4", "--probes=10", "--json"))
     hosts = blamed(report)
     hosts.pop("slow-paths", None)  # the last probes of a round may wait behind the first
@@ -100,7 +100,7 @@ def test_agents_get_our_settings_and_one_has_another_key(lab: Lab, tmp_path: Pat
 
 def test_a_large_cluster_is_sampled_and_its_bad_host_still_found(tmp_path: Path) -> None:
     with new_lab("--hosts=18") as lab:
-        on_node(lab, "h11", firewall("input", "udp length > 1300 drop"))
+        lab.shell("h11", firewall("input", "udp length > 1300 drop"))
         report = Report.of(doctor(lab, tmp_path, "--hosts", "h[1-18]", "--probes=3", "--json"))
     assert blamed(report) == {"path-mtu": ["h11"]}
     assert len({frozenset((pair["from"], pair["to"])) for pair in report.json["pairs"]}) == 18 * 15 // 2

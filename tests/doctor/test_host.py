@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from doctor.clinic import (NCCL_PLUGIN, REAL_LIBRARIES, UNPRIVILEGED, build_library, build_marked_provider, examine,
-                           firewall, install_with_plugin, on_node, stand_in_nccl, start_doctor)
+                           firewall, install_with_plugin, stand_in_nccl, start_doctor)
 from support.command import BUILD, PROVIDER, ROOT, finish, require, require_program, run, write_script
 from support.lab import Lab, new_lab
 
@@ -188,17 +188,17 @@ def test_interfaces_in_a_bad_state(own: Lab) -> None:
     assert report.named() == {"mtu-mismatch": "warning", "offload-off": "warning", "few-ports": "warning"}
     assert report.text("offload-off", "cure") == "ethtool -K eth0 tx on"
 
-    on_node(own, "h1", "ethtool -K eth0 tx on; sysctl net.ipv4.ip_local_port_range='32768 60999'")
+    own.shell("h1", "ethtool -K eth0 tx on; sysctl net.ipv4.ip_local_port_range='32768 60999'")
     report = examine(own, plant="ip link set eth1 down; ip link set eth0 mtu 1000")
     assert report.named() == {"interface-down": "warning", "mtu-too-small": "error"}
     assert "eth1" in report.text("interface-down")
 
 
 def test_doubtful_interfaces(own: Lab) -> None:
-    on_node(own, "h1", "ip link add docker0 type veth peer guest; ip link set guest up; ip link set docker0 up; "
-                       "ip address add 172.17.0.1/16 dev docker0; "
-                       "ip link add vx0 type vxlan id 1 dstport 4789; ip link set vx0 up; "
-                       "ip address add 192.168.9.1/24 dev vx0")
+    own.shell("h1", "ip link add docker0 type veth peer guest; ip link set guest up; ip link set docker0 up; "
+                    "ip address add 172.17.0.1/16 dev docker0; "
+                    "ip link add vx0 type vxlan id 1 dstport 4789; ip link set vx0 up; "
+                    "ip address add 192.168.9.1/24 dev vx0")
     assert examine(own).named() == {}
     report = examine(own, env={"FI_SPINDRIFT_IFACE": "docker0,vx0"})
     assert report.named() == {"doubtful-interface": "warning"}

@@ -8,15 +8,15 @@ from pathlib import Path
 
 import pytest
 
-from doctor.clinic import UNPRIVILEGED, on_node, stand_in_nccl
+from doctor.clinic import UNPRIVILEGED, stand_in_nccl
 from support.command import PROVIDER, ROOT, SPINDRIFT, require_program, run, spindrift
 from support.lab import new_lab
 
 
 def test_interfaces_and_rails() -> None:
     with new_lab("--hosts=1", "--spines=1", "--rails=2", "--mtu=9000") as lab:
-        on_node(lab, "h1", "ethtool -K eth1 tx off gro on; "
-                           "ip link add bare numrxqueues 3 mtu 1400 type veth peer other; ip link set bare up")
+        lab.shell("h1", "ethtool -K eth1 tx off gro on; "
+                        "ip link add bare numrxqueues 3 mtu 1400 type veth peer other; ip link set bare up")
         ended = run([*lab.on("h1"), *UNPRIVILEGED.split(), "env", "PATH=", SPINDRIFT, "info", "--json"])
     info = json.loads(ended.ok().out)
     devices = {device["name"]: device for device in info["interfaces"]}

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from doctor.clinic import (REAL_LIBRARIES, Report, examine, firewall, install_with_plugin, listening, on_node, probe,
+from doctor.clinic import (REAL_LIBRARIES, Report, examine, firewall, install_with_plugin, listening, probe,
                            start_doctor)
 from support.command import finish, spindrift
 from support.lab import Lab, new_lab
@@ -51,7 +51,7 @@ def test_a_cut_spine_is_named(pair: Lab) -> None:
 
 
 def test_loss_is_measured_in_its_direction(pair: Lab) -> None:
-    on_node(pair, "l2", firewall("forward", "ip saddr 10.200.2.2 numgen random mod 100 < 5 drop"))
+    pair.shell("l2", firewall("forward", "ip saddr 10.200.2.2 numgen random mod 100 < 5 drop"))
     report = probe(pair)
     assert report.named() == {"packet-loss": "warning"}
     assert sum(path["lost_out"] for path in report.paths()) == 0
@@ -66,19 +66,19 @@ def test_a_slow_spine(pair: Lab) -> None:
 
 
 def test_a_link_that_drops_large_packets(pair: Lab) -> None:
-    on_node(pair, "s1", firewall("forward", "meta length > 1357 drop"))
+    pair.shell("s1", firewall("forward", "meta length > 1357 drop"))
     report = probe(pair)
     assert report.named() == {"path-mtu": "warning"}
     assert {path["mtu"] for path in report.paths()} == {1357, 1500}
     assert "through 10.201.1.1" in report.text("path-mtu")
 
-    on_node(pair, "s1", firewall("forward", "meta length > 1100 drop"))
+    pair.shell("s1", firewall("forward", "meta length > 1100 drop"))
     assert probe(pair).named() == {"path-mtu": "error"}
 
 
 def test_switches_that_ignore_ports(pair: Lab) -> None:
     for leaf in ("l1", "l2"):
-        on_node(pair, leaf, "sysctl net.ipv4.fib_multipath_hash_policy=0")
+        pair.shell(leaf, "sysctl net.ipv4.fib_multipath_hash_policy=0")
     assert probe(pair).named() == {"no-spread": "warning"}
 
 
@@ -88,7 +88,7 @@ def test_switches_that_ignore_ports(pair: Lab) -> None:
     ("h1", "input", ["ct state established accept", "drop"], "none from there reaches 10.200.1.2"),
     ("h1", "output", ["ip daddr 10.200.2.2 drop"], "refuses to send")])
 def test_firewalls(pair: Lab, host: str, hook: str, rules: list[str], evidence: str) -> None:
-    on_node(pair, host, firewall(hook, *rules))
+    pair.shell(host, firewall(hook, *rules))
     report = probe(pair, "--wait=1", "--hosts=2")
     assert report.named() == {"firewall": "error"}
     assert evidence in report.text("firewall")
@@ -96,7 +96,7 @@ def test_firewalls(pair: Lab, host: str, hook: str, rules: list[str], evidence: 
 
 def test_a_firewall_that_passes_the_range_is_no_fault(pair: Lab) -> None:
     for host in ("h1", "h2"):
-        on_node(pair, host, firewall("input", "udp sport 5000-5199 udp dport 5000-5199 accept", "drop"))
+        pair.shell(host, firewall("input", "udp sport 5000-5199 udp dport 5000-5199 accept", "drop"))
     assert probe(pair, env={"FI_SPINDRIFT_PORTS": "5000-5199"}).named() == {}
 
 
@@ -104,13 +104,13 @@ def test_hosts_that_do_not_answer(pair: Lab) -> None:
     waiting = start_doctor(pair, "h1", "--listen", "--json", "--wait=1")
     assert examine(pair, "h2", "--wait=1").named() == {"no-listener": "error"}
     assert Report.of(finish(waiting)).named() == {"no-caller": "error"}
-    on_node(pair, "l1", firewall("forward", "drop"))
+    pair.shell("l1", firewall("forward", "drop"))
     assert examine(pair, "h2", "--wait=1").named() == {"unreachable": "error"}
 
 
 def test_nat(pair: Lab) -> None:
-    on_node(pair, "l2", "nft 'table ip nat { chain out { type nat hook postrouting priority 100; "
-                        "ip daddr 10.200.2.2 masquerade; }; }'")
+    pair.shell("l2", "nft 'table ip nat { chain out { type nat hook postrouting priority 100; "
+                     "ip daddr 10.200.2.2 masquerade; }; }'")
     report = probe(pair)
     assert report.named() == {"nat": "error"}
     assert report.text("nat") == "h2 sees our 10.200.1.2 as 10.200.2.1"
@@ -138,5 +138,5 @@ def test_hosts_that_would_use_the_wrong_addresses(pair: Lab) -> None:
     with listening(pair, env={"FI_SPINDRIFT_IFACE": "fd5d:200::/32"}):
         assert examine(pair, "h2").named() == {"family-mismatch": "error"}
     for host in ("h1", "h2"):
-        on_node(pair, host, "ip address add 192.168.7.1/24 dev eth0")
+        pair.shell(host, "ip address add 192.168.7.1/24 dev eth0")
     assert probe(pair, env={"FI_SPINDRIFT_IFACE": "192.168.7.0/24"}).named() == {"same-address": "error"}

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from faults.job import MIB, Job, wait_until
-from support.command import BUILD, Word, run, write_script
+from support.command import BUILD, Word, write_script
 from support.lab import Lab, new_lab
 from support.mpi import EVERY_MPI, HALO_EXCHANGE, Mpi, build, on_lab
 
@@ -31,19 +31,15 @@ def hosts(lab: Lab, *numbers: int) -> list[list[Word]]:
     return [lab.on(f"h{number}") for number in numbers]
 
 
-def configure(lab: Lab, node: str, script: str) -> str:
-    return run(["ip", "netns", "exec", f"spindrift.{lab.name}.{node}", "sh", "-ec", script]).ok().out
-
-
 @contextmanager
 def changed(lab: Lab, nodes: str, script: str, undoing: str) -> Iterator[None]:
     for node in nodes.split():
-        configure(lab, node, script)
+        lab.shell(node, script)
     try:
         yield
     finally:
         for node in nodes.split():
-            configure(lab, node, undoing)
+            lab.shell(node, undoing)
 
 
 def test_a_stop_of_5_s_and_a_cut_of_3_s_lose_nothing(jumbo: Lab, tmp_path: Path) -> None:
@@ -115,7 +111,7 @@ def test_a_firewall_that_passes_one_range_of_ports(jumbo: Lab, tmp_path: Path) -
                 "nft add rule inet wall in meta l4proto udp counter drop")
     with changed(jumbo, "h1 h2", firewall, "nft delete table inet wall"):
         Job(tmp_path, hosts(jumbo, 1, 2) * 2, {"FI_SPINDRIFT_PORTS": "7000-7127"}).end().quiet()
-        assert all("packets 0 " in configure(jumbo, host, "nft list table inet wall") for host in ("h1", "h2"))
+        assert all("packets 0 " in jumbo.shell(host, "nft list table inet wall") for host in ("h1", "h2"))
         for rank in Job(tmp_path, hosts(jumbo, 1, 2), {"FI_SPINDRIFT_PEER_TIMEOUT": "200ms"}).end().ranks:
             assert rank.status == 1 and "giving up on the peer" in rank.err
 
@@ -151,7 +147,7 @@ def decoys() -> Iterator[Lab]:
                                   ("ib0", f"192.168.{10 + host}.1/24"), ("mgmt0", "192.168.122.1/24")]:
                 script += (f"ip link add {name} type veth peer end-{name}; ip address add {address} dev {name};"
                            f"ip link set {name} up; ip link set end-{name} up;")
-            configure(lab, f"h{host}", script)
+            lab.shell(f"h{host}", script)
         yield lab
 
 

@@ -25,6 +25,13 @@ class Lab:
         """The words before a command that is to run there."""
         return [SPINDRIFT, "lab", "--name", self.name, "exec", host]
 
+    def namespace_of(self, node: str) -> str:
+        return f"spindrift.{self.name}.{node}"
+
+    def shell(self, node: str, script: str) -> str:
+        """Runs the script in the network namespace of a host, a leaf or a spine."""
+        return run(["ip", "netns", "exec", self.namespace_of(node), "sh", "-ec", script]).ok().out
+
     def status(self) -> Any:
         return json.loads(self.do("status", "--json"))
 

@@ -3,7 +3,7 @@ import json
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from support.command import Word, require, run
+from support.command import Word, require
 from support.lab import Lab, new_lab
 
 XDP: dict[str, Word] = {"FI_SPINDRIFT_BACKEND": "xdp"}
@@ -17,13 +17,9 @@ def xdp_lab(*options: str) -> Iterator[Lab]:
         yield lab
 
 
-def shell(lab: Lab, node: str, script: str) -> str:
-    return run(["ip", "netns", "exec", f"spindrift.{lab.name}.{node}", "sh", "-ec", script]).ok().out
-
-
 def kernel_count(lab: Lab, host: str, *counters: str) -> int:
     """The sum of some of the kernel's own counters, by nstat's names."""
-    counted = json.loads(shell(lab, host, f"nstat --json --ignore --noupdate --zeros {' '.join(counters)}"))["kernel"]
+    counted = json.loads(lab.shell(host, f"nstat --json --ignore --noupdate --zeros {' '.join(counters)}"))["kernel"]
     return sum(counted[name] for name in counters)
 
 
@@ -33,4 +29,4 @@ def kernel_datagrams(lab: Lab, host: str) -> int:
 
 
 def has_program(lab: Lab, host: str, interface: str = "eth0") -> bool:
-    return "xdp" in json.loads(shell(lab, host, f"ip -json link show {interface}"))[0]
+    return "xdp" in json.loads(lab.shell(host, f"ip -json link show {interface}"))[0]

@@ -14,7 +14,7 @@ import pytest
 from faults.job import Job, Outcome, wait_until
 from support.command import AS_NOBODY, BUILD, PROVIDER, SPINDRIFT, Variables, Word, finish, require_program, run, start
 from support.lab import Lab
-from xdp.hosts import XDP, has_program, kernel_count, kernel_datagrams, shell, xdp_lab
+from xdp.hosts import XDP, has_program, kernel_count, kernel_datagrams, xdp_lab
 
 SIZE = 200_000
 KERNEL = [int(number) for number in re.findall(r"\d+", platform.release())[:2]]
@@ -92,15 +92,15 @@ def test_rails_with_jumbo_frames_against_udp(wide: Lab, tmp_path: Path) -> None:
 
 def test_no_frame_exceeds_the_mtu_of_a_narrow_rail(wide: Lab, tmp_path: Path) -> None:
     def sent() -> tuple[int, int]:
-        counted = json.loads(shell(wide, "h1", "ip -json -statistics link show eth1"))[0]["stats64"]["tx"]
+        counted = json.loads(wide.shell("h1", "ip -json -statistics link show eth1"))[0]["stats64"]["tx"]
         return counted["bytes"], counted["packets"]
 
     bytes_before, packets_before = sent()
-    shell(wide, "h1", "ip link set eth1 mtu 1280")  # its other end would still take a longer frame
+    wide.shell("h1", "ip link set eth1 mtu 1280")  # its other end would still take a longer frame
     try:
         counters = exchange(wide, tmp_path, "h1", "h2").counters
     finally:
-        shell(wide, "h1", "ip link set eth1 mtu 9000")
+        wide.shell("h1", "ip link set eth1 mtu 9000")
     bytes_after, packets_after = sent()
     assert counters.total("kernel_packets_sent", "xdp") > 0
     assert bytes_after - bytes_before <= 1294 * (packets_after - packets_before)
@@ -113,7 +113,7 @@ def test_a_spine_cut_with_256_paths_and_tcp_beside_it(pair: Lab, tmp_path: Path)
         assert has_program(pair, "h1")
         serve = "import socket; print(len(socket.create_server(('', 5001)).accept()[0].makefile('rb').read()))"
         server = start([*pair.on("h2"), sys.executable, "-c", serve])
-        wait_until(lambda: ":5001" in shell(pair, "h2", "ss -ltn"), "the TCP server")
+        wait_until(lambda: ":5001" in pair.shell("h2", "ss -ltn"), "the TCP server")
         call = "import socket; socket.create_connection(('h2', 5001), 10).sendall(bytes(5_000_000))"
         finish(start([*pair.on("h1"), sys.executable, "-c", call])).ok()
         assert finish(server).ok().out == "5000000\n"
@@ -131,18 +131,18 @@ def test_a_spine_cut_with_256_paths_and_tcp_beside_it(pair: Lab, tmp_path: Path)
 
 def test_the_next_hop_is_learnt_and_followed(tmp_path: Path) -> None:
     with xdp_lab("--hosts", "2", "--spines", "1") as lab:
-        shell(lab, "h1", "ip neighbor flush dev eth0 nud permanent")
+        lab.shell("h1", "ip neighbor flush dev eth0 nud permanent")
         with job_on(lab, tmp_path, "h1", "h2") as job:
             job.await_start()
             # Another gateway, while the old one's MAC address leads nowhere.
-            shell(lab, "l1", "ip address add 10.200.1.9/24 dev to-h1-eth0\n"
-                             "ip link set to-h1-eth0 address 02:00:00:00:00:09\n"
-                             "ip neighbor replace 10.200.1.2 lladdr 02:5d:00:00:01:02 dev to-h1-eth0")
-            shell(lab, "h1", "ip route replace default via 10.200.1.9")
+            lab.shell("l1", "ip address add 10.200.1.9/24 dev to-h1-eth0\n"
+                            "ip link set to-h1-eth0 address 02:00:00:00:00:09\n"
+                            "ip neighbor replace 10.200.1.2 lladdr 02:5d:00:00:01:02 dev to-h1-eth0")
+            lab.shell("h1", "ip route replace default via 10.200.1.9")
             await_traffic(lab)
             # The same gateway with another MAC address, as a gratuitous ARP would tell it.
-            shell(lab, "l1", "ip link set to-h1-eth0 address 02:00:00:00:00:0a")
-            shell(lab, "h1", "ip neighbor replace 10.200.1.9 lladdr 02:00:00:00:00:0a dev eth0 nud stale")
+            lab.shell("l1", "ip link set to-h1-eth0 address 02:00:00:00:00:0a")
+            lab.shell("h1", "ip neighbor replace 10.200.1.9 lladdr 02:00:00:00:00:0a dev eth0 nud stale")
             await_traffic(lab)
             counters = job.end().quiet()
     assert 0 < counters.total("kernel_packets_sent", "xdp") < counters.total("packets_sent", "xdp") / 10
@@ -194,7 +194,7 @@ def test_fabric_only_with_several_queues_serves_one_rank(wide: Lab, tmp_path: Pa
         job.await_start()
         assert "run one rank for each such interface" in refusal(wide, tmp_path, "h1", env)
         counters = job.end().quiet()
-    assert shell(wide, "h1", "ip -oneline address show fab0") == ""
+    assert wide.shell("h1", "ip -oneline address show fab0") == ""
     assert {endpoint["address"][:19] for endpoint in counters.endpoints} == {
         "[02:5d:01:00:01:02]", "[02:5d:01:00:02:02]"}
     assert counters.total("queues", "xdp") == 8 and counters.total("bytes_received", "xdp") > 2 * SIZE

@@ -5,11 +5,11 @@
 #include <sys/prctl.h>
 
 #include <cerrno>
-#include <csignal>
 #include <cstring>
 #include <optional>
 #include <system_error>
 
+#include "base/signals_blocked.h"
 #include "io/xdp/lease.h"
 
 namespace spindrift::io::xdp {
@@ -115,18 +115,13 @@ SharedFilter::~SharedFilter() {
 Result<> SharedFilter::start() {
   stop_ = PrivateDescriptor([] { return eventfd(0, EFD_CLOEXEC); });
   if (!stop_.valid()) return fail("cannot create an event descriptor: " + describe_errno(errno));
-  sigset_t all;
-  sigset_t before;
-  sigfillset(&all);
-  pthread_sigmask(SIG_SETMASK, &all, &before);
-  Result<> started;
   try {
+    const AllSignalsBlocked blocked;
     server_ = std::make_unique<std::thread>(&SharedFilter::serve, this);
   } catch (const std::system_error& error) {
-    started = fail(std::string("cannot start a thread: ") + error.what());
+    return fail(std::string("cannot start a thread: ") + error.what());
   }
-  pthread_sigmask(SIG_SETMASK, &before, nullptr);
-  return started;
+  return {};
 }
 
 void SharedFilter::serve() const {
