@@ -72,7 +72,6 @@ def test_16_ranks_make_first_contact_at_once_under_loss(jumbo: Lab, tmp_path: Pa
     jumbo.do("loss", "10")
     with Job(tmp_path, hosts(jumbo, 1, 2, 3, 4) * 4, size=100_000, messages=3) as job:
         job.await_start()
-        jumbo.do("heal")  # or a last ACK and both goodbyes may be lost
         counters = job.end().ok().counters
     assert counters.total("messages_received", "messages") >= 16 * 15 * 3
     assert counters.total("repairs") > counters.total("spurious_repairs")

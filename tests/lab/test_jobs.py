@@ -26,12 +26,16 @@ def test_over_ipv6(fabric: Lab, tmp_path: Path) -> None:
 
 
 def test_a_job_runs_to_its_end_while_a_spine_is_cut(lab: Lab, tmp_path: Path) -> None:
+    # The launcher's own TCP connection would not survive the cut, so it gets a management network.
+    lab.shell("h1", f"ip link add mgmt0 type veth peer name mgmt0 netns {lab.namespace_of('h2')}")
+    for host in (1, 2):
+        lab.shell(f"h{host}", f"ip address add 192.168.0.{host}/24 dev mgmt0; ip link set mgmt0 up")
     command = [*lab.on("h1"), "timeout", "60", SPINDRIFT, "run", "--", *halo_exchange(2)]
-    job = start(command, {"FI_SPINDRIFT_STATS_DIR": tmp_path})
+    job = start(command, {"FI_SPINDRIFT_STATS_DIR": tmp_path, "FI_SPINDRIFT_IFACE": "eth0",
+                          "OMPI_MCA_oob_tcp_if_include": "mgmt0"})
     assert job.stdout and job.stdout.readline() == "started\n"
     lab.do("cut", "s1")
     assert job.stdout.readline().startswith("verified")
-    lab.do("heal")  # for the launcher, whose own TCP connection may cross that spine
     finish(job).ok()
     assert lab.spines("dropped_packets")[0] > 0
     assert Counters(tmp_path).total("path_rests") > 0

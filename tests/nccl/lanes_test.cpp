@@ -69,11 +69,14 @@ TEST(Lanes, TheySleepWhileAReceiveWaitsAndEndWithTheirConnections) {
   const NetBuffer destination{in, 0, session->register_memory(link.receiver, in)};
   void* receive = session->receive(link.receiver, {&destination, 1});
   ASSERT_EQ(lane_cpu_times().size(), 4U);
-  spin_until([&] {
-    const Counts before = lane_cpu_times();
-    std::this_thread::sleep_for(std::chrono::milliseconds(300));
-    return !session->test(receive) && lane_cpu_times() == before;
-  });
+  std::this_thread::sleep_for(
+      std::chrono::milliseconds(300));  // they spin for a moment after their last work
+  const Counts before = lane_cpu_times();
+  std::this_thread::sleep_for(std::chrono::seconds(1));
+  EXPECT_FALSE(session->test(receive));
+  const Counts after = lane_cpu_times();
+  for (std::size_t lane = 0; lane < before.size(); ++lane)
+    EXPECT_LT(after.at(lane) - before[lane], 1'000'000) << "nanoseconds in a second, for lane " << lane;
   session.transfer(link, {kMiB, 100});
   session->deregister(link.receiver, destination.registration);
   session.close(link);

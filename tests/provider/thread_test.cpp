@@ -67,15 +67,17 @@ TEST_P(Carriers, ALargeTransferEndsWhileNeitherSideCalls) {
   EXPECT_TRUE(has_pattern(received, 1));
 }
 
-TEST_P(Carriers, AWaitingProcessUsesNoCpu) {
+TEST_P(Carriers, TwoIdleEndpointsAndTheirWaiterUseUnderOnePercentOfACore) {
   const auto [left, right] = Pair();
   must(fi_recv(right.endpoint, nullptr, 0, nullptr, 0, nullptr));
   must(fi_inject(left.endpoint, "", 0, 0));
   fi_cq_tagged_entry entry = right.next();
+  constexpr int kWaitMs = 1000;
   const std::clock_t before = std::clock();
-  EXPECT_EQ(fi_cq_sread(right.queue, &entry, 1, nullptr, 200), -FI_EAGAIN);
-  EXPECT_EQ(fi_cntr_wait(left.counter, 1, 200), -FI_ETIMEDOUT);
-  EXPECT_LT(std::clock() - before, CLOCKS_PER_SEC / 10);
+  EXPECT_EQ(fi_cq_sread(right.queue, &entry, 1, nullptr, kWaitMs), -FI_EAGAIN);
+  EXPECT_EQ(fi_cntr_wait(left.counter, 1, kWaitMs), -FI_ETIMEDOUT);
+  const double cpu_ms = 1e3 * static_cast<double>(std::clock() - before) / CLOCKS_PER_SEC;
+  EXPECT_LT(cpu_ms, 0.01 * 2 * kWaitMs);
 }
 
 TEST_F(Provider, ASignalEndsAnEndlessWaitWheneverItComes) {

@@ -127,7 +127,6 @@ def test_a_cut_spine_shows_as_retransmissions_and_resting_paths(lab: Lab, tmp_pa
         lab.do("cut", "s1")
         wait_until(lambda: any(endpoint["now"]["resting_paths"] > 0 and endpoint["transport"]["repairs"] > 0
                                for endpoint in by_rank(across, top(across, "--json"))), "a resting path")
-        lab.do("heal")
         across.end().ok()
 
 

@@ -173,19 +173,13 @@ def test_the_next_job_starts_at_once_after_sigkill(pair: Lab, tmp_path: Path) ->
     assert exchange(pair, tmp_path, "h1", "h2").quiet().total("queues", "xdp") == 2
 
 
-def test_a_stopped_receiver_does_not_read_as_a_queue(pair: Lab, tmp_path: Path) -> None:
-    def sees_short_round_trips() -> bool:
-        with job_on(pair, tmp_path, "h1", "h2") as job:
-            job.await_start()
-            job.signal(1, signal.SIGSTOP)
-            time.sleep(0.2)
-            job.signal(1, signal.SIGCONT)
-            counters = job.end().quiet()
-        assert counters.total("receive_drops", "xdp") == 0
-        return all(endpoint["transport"]["rtt_p99_us"] < 100_000 for endpoint in counters.endpoints)
-
-    # Now and then the stop catches packets that are written and not yet sent, which really are late.
-    assert any(sees_short_round_trips() for _ in range(3))
+def test_the_rings_of_a_stopped_rank_hold_all_that_it_is_sent(pair: Lab, tmp_path: Path) -> None:
+    with job_on(pair, tmp_path, "h1", "h2") as job:
+        job.await_start()
+        job.signal(1, signal.SIGSTOP)
+        time.sleep(0.2)
+        job.signal(1, signal.SIGCONT)
+        assert job.end().quiet().total("receive_drops", "xdp") == 0
 
 
 def test_fabric_only_with_several_queues_serves_one_rank(wide: Lab, tmp_path: Path) -> None:

@@ -6,7 +6,7 @@ from pathlib import Path
 from mpi.test_conformance import CASES, SOURCES
 from mpi.test_lammps import MELT, thermodynamics
 from support.command import require, require_program, run
-from support.mpi import OPEN_MPI_4, OVER_TCP, build, on_lab
+from support.mpi import OPEN_MPI_4, OVER_TCP, Counters, build, on_lab
 from xdp.hosts import XDP, kernel_datagrams, xdp_lab
 
 
@@ -26,14 +26,26 @@ def test_conformance_with_loss_and_two_ranks_on_four_queues(tmp_path: Path) -> N
     assert counters.total("stray_packets") < counters.total("packets_received") / 100
 
 
-def test_packets_wake_the_helper_of_a_rank_that_does_not_poll(tmp_path: Path) -> None:
+def run_python_job(script: str, folder: Path) -> Counters:
     require(importlib.util.find_spec("mpi4py"), "needs the package python3-mpi4py")
-    program = [sys.executable, "-m", "mpi4py", str(Path(__file__).with_name("sleeping_job.py")), str(tmp_path)]
+    program = [sys.executable, "-m", "mpi4py", str(Path(__file__).with_name(script)), str(folder)]
     with xdp_lab("--hosts", "2", "--spines", "1") as lab:
         launcher = [*OPEN_MPI_4.launcher(["h1", "h2"]), "--mca", "pml", "cm"]  # pml/ob1 matches only within MPI calls
-        ended, counters = on_lab(lab, [*launcher, *program], tmp_path, XDP)
+        ended, counters = on_lab(lab, [*launcher, *program], folder, XDP)
     assert "verified" in ended.ok().out
+    return counters
+
+
+def test_packets_wake_the_helper_of_a_rank_that_does_not_poll(tmp_path: Path) -> None:
+    counters = run_python_job("sleeping_job.py", tmp_path)
     assert counters.total("bytes_received", "xdp") > 1_000_000 and counters.total("receives", "udp") == 0
+
+
+def test_a_stopped_receiver_does_not_read_as_a_queue(tmp_path: Path) -> None:
+    counters = run_python_job("stopped_job.py", tmp_path)
+    assert counters.total("bytes_received", "xdp") > 4000 and counters.total("tail_probes") > 0
+    # With so few round trips, this percentile is the longest of them.
+    assert 0 < max(endpoint["transport"]["rtt_p99_us"] for endpoint in counters.endpoints) < 500_000
 
 
 def test_lammps_with_loss_and_on_fabric_only_interfaces(tmp_path: Path) -> None:
