@@ -6,6 +6,6 @@ else()
 endif()
 
 spindrift_layer(base
-  SOURCES address.cpp crc32c.cpp fork_guard.cpp pool.cpp quantity.cpp
+  SOURCES address.cpp crc32c.cpp fork_guard.cpp packets.cpp pool.cpp quantity.cpp
   LIBRARIES ${fmt_library} tl::expected tsl::robin_map Threads::Threads)
 target_compile_definitions(spindrift_base PUBLIC SPINDRIFT_VERSION="${PROJECT_VERSION}")

@@ -33,15 +33,13 @@ class Burst {
     destination_ = destination;
     path_ = path;
     rail_ = rail;
-    wants_errors_ = false;
+    wants_errors_ = is_shared_ = false;
     clear();
   }
 
   // It should leave by the endpoint's own port, which hears of ICMP errors, and not by its path.
   void ask_for_errors() { wants_errors_ = true; }
   bool wants_errors() const { return wants_errors_; }
-
-  void clear() { packets_ = piece_count_ = headers_used_ = bytes_ = first_packet_bytes_ = 0; }
 
   // Starts a packet: write its headers to header_room(), then call add_packet() and add_piece().
   ByteSpan header_room() { return ByteSpan(headers_).subspan(headers_used_); }
@@ -56,11 +54,26 @@ class Burst {
     add_piece(packet);
   }
 
+  void add_packet_of(const Burst& other, std::size_t packet) {
+    first_piece_[packets_++] = static_cast<std::uint16_t>(piece_count_);
+    for (const iovec& piece : other.pieces_of(packet))
+      add_piece({static_cast<const std::byte*>(piece.iov_base), piece.iov_len});
+  }
+
   void add_piece(ByteView piece) {
     pieces_[piece_count_++] = {const_cast<std::byte*>(piece.data()), piece.size()};
     bytes_ += piece.size();
     if (packets_ == 1) first_packet_bytes_ = bytes_;
   }
+
+  void copy_to(ByteSpan room) const;
+  // The same, and the burst is then that copy.
+  void join(ByteSpan room);
+  // Empty unless it has been joined.
+  ByteSpan joined() const { return joined_; }
+  // The joined bytes will not change for as long as the kernel may hold them, so it needs no copy.
+  void share() { is_shared_ = true; }
+  bool is_shared() const { return is_shared_; }
 
   const Locator& destination() const { return destination_; }
   std::uint8_t path() const { return path_; }
@@ -80,10 +93,17 @@ class Burst {
   static constexpr std::size_t kMaxHeaderBytesPerPacket = 256;
   static constexpr std::size_t kMaxAckBytes = 1024;
 
+  void clear() {
+    packets_ = piece_count_ = headers_used_ = bytes_ = first_packet_bytes_ = 0;
+    joined_ = {};
+  }
+
   Locator destination_;
   std::uint8_t path_ = 0;
   std::uint8_t rail_ = 0;
   bool wants_errors_ = false;
+  bool is_shared_ = false;
+  ByteSpan joined_;
   std::size_t packets_ = 0;
   std::size_t piece_count_ = 0;
   std::size_t headers_used_ = 0;

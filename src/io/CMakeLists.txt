@@ -4,6 +4,7 @@ spindrift_layer(io
     interface.cpp
     interface_choice.cpp
     interface_routes.cpp
+    udp/page_pipe.cpp
     udp/path_sockets.cpp
     udp/socket.cpp
     udp/spill_sockets.cpp

@@ -30,7 +30,8 @@ inline constexpr std::size_t kMaxUncutBytes = 256;
 struct Loan : ListHook<> {
   std::array<std::byte, kMaxHeaderBytes> header;
   std::uint8_t header_bytes = 0;
-  bool bulk = false;  // other records may overtake it in the queue
+  bool bulk = false;           // other records may overtake it in the queue
+  bool may_be_copied = false;  // then it can come back at once, and counts as a record that send() has copied
   Payload payload;
 
   // A record may also be lent in pieces, each with its header. The peer cannot tell.
@@ -61,7 +62,7 @@ struct Fragment {
   std::uint64_t offset = 0;  // of its first byte, within the record's payload
   std::uint64_t bytes = 0;
   const std::byte* data = nullptr;
-  RemoteBytes* remote = nullptr;  // instead of `data`; only in a lent record of more than kMaxUncutBytes
+  RemoteBytes* remote = nullptr;  // instead of `data`; only in a record of more than kMaxUncutBytes
 
   // Fills `destination` from the fragment, after its first `skipped_bytes`. Sinks read it in no other way.
   // False when remote bytes were lost meanwhile, and `destination` may hold anything. The sink then counts
@@ -87,7 +88,7 @@ class Sink {
   // False when the record makes no sense; the carrier counts it.
   virtual bool on_fragment(PeerId peer, const Fragment& fragment) = 0;
 
-  // `delivered`: the peer's sink has been given every fragment.
+  // `delivered`: the peer's sink has been given every fragment that the carrier has not copied.
   virtual void on_loan_returned(PeerId peer, Loan& loan, bool delivered) = 0;
 
   // Once for a peer, after its loans came back. From then on the sink sends it nothing.

@@ -169,6 +169,9 @@ void Initiator::lend(Outbound& outbound, ByteView header, const link::Payload& p
   OutboundLoan& loan = loans_.create();
   set_record(loan, header, payload);
   loan.bulk = bulk;
+  // A fence can ask the peer about first parts, but learns of granted bytes only from their loan.
+  loan.may_be_copied = outbound.operation == Operation::kSend && outbound.envelope.whole() &&
+                       outbound.level == CompletionLevel::kBufferReusable && outbound.stage == nullptr;
   loan.stage = outbound.stage;
   loan.owner = &outbound;
   ++outbound.open_loans;

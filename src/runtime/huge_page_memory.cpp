@@ -2,7 +2,7 @@
 
 #include <sys/mman.h>
 
-#include <memory>
+#include <cstdint>
 #include <new>
 
 namespace spindrift::runtime {
@@ -17,7 +17,36 @@ ByteSpan map_anonymous(std::size_t bytes, int flags) {
   return start == MAP_FAILED ? ByteSpan() : ByteSpan(static_cast<std::byte*>(start), bytes);
 }
 
+// Only an aligned range can be backed by a huge page.
+ByteSpan map_transparent(std::size_t bytes) {
+  const ByteSpan padded = map_anonymous(bytes + HugePageMemory::kPageBytes, 0);
+  if (padded.empty()) throw std::bad_alloc();
+  const std::size_t skipped = -reinterpret_cast<std::uintptr_t>(padded.data()) % HugePageMemory::kPageBytes;
+  const ByteSpan aligned = padded.subspan(skipped, bytes);
+  if (skipped > 0) munmap(padded.data(), skipped);
+  munmap(aligned.data() + bytes, HugePageMemory::kPageBytes - skipped);
+  madvise(aligned.data(), bytes, MADV_HUGEPAGE);
+  return aligned;
+}
+
+class FreshPages final : public std::pmr::memory_resource {
+  void* do_allocate(std::size_t bytes, std::size_t /*alignment*/) override {
+    void* start = map_transparent(bytes).data();
+    madvise(start, bytes, MADV_WIPEONFORK);  // or we would have to copy each page after a fork
+    return start;
+  }
+  void do_deallocate(void* start, std::size_t bytes, std::size_t /*alignment*/) override {
+    munmap(start, bytes);
+  }
+  bool do_is_equal(const memory_resource& other) const noexcept override { return this == &other; }
+};
+
 }  // namespace
+
+std::pmr::memory_resource* fresh_pages() {
+  static auto* const pages = new FreshPages;  // never destroyed: threads may outlive the static objects
+  return pages;
+}
 
 HugePageMemory::~HugePageMemory() {
   for (const ByteSpan mapping : mappings_) munmap(mapping.data(), mapping.size());
@@ -46,16 +75,9 @@ ByteSpan HugePageMemory::map_pages(std::size_t bytes) {
     reserved_bytes_ += bytes;
     return mappings_.emplace_back(reserved);
   }
-  // Only an aligned range can be backed by a huge page.
-  const ByteSpan padded = map_anonymous(bytes + kPageBytes, 0);
-  if (padded.empty()) throw std::bad_alloc();
-  mappings_.push_back(padded);
-  void* start = padded.data();
-  std::size_t room = padded.size();
-  std::align(kPageBytes, bytes, start, room);
-  madvise(start, bytes, MADV_HUGEPAGE);
+  const ByteSpan transparent = mappings_.emplace_back(map_transparent(bytes));
   transparent_bytes_ += bytes;
-  return {static_cast<std::byte*>(start), bytes};
+  return transparent;
 }
 
 }  // namespace spindrift::runtime

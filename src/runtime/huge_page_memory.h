@@ -35,4 +35,7 @@ class HugePageMemory final : public std::pmr::memory_resource {
   std::size_t transparent_bytes_ = 0;
 };
 
+// Each allocation is a mapping of its own, on transparent huge pages, and is unmapped when it is freed.
+std::pmr::memory_resource* fresh_pages();
+
 }  // namespace spindrift::runtime

@@ -9,6 +9,7 @@ void RingIo::configure(transport::Config& config) const {
   kernel_.configure(config);
   // A ring takes packets one by one anyway, so each may as well have a path of its own.
   config.max_burst_bytes = 0;
+  config.send_pages = nullptr;
   const io::Bypass::Traits& traits = rings_.traits();
   if (traits.hears_everything || traits.capacity_bytes < config.receive_buffer_bytes)
     config.receive_buffer_bytes = traits.capacity_bytes;
@@ -45,13 +46,7 @@ bool RingIo::send(const Burst& burst, Nanos now) {
 bool RingIo::send_through_kernel(const Burst& burst, Nanos now) {
   detour_.reset(kernel_locator(burst.destination()), static_cast<std::uint8_t>(burst.path() % socket_paths_),
                 burst.rail());
-  for (std::size_t packet = 0; packet < burst.packets(); ++packet) {
-    const std::span<const iovec> pieces = burst.pieces_of(packet);
-    for (const iovec& piece : pieces) {
-      const ByteView bytes(static_cast<const std::byte*>(piece.iov_base), piece.iov_len);
-      &piece == pieces.data() ? detour_.add_whole_packet(bytes) : detour_.add_piece(bytes);
-    }
-  }
+  for (std::size_t packet = 0; packet < burst.packets(); ++packet) detour_.add_packet_of(burst, packet);
   return kernel_.send(detour_, now);
 }
 

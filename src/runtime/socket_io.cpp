@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include "io/clock.h"
+#include "runtime/huge_page_memory.h"
 #include "runtime/log.h"
 
 namespace spindrift::runtime {
@@ -11,6 +12,7 @@ void SocketIo::configure(transport::Config& config) const {
   const io::UdpReceiver& receiver = *sockets_.receiver;
   config.receive_buffer_bytes = receiver.capacity_bytes();
   config.direct_buffer_bytes = receiver.sockets() > 1 ? receiver.socket_capacity_bytes() : 0;
+  if (sockets_.sender.splices()) config.send_pages = fresh_pages();
 }
 
 bool SocketIo::resume() {

@@ -12,6 +12,7 @@ spindrift_layer(transport
     loss_detector.cpp
     nic_gate.cpp
     packet_guard.cpp
+    packet_train.cpp
     packet_writer.cpp
     pairing_table.cpp
     path_selector.cpp
@@ -20,6 +21,7 @@ spindrift_layer(transport
     reassembler.cpp
     remote_host.cpp
     route.cpp
+    send_buffer.cpp
     send_queue.cpp
     sender.cpp
     size_search.cpp

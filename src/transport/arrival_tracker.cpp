@@ -19,6 +19,19 @@ ArrivalTracker::Arrival ArrivalTracker::accept(const wire::Header& header, const
   return arrival;
 }
 
+bool ArrivalTracker::accept_following(std::uint32_t sequence, std::uint32_t count) {
+  const std::uint32_t last = sequence + count;
+  const std::size_t index = index_after(sequence);
+  const auto after = arrived_.begin() + static_cast<std::ptrdiff_t>(index);
+  std::uint32_t& end = index == 0 ? position_.next_expected : std::prev(after)->end;
+  if (end != sequence + 1 || !wants(last) || index_after(last) != index) return false;
+  const bool joins_next = after != arrived_.end() && after->first == last + 1;
+  end = joins_next ? after->end : last + 1;
+  if (joins_next) arrived_.erase(after);
+  receipts_[receipt_count_ - 1].sequence = last;
+  return true;
+}
+
 std::size_t ArrivalTracker::index_after(std::uint32_t sequence) const {
   if (!has_gaps() || serial_distance(arrived_.back().first, sequence) >= 0) return arrived_.size();
   const auto after = std::ranges::partition_point(

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "base/packets.h"
+#include "base/serial.h"
 #include "wire/packet.h"
 
 namespace spindrift::transport {
@@ -27,6 +28,17 @@ class ArrivalTracker {
   bool has_gaps() const { return !arrived_.empty(); }
 
   Arrival accept(const wire::Header& header, const Datagram& datagram);
+  // Whether that packet was the last to be accepted, and was new.
+  bool came_last(std::uint32_t sequence) const {
+    if (receipt_count_ == 0) return false;
+    const PendingReceipt& receipt = receipts_[receipt_count_ - 1];
+    return receipt.sequence == sequence && (receipt.flags & wire::Receipt::kDuplicate) == 0;
+  }
+  // So many that followed it in its datagram. False, and nothing has changed, unless all are wanted.
+  bool accept_following(std::uint32_t sequence, std::uint32_t count);
+  bool is_beyond_gap(std::uint32_t sequence) const {
+    return serial_distance(position_.next_expected, sequence) > 0;
+  }
   // True for a packet that is within the window and has not come yet.
   bool wants(std::uint32_t sequence) const;
   // True when no later packet has come.

@@ -42,6 +42,10 @@ struct Config {
 
   LocalHost* local_host = nullptr;  // null: it holds nothing back, and has no routes
 
+  // Memory that the host can send from without a copy. What is given back to it must stay as it is for as
+  // long as the host holds it. Null: the host copies every burst.
+  std::pmr::memory_resource* send_pages = nullptr;
+
   // Receiving.
   std::size_t receive_buffer_bytes = 2 * kMiB;       // shared out as credit
   std::size_t direct_buffer_bytes = 0;               // the part of it in the socket that is polled; zero: all

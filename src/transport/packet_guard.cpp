@@ -1,7 +1,6 @@
 #include "transport/packet_guard.h"
 
 #include "base/crc32c.h"
-#include "link/payload.h"
 
 namespace spindrift::transport {
 namespace {
@@ -15,17 +14,12 @@ bool serves(const Session::Key& key, std::uint64_t epoch) { return key.cipher &&
 // Lent memory may change while it is read, so the trailer has to be computed from the very bytes that leave.
 template <typename Finish>
 void PacketGuard::finish_copies(Burst& burst, const Finish& finish) {
-  outgoing_.resize(Burst::kMaxBytes);
-  link::Payload(burst.pieces()).copy_to(outgoing_.data());
-  ByteSpan rest = ByteSpan(outgoing_).first(burst.bytes());
-  const std::size_t segment_bytes = burst.segment_bytes();
-  burst.clear();
-  while (!rest.empty()) {
-    const ByteSpan packet = rest.first(std::min(segment_bytes, rest.size()));
-    finish(packet);
-    burst.add_whole_packet(packet);
-    rest = rest.subspan(packet.size());
+  if (burst.joined().empty()) {
+    outgoing_.resize(Burst::kMaxBytes);
+    burst.join(outgoing_);
   }
+  for (const iovec& packet : burst.pieces())
+    finish(ByteSpan(static_cast<std::byte*>(packet.iov_base), packet.iov_len));
 }
 
 void PacketGuard::add_checksums(Burst& burst) {

@@ -19,7 +19,8 @@ void write_chunk_start(const Body& body, ByteWriter& writer) {
 void add_body(const Body& body, std::size_t offset, std::size_t bytes, ByteWriter& writer, Burst& burst) {
   if (body.loan == nullptr) {
     burst.add_packet(writer.written().size());
-    if (body.parcel != nullptr) burst.add_piece({body.parcel->bytes() + offset, bytes});
+    if (const std::byte* chunks = body.parcel != nullptr ? body.parcel->bytes() : body.copy)
+      burst.add_piece({chunks + offset, bytes});
     return;
   }
   const std::size_t start_bytes = body.wire_bytes - body.payload_bytes;
@@ -83,6 +84,8 @@ void PacketWriter::write_data(ActivePeer& active, const BurstPlan& plan, Nanos n
   } else {
     write_pieces(active, plan, burst);
   }
+  if (plan.room.block != nullptr) burst.join(plan.room.bytes);
+  if (plan.room.shared) burst.share();
   protect(active.peer, active.session.get(), burst);
 }
 

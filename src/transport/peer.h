@@ -41,7 +41,7 @@ struct Peer {
   std::size_t overhead_bytes() const {
     return sizeof(wire::Header) + (knows_us ? 0 : sizeof(wire::Hello)) + wire::trailer_bytes(protection);
   }
-  PacketShape shape() const { return {host->packet_bytes, overhead_bytes()}; }
+  PacketShape shape() const { return {host->packet_bytes, overhead_bytes(), protection}; }
 };
 
 // Held only while there is traffic, or something waits for the peer. Its hook is in the list of peers to

@@ -90,6 +90,8 @@ Nanos Rail::time_ack(const wire::Header& header, const wire::AckHeader& ack, Nan
 
 void Rail::handle_receipt(SentPacket& packet, const wire::Receipt& receipt, const AckTimes& times) {
   const bool latest = receipt.attempt == static_cast<std::uint8_t>(packet.attempts - 1);
+  if (receipt.attempt == 0 || (packet.attempts == 2 && receipt.has(wire::Receipt::kDuplicate)))
+    packet.host_may_hold_it = false;
   if (!latest && receipt.attempt != 0) return;
   if (packet.attempts > 1 && std::exchange(packet.probe, false))
     judge_probe(packet, receipt, times.arrived_at);
@@ -139,6 +141,7 @@ void Rail::judge_path(const SentPacket& packet, Nanos rtt_ns, bool marked, Nanos
 void Rail::note_acknowledged(SentPacket& packet, Nanos now) {
   // Of a repeated packet, only a receipt can say which transmission arrived.
   if (packet.attempts == 1) {
+    packet.host_may_hold_it = false;
     loss_.note_delivered(packet);
     paths_.note_delivered(packet.path);
     if (probes_in_a_row_ > 0 && empty_packet() != nullptr && packet.body.wire_bytes > 0)

@@ -17,7 +17,11 @@ namespace spindrift::transport {
 // What the senders of one transport have in common.
 struct SenderResources {
   SenderResources(const Config& settings, std::size_t packet_bytes, std::uint64_t seed)
-      : config(settings), random(seed), parcels(packet_bytes, settings.memory), packets(settings.memory) {}
+      : config(settings),
+        random(seed),
+        parcels(packet_bytes, settings.memory),
+        packets(settings.memory),
+        send_buffer(settings.send_pages) {}
 
   Config config;
   Random random;
@@ -26,6 +30,9 @@ struct SenderResources {
   std::vector<NicGate> gates;  // by local rail
   ParcelPool parcels;
   Pool<SentPacket> packets;
+  SendBuffer send_buffer;
+  bool wants_send_buffer = true;
+  std::size_t copied_fragments = 0;         // in it, and not yet acknowledged
   std::vector<link::Loan*> finished_loans;  // for the transport to return
 };
 
@@ -40,6 +47,8 @@ struct BurstPlan {
   std::uint16_t flags = 0;  // for each packet
   bool ack_now = false;     // for the last
   std::size_t most_bytes = 0;
+  SendBuffer::Room room;      // to lay it out in
+  bool copies_loans = false;  // that copy replaces the fragments of those loans that allow it
   std::size_t count = 0;
   std::array<SentPacket*, Burst::kMaxPackets> packets;
 };

@@ -28,6 +28,10 @@ bool fits_burst(const BurstPlan& plan, const Body& body, const PacketShape& shap
              plan.most_bytes;
 }
 
+bool is_copied(const Body& body, const BurstPlan& plan) {
+  return plan.copies_loans && body.loan != nullptr && body.loan->may_be_copied;
+}
+
 }  // namespace
 
 Sender::Sender(SenderResources& resources, RailSet& rails, RemoteHost& host, RemoteHost::Turn& turn,
@@ -71,6 +75,8 @@ std::uint64_t Sender::round_trip_room_bytes() const {
 bool Sender::plan_burst(Nanos now, const PacketShape& shape, BurstPlan& plan) {
   plan.count = 0;
   plan.flags = 0;
+  plan.room = {};
+  plan.copies_loans = false;
   bool repairs = true;
   if (!probes_due_ || !plan_probe(now, plan)) {
     plan.rail = rail_with_room(now);
@@ -82,6 +88,7 @@ bool Sender::plan_burst(Nanos now, const PacketShape& shape, BurstPlan& plan) {
     } else {
       plan.path = plan.rail->paths().for_data(now);
       plan_new_packets(shape, plan);
+      if (plan.count > 1 || plan.packets[0]->body.loan != nullptr) plan_room(now, shape, plan);
     }
   }
   plan.queue = choose_queue(plan);
@@ -103,9 +110,11 @@ void Sender::request_ack(BurstPlan& plan, std::size_t bytes, bool repairs) {
       {.bytes = bytes,
        .limit_bytes = std::min(window_bytes, credit_bytes),
        .repairs = repairs,
-       .has_loans =
-           std::ranges::any_of(std::span(plan.packets).first(plan.count),
-                               [](const SentPacket* packet) { return packet->body.loan != nullptr; }),
+       .has_loans = std::ranges::any_of(std::span(plan.packets).first(plan.count),
+                                        [&](const SentPacket* packet) {
+                                          return packet->body.loan != nullptr &&
+                                                 !is_copied(packet->body, plan);
+                                        }),
        .crowds_window = crowds_window || near_credit,
        .fills_window = !host.has_room() || !host_.waiting.empty() || own_bytes >= credit_bytes,
        .empties_queue = queue_.empty()});
@@ -180,6 +189,38 @@ void Sender::plan_new_packets(const PacketShape& shape, BurstPlan& plan) {
     queue_.pop(lane, body);
     resources_.packets.prefetch_free(kPacketsAhead);
     plan.packets[plan.count++] = &add_packet(body);
+  }
+}
+
+// A short burst goes through the send buffer only if that lets a loan go back.
+void Sender::plan_room(Nanos now, const PacketShape& shape, BurstPlan& plan) {
+  const std::size_t body_bytes = plan.packets[0]->body.wire_bytes;
+  if (!resources_.wants_send_buffer || body_bytes > shape.room_bytes()) return;
+  const std::size_t segment_bytes = plan.count == 1 ? shape.most_bytes : body_bytes + shape.overhead_bytes;
+  const std::size_t bytes = plan.count * segment_bytes;
+  const link::Loan* last_loan = plan.packets[plan.count - 1]->body.loan;
+  const bool frees_loan =
+      shape.protection != wire::kSealed && last_loan != nullptr && last_loan->may_be_copied;
+  if (bytes < SendBuffer::kLeastSharedBytes && !frees_loan) return;
+  // An ACK may follow as one more packet.
+  plan.room =
+      resources_.send_buffer.take(std::min(bytes + std::min(segment_bytes, kKiB * 2), Burst::kMaxBytes), now);
+  plan.copies_loans = plan.room.block != nullptr && shape.protection != wire::kSealed;
+}
+
+void Sender::on_laid_out(const BurstPlan& plan, const PacketShape& shape, const Burst& burst) {
+  plan.room.block->add_packets(plan.count);
+  for (std::size_t index = 0; index < plan.count; ++index) {
+    SentPacket& packet = *plan.packets[index];
+    packet.block = plan.room.block;
+    // A burst leaves in order, so its last packet speaks for all. But with a key, clear text passes through.
+    packet.host_may_hold_it = plan.room.shared && (packet.ends_burst || shape.protection == wire::kSealed);
+    if (!is_copied(packet.body, plan)) continue;
+    const iovec& whole = burst.pieces()[index];
+    packet.body.copy = static_cast<const std::byte*>(whole.iov_base) + whole.iov_len -
+                       wire::trailer_bytes(shape.protection) - packet.body.wire_bytes;
+    ++resources_.copied_fragments;
+    close_fragment(*std::exchange(packet.body.loan, nullptr));
   }
 }
 
@@ -274,10 +315,14 @@ void Sender::acknowledge(std::uint32_t sequence, Nanos now) {
 
 void Sender::release(SentPacket& packet) {
   if (packet.body.parcel != nullptr) resources_.parcels.destroy(*packet.body.parcel);
-  if (link::Loan* loan = packet.body.loan; loan != nullptr && --loan->open_fragments == 0) {
-    resources_.finished_loans.push_back(loan);
-  }
+  if (packet.body.loan != nullptr) close_fragment(*packet.body.loan);
+  if (packet.body.copy != nullptr) --resources_.copied_fragments;
+  if (packet.block != nullptr) packet.block->remove_packet(packet.host_may_hold_it);
   resources_.packets.destroy(packet);
+}
+
+void Sender::close_fragment(link::Loan& loan) {
+  if (--loan.open_fragments == 0) resources_.finished_loans.push_back(&loan);
 }
 
 Nanos Sender::deadline() const {

@@ -13,6 +13,7 @@ namespace spindrift::transport {
 struct PacketShape {
   std::size_t most_bytes = 0;
   std::size_t overhead_bytes = 0;  // of the header, the hello and the trailer
+  std::uint16_t protection = 0;
 
   std::size_t room_bytes() const { return most_bytes - overhead_bytes; }
 };
@@ -48,6 +49,8 @@ class Sender {
   // False when there is nothing to send, or no leave to. A body that the shape has no room for, since it was
   // cut earlier, is planned alone.
   bool plan_burst(Nanos now, const PacketShape& shape, BurstPlan& plan);
+  // The burst has been written into the plan's room.
+  void on_laid_out(const BurstPlan& plan, const PacketShape& shape, const Burst& burst);
 
   // False when it acknowledges what was never sent.
   bool handle_ack(const wire::Ack& ack, const AckTimes& times);
@@ -69,6 +72,7 @@ class Sender {
   std::uint8_t choose_queue(const BurstPlan& plan);
   [[gnu::noinline]] void plan_repairs(const PacketShape& shape, BurstPlan& plan);
   void plan_new_packets(const PacketShape& shape, BurstPlan& plan);
+  [[gnu::noinline]] void plan_room(Nanos now, const PacketShape& shape, BurstPlan& plan);
 
   std::uint32_t first_unacknowledged() const {
     return position_.next_sequence - static_cast<std::uint32_t>(unacknowledged_.size());
@@ -79,6 +83,7 @@ class Sender {
   std::uint32_t acknowledge_all(const wire::Ack& ack, Nanos now);
   void acknowledge(std::uint32_t sequence, Nanos now);
   void release(SentPacket& packet);
+  void close_fragment(link::Loan& loan);
 
   SenderResources& resources_;
   RailSet& rails_;

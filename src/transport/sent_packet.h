@@ -8,6 +8,7 @@
 #include "base/pool.h"
 #include "link/carrier.h"
 #include "transport/path_selector.h"
+#include "transport/send_buffer.h"
 #include "wire/packet.h"
 
 namespace spindrift::transport {
@@ -41,10 +42,12 @@ class ParcelPool {
   BlockPool blocks_;
 };
 
-// What follows a packet's transport sections: a parcel, one fragment of a loan, or nothing.
+// What follows a packet's transport sections: a parcel, one fragment of a loan, the send buffer's copy of
+// such a fragment, or nothing.
 struct Body {
   Parcel* parcel = nullptr;
   link::Loan* loan = nullptr;
+  const std::byte* copy = nullptr;
   std::uint64_t offset = 0;         // within the loan
   std::uint16_t payload_bytes = 0;  // of the loan
   std::uint16_t wire_bytes = 0;
@@ -56,6 +59,8 @@ struct SentPacket : ListHook<> {
   std::uint32_t sequence = 0;
   std::uint32_t attempts = 0;
   Nanos first_sent_at = 0;
+  SendBuffer::Block* block = nullptr;  // that its first transmission was laid out in
+  bool host_may_hold_it = false;       // that transmission
 
   // Of the latest transmission.
   std::uint8_t rail = 0;

@@ -8,6 +8,8 @@ namespace {
 
 constexpr std::uint8_t kGoodbyeCopies = 2;
 constexpr int kProbesToSweep = 4;
+// An endpoint with more has many neighbours on its host, whose NIC is then the limit, and memory is dear.
+constexpr std::size_t kMostPeersForSendBuffer = 512;
 // A host answers few packets with ICMP errors, so the one that can hear the answer goes just before each
 // probe.
 constexpr Nanos kSilenceToAskHostNs = 50 * kMillisecond;
@@ -40,7 +42,7 @@ Transport::~Transport() {
 ActivePeer& Transport::wake(Peer& peer) {
   // Not from a pool, which would keep for ever what one round of all to all has needed.
   peer.active = new ActivePeer(peer, resources_, peers_.own(), directory_.address(peer.id));
-  shares_.note_active_peers(++active_peers_);
+  set_active_peers(active_peers_ + 1);
   peer.active->rails.first_in_use().paths().recall(peer.path_memory, now_);
   // One that is met after our goodbye must not keep us waiting for ever.
   if (goodbye_flags_ != 0) peer.active->liveness.begin_goodbye(now_, 0, active_peers_);
@@ -58,8 +60,15 @@ void Transport::deactivate(ActivePeer& active) {
   timers_.cancel(active);
   shares_.withdraw(active.claim);
   delete &active;
-  shares_.note_active_peers(--active_peers_);
+  set_active_peers(active_peers_ - 1);
   wake_next(*peer.host, nullptr);
+}
+
+void Transport::set_active_peers(std::size_t count) {
+  active_peers_ = count;
+  shares_.note_active_peers(count);
+  resources_.wants_send_buffer = count <= kMostPeersForSendBuffer;
+  if (count == 0) resources_.send_buffer.trim(kNever);
 }
 
 void Transport::watch(link::PeerId id) {
@@ -162,6 +171,7 @@ bool Transport::review(ActivePeer& active, Nanos now) {
   const Config& config = resources_.config;
   Peer& peer = active.peer;
   active.review_at = 0;
+  resources_.send_buffer.trim(now - config.idle_release_ns);
   const bool awaited = !active.sender.idle() || active.arrivals.has_gaps() || sink_.waits_for(peer.id);
   const bool stalled = active.rails.first_in_use().probes_in_a_row() >= kProbesToSweep;
   const Liveness::Review review = active.liveness.review(config, awaited, stalled, active_peers_);

@@ -58,7 +58,9 @@ class Transport final : public link::RemoteCarrier {
     if (holds_messages()) release_held();
   }
 
-  bool drained() const override { return resources_.parcels.in_use_bytes() == 0; }
+  bool drained() const override {
+    return resources_.parcels.in_use_bytes() == 0 && resources_.copied_fragments == 0;
+  }
   // Tells every peer that we are closing, with a last ACK. Unless we `delivered_all` that was reported
   // complete, it has to take that for a failure. A peer stays active until it has answered, or has been
   // told often enough.
@@ -86,6 +88,7 @@ class Transport final : public link::RemoteCarrier {
   ActivePeer& activate(Peer& peer) { return peer.active != nullptr ? *peer.active : wake(peer); }
   [[gnu::cold, gnu::noinline]] ActivePeer& wake(Peer& peer);
   void deactivate(ActivePeer& active);
+  void set_active_peers(std::size_t count);
   [[gnu::cold, gnu::noinline]] void fail_peer(Peer& peer, link::PeerFailure failure);
   [[gnu::noinline]] void return_loans(link::PeerId id, bool delivered);
   void handle_timeout(ActivePeer& active, Nanos read_up_to, Nanos now);
@@ -105,6 +108,8 @@ class Transport final : public link::RemoteCarrier {
   [[gnu::cold, gnu::noinline]] void handle_parting(Peer& peer, const wire::Header& header);
   void acknowledge_parting(Peer& peer, const wire::Header& header);
   void handle_packet(ActivePeer& active, const wire::Packet& packet, const Datagram& received, Nanos now);
+  [[gnu::noinline]] std::size_t handle_train(ActivePeer& active, const wire::Packet& leader, ByteView bytes,
+                                             bool marked);
   [[gnu::cold, gnu::noinline]] void handle_signal(ActivePeer& active, const wire::Header& header, Nanos now);
   [[gnu::cold, gnu::noinline]] ByteView join_pieces(ActivePeer& active, const wire::Packet& packet);
   void handle_data(ActivePeer& active, const wire::Packet& packet, const Datagram& received, Nanos now);

@@ -1,5 +1,6 @@
 // The way of a packet from the wire to the sink.
 
+#include "transport/packet_train.h"
 #include "transport/transport.h"
 
 namespace spindrift::transport {
@@ -35,6 +36,8 @@ bool is_parting(const wire::Header& header) { return header.has(wire::kClosing) 
     if (ActivePeer* active = authenticate(last, rest.first(packet.header.packet_bytes), packet, now)) {
       last = &active->peer;
       handle_packet(*active, packet, received, now);
+      if (rest.size() >= 2 * packet.header.packet_bytes && last->active != nullptr)
+        rest = rest.subspan(handle_train(*active, packet, rest, received.marked));
     }
     rest = rest.subspan(packet.header.packet_bytes);
   } while (!rest.empty());
@@ -173,6 +176,23 @@ void Transport::handle_packet(ActivePeer& active, const wire::Packet& packet, co
   }
   if (!resources_.finished_loans.empty()) return_loans(peer.id, true);
   if (is_parting(header)) handle_parting(peer, header);
+}
+
+// Returns the bytes that it has taken. What it leaves is handled packet by packet.
+std::size_t Transport::handle_train(ActivePeer& active, const wire::Packet& leader, ByteView bytes,
+                                    bool marked) {
+  if (!active.arrivals.came_last(leader.header.sequence)) return 0;
+  PacketTrain train(leader, bytes);
+  if (train.packets() == 0 || !active.arrivals.accept_following(leader.header.sequence, train.packets()))
+    return 0;
+  Counters& counters = resources_.counters;
+  const std::size_t train_bytes = std::size_t{train.packets()} * leader.header.packet_bytes;
+  counters.packets_received += train.packets();
+  counters.bytes_received += train_bytes;
+  if (marked) counters.marked_packets += train.packets();
+  if (active.arrivals.is_beyond_gap(leader.header.sequence)) counters.out_of_order_packets += train.packets();
+  if (!sink_.on_fragment(active.peer.id, train.fragment())) ++counters.malformed_records;
+  return train_bytes;
 }
 
 void Transport::handle_signal(ActivePeer& active, const wire::Header& header, Nanos now) {

@@ -63,8 +63,11 @@ std::uint64_t Transport::round_trip_room_bytes(link::PeerId id) const {
 }
 
 // A loan costs its lender a round trip, and the peer an ACK that can wait for no reply. In a stream, neither
-// counts.
+// counts, and the send buffer gives a loan back as soon as it has left.
 bool Transport::prefers_copy(link::PeerId id) const {
+  if (resources_.wants_send_buffer && resources_.send_buffer.has_room() &&
+      resources_.config.keyring == nullptr)
+    return false;
   const Peer* peer = peers_.find(id);
   return resources_.parcels.in_use_bytes() < kFewParcelBytes &&
          (peer == nullptr || peer->active == nullptr ||
@@ -95,6 +98,7 @@ bool Transport::prefers_copy(link::PeerId id) const {
     if (!wrote) continue;
     active->released = !active->sender.queue().empty();  // the rest of a message is no new send
     count(burst);
+    if (!resources_.finished_loans.empty()) return_loans(active->peer.id, true);
     return true;
   }
   return false;
@@ -138,6 +142,7 @@ bool Transport::write_burst(ActivePeer& active, Nanos now, Burst& burst) {
   BurstPlan plan;
   if (!active.acks.goes_before_data(now) && active.sender.plan_burst(now, active.peer.shape(), plan)) {
     writer_.write_data(active, plan, now, burst);
+    if (plan.room.block != nullptr) active.sender.on_laid_out(plan, active.peer.shape(), burst);
     active.acks.on_data_sent(now);
     ++awaited_sends_;
     if (plan.rail->delay().measured()) latest_base_rtt_ns_ = plan.rail->delay().base_ns();

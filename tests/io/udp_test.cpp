@@ -2,6 +2,7 @@
 #include <netinet/ip.h>
 #include <netinet/udp.h>
 #include <poll.h>
+#include <sys/resource.h>
 
 #include <set>
 
@@ -31,13 +32,18 @@ class Udp : public testing::TestWithParam<const char*> {
   }
 
   // Returns the datagrams in which a burst of ten packets arrived, having checked their bytes.
-  static std::vector<Datagram> exchange(UdpSender& sender, UdpReceiver& receiver) {
+  static std::vector<Datagram> exchange(UdpSender& sender, UdpReceiver& receiver, bool shared = false) {
     const std::vector<std::byte> sent = test::make_pattern(kBurstBytes, 1);
     const auto burst = std::make_unique<Burst>();
     burst->reset(receiver.locator(), 0);
     for (std::size_t at = 0; at < sent.size(); at += 1300) {
       burst->add_whole_packet(ByteView(sent).subspan(at, 30));
       burst->add_piece(ByteView(sent).subspan(at + 30, std::min<std::size_t>(1300, sent.size() - at) - 30));
+    }
+    std::vector<std::byte> room(shared ? kBurstBytes : 0);
+    if (shared) {
+      burst->join(room);
+      burst->share();
     }
     EXPECT_EQ(sender.send(*burst, now()), 0);
     std::vector<Datagram> datagrams;
@@ -114,9 +120,61 @@ TEST_P(Udp, ARefusedSegmentedSendIsRepeatedPacketByPacketAndRemembered) {
   const auto receiver = listen();
   const int on = 1;
   setsockopt(receiver->fd(), SOL_UDP, UDP_NO_CHECK6_RX, &on, sizeof(on));
+  for (const bool shared : {false, true}) {
+    UdpSender sender({sockets}, true);
+    EXPECT_EQ(exchange(sender, *receiver, shared).size(), 10U);
+    EXPECT_FALSE(sender.segments());
+  }
+}
+
+TEST_P(Udp, ASharedBurstIsSentFromItsOwnPages) {
   UdpSender sender({sockets}, true);
-  EXPECT_EQ(exchange(sender, *receiver).size(), 10U);
-  EXPECT_FALSE(sender.segments());
+  if (!sender.splices()) GTEST_SKIP() << "this kernel sends no datagram from a caller's pages";
+  const auto receiver = listen();
+  std::vector<std::byte> room = test::make_pattern(kBurstBytes, 1);
+  const std::vector<std::byte> original = room;
+  const auto burst = std::make_unique<Burst>();
+  burst->reset(receiver->locator(), 0);
+  burst->add_whole_packet(ByteView(original).first(kBurstBytes / 2));
+  burst->add_whole_packet(ByteView(original).subspan(kBurstBytes / 2));
+  burst->join(room);
+  burst->share();
+  ASSERT_EQ(sender.send(*burst, now()), 0);
+  std::ranges::copy(test::make_pattern(kBurstBytes, 2), room.begin());
+  pollfd wait{receiver->fd(), POLLIN};
+  ASSERT_EQ(poll(&wait, 1, 10'000), 1);
+  EXPECT_TRUE(test::has_pattern(receiver->receive(true).datagrams.front().bytes, 2));
+}
+
+// The socket is connected to whichever has had the most, and keeps a segment size only for that one.
+TEST_P(Udp, SharedAndCopiedBurstsToSeveralPeersCanUseOneSocket) {
+  UdpSender sender({sockets}, true);
+  const auto favourite = listen({.offload = false});
+  const auto other = listen({.offload = false});
+  const std::vector<std::byte> long_packet = test::make_pattern(3000, 3);
+  const auto burst = std::make_unique<Burst>();
+  burst->reset(favourite->locator(), 0);
+  burst->add_whole_packet(long_packet);
+  for (int round = 0; round < 40; ++round) {
+    EXPECT_EQ(exchange(sender, round % 5 == 0 ? *other : *favourite, round % 3 != 0).size(), 10U);
+    ASSERT_EQ(sender.send(*burst, now()), 0);
+    std::array<std::byte, 4000> received{};
+    pollfd wait{favourite->fd(), POLLIN};
+    ASSERT_EQ(poll(&wait, 1, 10'000), 1);
+    EXPECT_EQ(recv(favourite->fd(), received.data(), received.size(), 0), 3000);
+  }
+}
+
+TEST_P(Udp, ASharedBurstIsCopiedWhenThereIsNoDescriptorForAPipe) {
+  UdpSender sender({sockets}, true);
+  const auto receiver = listen();
+  rlimit usual{};
+  getrlimit(RLIMIT_NOFILE, &usual);
+  const rlimit low{.rlim_cur = 3, .rlim_max = usual.rlim_max};
+  setrlimit(RLIMIT_NOFILE, &low);
+  for (int round = 0; round < 10; ++round) exchange(sender, *receiver, true);
+  setrlimit(RLIMIT_NOFILE, &usual);
+  EXPECT_FALSE(sender.splices());
 }
 
 TEST_P(Udp, ACongestionMarkIsReported) {

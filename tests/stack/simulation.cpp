@@ -113,6 +113,8 @@ class Simulation {
     // Neighbours find each other by address, and must not find those of another run of this program.
     options.site = static_cast<std::uint16_t>(getpid());
     has_devices_ = random_.chance(0.3);
+    options.zero_copy = random_.chance(0.6);
+    options.coalescing_ns = pick({Nanos{0}, 20 * kMicrosecond, 128 * kMicrosecond});
     options.checksums = random_.chance(0.3);
     corruptible_ = options.checksums || options.transport.keyring != nullptr;
     return options;
@@ -441,7 +443,10 @@ class Simulation {
       }
     }
     model_.check_history();
+    model_.require(fabric_.overwritten_packets() == 0, "a packet's memory stays as it is until it has left");
     tally_["pieces of packets"] += pieces_;
+    tally_["joined packets"] += fabric_.joined_packets();
+    tally_["blocks of send buffer"] += fabric_.pages().allocations();
   }
 
   void check_counters(const Life& life) {

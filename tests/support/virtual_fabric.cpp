@@ -25,7 +25,9 @@ VirtualFabric::VirtualFabric(const Options& options)
     : options_(options),
       random_(options.seed),
       now_(options.start_at),
-      spines_(2 * options.spines, options.spine) {}
+      spines_(2 * options.spines, options.spine) {
+  if (options.zero_copy) options_.transport.send_pages = &pages_;
+}
 
 VirtualFabric::Host& VirtualFabric::add_host(link::Sink& sink) {
   inboxes_.emplace_back();
@@ -81,6 +83,8 @@ void VirtualFabric::flush(std::size_t number) {
       if (bytes > faults_.max_packet_bytes || (faults_.cut_rails >> flight.rail & 1) != 0) continue;
       if (faults_.corruption > 0 && random_.chance(faults_.corruption)) {
         flight.bytes[random_.next() % bytes] ^= std::byte{1} << random_.below(8);
+      } else if (burst_.is_shared()) {
+        flight.original = pages_.refer_to(&burst_.joined()[index * burst_.segment_bytes()]);
       }
       if (random_.chance(faults_.duplication)) forward(flight);
       forward(std::move(flight));
@@ -97,6 +101,10 @@ VirtualLink& VirtualFabric::next_link(const Flight& flight) {
 }
 
 void VirtualFabric::forward(Flight flight) {
+  if (flight.hops > 0 && flight.original) {
+    const auto original = std::move(flight.original);
+    if (std::memcmp(original.get(), flight.bytes.data(), flight.bytes.size()) != 0) ++overwritten_packets_;
+  }
   VirtualLink& link = next_link(flight);
   const std::size_t bytes = flight.bytes.size() + kFramingBytes;
   const Nanos starts_at = std::max(now_, link.busy_until);
@@ -114,7 +122,16 @@ void VirtualFabric::forward(Flight flight) {
   if (++flight.hops == kHops && random_.chance(faults_.reordering)) {
     arrives_at += random_.below(static_cast<std::uint32_t>(faults_.reorder_ns));
   }
+  if (flight.hops == kHops && options_.coalescing_ns > 0)
+    arrives_at += options_.coalescing_ns - arrives_at % options_.coalescing_ns;
   flights_.emplace(arrives_at, std::move(flight));
+}
+
+bool VirtualFabric::can_join(const Flight& datagram, const Flight& next) {
+  return datagram.arrived_at == next.arrived_at && datagram.from == next.from &&
+         datagram.spine == next.spine && datagram.rail == next.rail && datagram.marked == next.marked &&
+         datagram.bytes.size() % datagram.segment_bytes == 0 && next.bytes.size() <= datagram.segment_bytes &&
+         datagram.bytes.size() + next.bytes.size() <= Burst::kMaxBytes;
 }
 
 void VirtualFabric::arrive(Flight flight) {
@@ -123,7 +140,14 @@ void VirtualFabric::arrive(Flight flight) {
     receiver.paused_until = now_ + random_.below(static_cast<std::uint32_t>(faults_.pause_ns));
   }
   flight.arrived_at = now_;
-  inboxes_[flight.to].push_back(std::move(flight));
+  std::vector<Flight>& inbox = inboxes_[flight.to];
+  if (options_.coalescing_ns == 0 || inbox.empty() || !can_join(inbox.back(), flight)) {
+    flight.segment_bytes = flight.bytes.size();
+    inbox.push_back(std::move(flight));
+    return;
+  }
+  inbox.back().bytes.insert(inbox.back().bytes.end(), flight.bytes.begin(), flight.bytes.end());
+  ++joined_packets_;
 }
 
 void VirtualFabric::poll(std::size_t number) {

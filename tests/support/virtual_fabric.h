@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdlib>
 #include <functional>
 #include <map>
 #include <memory>
@@ -23,6 +24,30 @@ struct VirtualLink {
   std::size_t peak_queue_bytes = 0;
 };
 
+// Memory that stays as it is for as long as a packet refers to it, like pages that the kernel holds.
+class VirtualPages final : public std::pmr::memory_resource {
+ public:
+  std::shared_ptr<const std::byte> refer_to(const std::byte* byte) const {
+    return {std::prev(blocks_.upper_bound(byte))->second, byte};
+  }
+  std::size_t blocks() const { return blocks_.size(); }
+  std::size_t allocations() const { return allocations_; }
+
+ private:
+  void* do_allocate(std::size_t bytes, std::size_t /*alignment*/) override {
+    const std::shared_ptr<void> block(std::malloc(bytes), std::free);
+    ++allocations_;
+    return blocks_.emplace(static_cast<const std::byte*>(block.get()), block).first->second.get();
+  }
+  void do_deallocate(void* start, std::size_t /*bytes*/, std::size_t /*alignment*/) override {
+    blocks_.erase(static_cast<const std::byte*>(start));
+  }
+  bool do_is_equal(const memory_resource& other) const noexcept override { return this == &other; }
+
+  std::map<const std::byte*, std::shared_ptr<void>> blocks_;
+  std::size_t allocations_ = 0;
+};
+
 // Real transports on a leaf-spine fabric in virtual time. The same seed gives the same run.
 //
 // A packet crosses its host's uplink, the spine that its path hashes to, and the destination's downlink. Each
@@ -41,6 +66,8 @@ class VirtualFabric {
         1;  // so many numbers in a row share their IP addresses, though not their links
     std::uint16_t site = 10 << 8;  // the first and third bytes of every address
     bool checksums = false;
+    bool zero_copy = false;   // hosts send from the transport's own pages
+    Nanos coalescing_ns = 0;  // between a host's interrupts; it then joins a flow's packets, as GRO does
     Nanos start_at = kSecond;
   };
 
@@ -83,6 +110,11 @@ class VirtualFabric {
   VirtualLink& spine(std::size_t number, bool upward) { return spines_[2 * number + (upward ? 1 : 0)]; }
   void set_loss(double probability);
 
+  const VirtualPages& pages() const { return pages_; }
+  // Packets whose memory was written to before they had left their host.
+  std::size_t overwritten_packets() const { return overwritten_packets_; }
+  std::size_t joined_packets() const { return joined_packets_; }
+
   Nanos now() const { return now_; }
   // Sends what a post would send, without the poll that ends a run of small messages.
   void flush(std::size_t host);
@@ -93,6 +125,7 @@ class VirtualFabric {
  private:
   struct Flight {
     std::vector<std::byte> bytes;
+    std::shared_ptr<const std::byte> original;  // of those bytes, while the host has no copy of its own
     std::size_t from = 0;
     std::size_t to = 0;
     std::size_t spine = 0;
@@ -100,14 +133,19 @@ class VirtualFabric {
     int hops = 0;
     bool marked = false;
     Nanos arrived_at = 0;
+    std::size_t segment_bytes = 0;  // of the first of its packets
   };
 
   VirtualLink& next_link(const Flight& flight);
   void forward(Flight flight);
+  static bool can_join(const Flight& datagram, const Flight& next);
   void arrive(Flight flight);
   void poll(std::size_t number);
   Nanos next_event_at() const;
 
+  VirtualPages pages_;
+  std::size_t overwritten_packets_ = 0;
+  std::size_t joined_packets_ = 0;
   Options options_;
   Faults faults_;
   Random random_;

@@ -2,6 +2,7 @@ spindrift_test(transport
   SOURCES
     congestion_test.cpp
     delivery_test.cpp
+    offload_test.cpp
     packet_size_test.cpp
     paths_test.cpp
     peers_test.cpp

@@ -24,7 +24,9 @@ class RecordCluster {
     const std::size_t number = records_.size();
     Record& record = records_.emplace_back();
     record.data = make_pattern(bytes, number);
-    record.iov = {record.data.data(), bytes};
+    record.may_be_copied = lets_copy;
+    if (lets_copy) record.lent_copy = record.data;
+    record.iov = {(lets_copy ? record.lent_copy : record.data).data(), bytes};
     record.payload = link::Payload({&record.iov, 1});
     record.missing_bytes = bytes;
     record.header_bytes = sizeof(number);
@@ -61,6 +63,7 @@ class RecordCluster {
  private:
   struct Record : link::Loan {
     std::vector<std::byte> data;
+    std::vector<std::byte> lent_copy;  // cleared when it comes back
     iovec iov{};
     std::map<std::uint64_t, std::uint64_t> arrived;  // ends by starts
     std::size_t missing_bytes = 0;
@@ -78,8 +81,11 @@ class RecordCluster {
       const bool overlaps = (entry != record.arrived.begin() && std::prev(entry)->second > fragment.offset) ||
                             (std::next(entry) != record.arrived.end() && std::next(entry)->first < end);
       EXPECT_TRUE(added && !overlaps) << "delivered twice";
-      EXPECT_TRUE(end <= record.data.size() && std::equal(fragment.data, fragment.data + fragment.bytes,
-                                                          record.data.data() + fragment.offset));
+      std::vector<std::byte> bytes(fragment.bytes);
+      const iovec whole{bytes.data(), bytes.size()};
+      EXPECT_TRUE(fragment.copy_to(link::Payload({&whole, 1})) && end <= record.data.size() &&
+                  std::equal(bytes.begin(), bytes.end(), record.data.data() + fragment.offset));
+      ++cluster_.fragments;
       record.missing_bytes -= fragment.bytes;
       if (record.missing_bytes == 0) {
         record.delivered_at = cluster_.fabric.now();
@@ -91,7 +97,9 @@ class RecordCluster {
     void on_loan_returned(link::PeerId /*peer*/, link::Loan& loan, bool delivered) override {
       --cluster_.loans_out;
       cluster_.loans_failed += delivered ? 0 : 1;
-      EXPECT_TRUE(!delivered || static_cast<Record&>(loan).missing_bytes == 0) << "returned too soon";
+      auto& record = static_cast<Record&>(loan);
+      EXPECT_TRUE(!delivered || record.missing_bytes == 0 || record.may_be_copied) << "returned too soon";
+      std::ranges::fill(record.lent_copy, std::byte{0});
     }
 
     void on_peer_failed(link::PeerId /*peer*/, link::PeerFailure failure) override {
@@ -112,7 +120,9 @@ class RecordCluster {
   VirtualFabric fabric;
   std::size_t loans_out = 0;
   std::size_t loans_failed = 0;
-  bool waiting = false;  // every sink, for every peer
+  std::size_t fragments = 0;
+  bool lets_copy = false;  // the carrier, and so return a loan before it has been delivered
+  bool waiting = false;    // every sink, for every peer
   std::vector<link::PeerFailure> failures;
 };
 

@@ -2,8 +2,10 @@
 
 #include <fmt/format.h>
 #include <netinet/ip.h>
+#include <netinet/udp.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 
 #include <algorithm>
 #include <map>
@@ -46,6 +48,32 @@ bool PathSocket::vote_for(const Locator& destination) {
     connected_ = connect(fd(), address.get(), address.size()) == 0;
   }
   return connected_;
+}
+
+bool PathSocket::set_segment_bytes(std::uint16_t bytes) {
+  if (bytes != segment_bytes_ && set_option(socket_, SOL_UDP, UDP_SEGMENT, bytes)) segment_bytes_ = bytes;
+  return bytes == segment_bytes_;
+}
+
+// A splice can name neither a destination nor a segment size. Unless the socket has both, an empty send that
+// announces more begins the datagram.
+long PathSocket::splice_to(const Locator& destination, std::uint16_t segment_bytes, const PagePipe& pipe) {
+  const std::lock_guard lock(mutex_);
+  if (vote_for(destination) && set_segment_bytes(segment_bytes)) return pipe.splice_to(fd());
+  const long begun = send_addressed(destination, [&](int socket, sockaddr* address, socklen_t address_bytes) {
+    SegmentOption option(segment_bytes);
+    msghdr message{.msg_name = address, .msg_namelen = address_bytes};
+    option.attach_to(message);
+    return syscall(SYS_sendmsg, socket, &message, MSG_MORE);
+  });
+  if (begun < 0) return begun;
+  const long sent = pipe.splice_to(fd());
+  if (sent < 0) {
+    const int error = errno;
+    set_option(socket_, SOL_UDP, UDP_CORK, 0);  // or the next send would become part of this datagram
+    errno = error;
+  }
+  return sent;
 }
 
 std::size_t PathSockets::affordable() {

@@ -1,13 +1,14 @@
 #pragma once
 
-#include <atomic>
 #include <cerrno>
 #include <deque>
 #include <memory>
+#include <mutex>
 
 #include "base/file_descriptor.h"
 #include "base/result.h"
 #include "io/interface.h"
+#include "io/udp/page_pipe.h"
 #include "io/udp/socket.h"
 
 namespace spindrift::io {
@@ -23,29 +24,38 @@ class PathSocket {
   // Calls send(fd, address, address_bytes), where the address is null if the socket is connected to it.
   template <typename Send>
   long send_to(const Locator& destination, Send&& send) {
-    // Endpoints in other threads share the socket, and none may connect it under another's feet.
-    if (!in_use_.test_and_set(std::memory_order_acquire)) {
-      const bool connected = vote_for(destination);
-      const long result = connected ? send(fd(), nullptr, 0) : -1;
-      in_use_.clear(std::memory_order_release);
-      if (result >= 0) return result;
+    const std::lock_guard lock(mutex_);
+    if (segment_bytes_ != 0) [[unlikely]] {
+      set_segment_bytes(0);
     }
-    // A connected socket hears of its peer's ICMP errors, and fails the next send with them, whomever it is
-    // for.
+    if (vote_for(destination)) {
+      if (const long result = send(fd(), nullptr, 0); result >= 0) return result;
+    }
+    return send_addressed(destination, send);
+  }
+
+  // Sends what the pipe holds, cut into packets of that size. Returns as send() does.
+  long splice_to(const Locator& destination, std::uint16_t segment_bytes, const PagePipe& pipe);
+
+ private:
+  // A connected socket hears of its peer's ICMP errors, and fails the next send with them, whomever it is
+  // for.
+  template <typename Send>
+  long send_addressed(const Locator& destination, Send&& send) {
     SocketAddress address(destination, scope_);
     const long result = send(fd(), address.get(), address.size());
     return result >= 0 || errno == EAGAIN ? result : send(fd(), address.get(), address.size());
   }
-
- private:
   bool vote_for(const Locator& destination);
+  bool set_segment_bytes(std::uint16_t bytes);
 
   FileDescriptor socket_;
   unsigned scope_;
-  std::atomic_flag in_use_;
+  std::mutex mutex_;  // endpoints in other threads share the socket, and all of this state
   Locator favourite_;
   int lead_ = 0;  // of the favourite over all others
   bool connected_ = false;
+  std::uint16_t segment_bytes_ = 0;  // the socket's option
 };
 
 // The send-only sockets of one local address. Each has its own source port, which switches hash to a path.

@@ -1,6 +1,7 @@
 #include "io/udp/socket.h"
 
 #include <fmt/format.h>
+#include <netinet/udp.h>
 
 #include <algorithm>
 #include <cerrno>
@@ -55,6 +56,13 @@ std::optional<std::size_t> route_mtu(Locator from, const Locator& to) {
     return std::nullopt;
   }
   return mtu;
+}
+
+SegmentOption::SegmentOption(std::uint16_t segment_bytes) {
+  const cmsghdr option{
+      .cmsg_len = CMSG_LEN(sizeof(segment_bytes)), .cmsg_level = SOL_UDP, .cmsg_type = UDP_SEGMENT};
+  std::memcpy(control_.data(), &option, sizeof(option));
+  std::memcpy(control_.data() + CMSG_LEN(0), &segment_bytes, sizeof(segment_bytes));
 }
 
 bool set_option(const FileDescriptor& socket, int level, int name, int value) {

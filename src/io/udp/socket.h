@@ -59,6 +59,19 @@ Result<FileDescriptor> open_udp_socket(const Locator& local, unsigned scope,
 // The MTU of the route between two hosts, or nothing when the kernel does not say.
 std::optional<std::size_t> route_mtu(Locator from, const Locator& to);
 
+// The control message that has a send cut into packets.
+class SegmentOption {
+ public:
+  explicit SegmentOption(std::uint16_t segment_bytes);
+  void attach_to(msghdr& message) {
+    message.msg_control = control_.data();
+    message.msg_controllen = control_.size();
+  }
+
+ private:
+  alignas(cmsghdr) std::array<std::byte, CMSG_SPACE(sizeof(std::uint16_t))> control_{};
+};
+
 bool set_option(const FileDescriptor& socket, int level, int name, int value);
 
 // The IP header's byte of traffic class, for a packet that switches may mark.

@@ -133,11 +133,17 @@ void UdpReceiver::add_waits(std::vector<pollfd>& waits) const {
   return batch;
 }
 
+// Long datagrams are read one at a time, into a buffer that then stays in the cache.
+long UdpReceiver::slots_to_offer() const {
+  return static_cast<long>(std::clamp<std::size_t>(kSlotBytes / usual_bytes_, 1, kSlots));
+}
+
 UdpReceiver::Batch UdpReceiver::receive_direct(bool expect_many) {
   if (!expect_many && bare_reads_suit_) return receive_bare();
+  const long slots = expect_many ? slots_to_offer() : 1;
   long count = -1;
-  if (expect_many) {
-    count = syscall(SYS_recvmmsg, fd(), messages_.data(), kSlots, 0, nullptr);
+  if (slots > 1) {
+    count = syscall(SYS_recvmmsg, fd(), messages_.data(), slots, 0, nullptr);
   } else if (const long bytes = syscall(SYS_recvmsg, fd(), &messages_[0].msg_hdr, 0); bytes >= 0) {
     messages_[0].msg_len = static_cast<unsigned>(bytes);
     count = 1;
@@ -147,7 +153,7 @@ UdpReceiver::Batch UdpReceiver::receive_direct(bool expect_many) {
   for (long index = 0; index < count; ++index)
     datagrams_[index] = describe(messages_[index], empty_at_, read_at);
   traffic_is_light_ = count == 1 && datagrams_[0].bytes.size() <= kLightBytes && !datagrams_[0].marked;
-  return deliver_direct(count, expect_many && count < std::ssize(slots_), read_at);
+  return deliver_direct(count, count < slots, read_at);
 }
 
 // While the caller spins on an empty socket, a packet is read as it arrives and needs no timestamp; a light
@@ -190,8 +196,9 @@ UdpReceiver::Batch UdpReceiver::note_empty(Nanos now) {
   const Nanos empty_at = spill_->read_up_to();
   if (const epoll_event* ready = spill_->next(now)) {
     if ((ready->events & EPOLLERR) != 0) read_errors(ready->data.fd);
-    count = syscall(SYS_recvmmsg, ready->data.fd, messages_.data(), kSlots, 0, nullptr);
-    const bool drained = count < 0 ? errno == EAGAIN : count < std::ssize(slots_);
+    const long slots = slots_to_offer();
+    count = syscall(SYS_recvmmsg, ready->data.fd, messages_.data(), slots, 0, nullptr);
+    const bool drained = count < 0 ? errno == EAGAIN : count < slots;
     count = std::max(count, 0L);
     now = io::now();
     for (long index = 0; index < count; ++index)
@@ -271,6 +278,7 @@ Datagram UdpReceiver::timed_by_reads(ByteView bytes, Nanos empty_at, Nanos now) 
     }
   }
   message.msg_controllen = sizeof(Slot::control);
+  usual_bytes_ = std::max<std::size_t>(received.msg_len, usual_bytes_ - usual_bytes_ / 8);
   return datagram;
 }
 

@@ -76,6 +76,7 @@ class UdpReceiver {
     alignas(cmsghdr) std::array<std::byte, 96> control;
   };
 
+  long slots_to_offer() const;
   Batch receive_direct(bool expect_many);
   Batch receive_bare();
   Batch receive_spilled(Nanos now);
@@ -99,6 +100,7 @@ class UdpReceiver {
   Nanos direct_read_up_to_ = 0;
   Nanos bare_reads_from_ = 0;
   Nanos stamped_from_ = kNever;
+  std::size_t usual_bytes_ = 1;  // of the longer datagrams, of late
   int untimed_score_ = 0;
   bool traffic_is_light_ = false;
   bool bare_reads_suit_ = false;

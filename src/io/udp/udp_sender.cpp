@@ -16,7 +16,9 @@ namespace {
 
 // Up to this size, joining the pieces ourselves is cheaper than having the kernel import a gather list.
 constexpr std::size_t kMaxJoinedBytes = 512;
-constexpr std::size_t kPiecesAhead = 16;
+constexpr std::size_t kManyPieces = 16;
+// A sandbox may forbid the calls, and a device may refuse such pages.
+constexpr int kMostSpliceRefusals = 8;
 // Packets that wait for a dead neighbour's address can fill a socket for seconds, and must not stop the rest.
 constexpr Nanos kLongestBlockNs = 250 * kMillisecond;
 
@@ -30,18 +32,8 @@ msghdr message_to(sockaddr* address, socklen_t address_bytes, std::span<const io
 // The kernel waits for the cache misses of one piece before it starts on the next. Packets of one piece have
 // just been written, and are in the cache.
 bool has_many_short_pieces(const Burst& burst) {
-  return burst.pieces().size() > std::max(burst.packets(), kPiecesAhead) &&
+  return burst.pieces().size() > std::max(burst.packets(), kManyPieces) &&
          burst.segment_bytes() < kShortCopyBytes;
-}
-
-void join(std::span<const iovec> pieces, ByteSpan room) {
-  ByteWriter writer(room);
-  for (std::size_t index = 0; index < pieces.size(); ++index) {
-    if (const std::size_t soon = index + kPiecesAhead; soon < pieces.size()) {
-      prefetch(pieces[soon].iov_base, pieces[soon].iov_len);
-    }
-    writer.append({static_cast<std::byte*>(pieces[index].iov_base), pieces[index].iov_len});
-  }
 }
 
 // A kernel before 4.18 would ignore the segment size and send one giant datagram.
@@ -54,7 +46,9 @@ bool kernel_segments(int socket) {
 }  // namespace
 
 UdpSender::UdpSender(std::vector<std::shared_ptr<PathSockets>> rails, bool offload)
-    : rails_(std::move(rails)), segments_(offload && kernel_segments((*rails_[0])[0].fd())) {
+    : rails_(std::move(rails)),
+      segments_(offload && kernel_segments((*rails_[0])[0].fd())),
+      splice_attempts_left_(PagePipe::is_supported() ? kMostSpliceRefusals : 0) {
   for (const auto& rail : rails_) last_sent_at_.emplace_back(rail->size(), 0);
 }
 
@@ -84,13 +78,9 @@ std::size_t UdpSender::paths() const { return std::ranges::min(rails_, {}, &Path
 const Burst& UdpSender::keep(const Burst& burst) {
   if (!kept_) kept_ = std::make_unique<Burst>();
   kept_bytes_.resize(burst.bytes());
-  join(burst.pieces(), kept_bytes_);
   kept_->reset(burst.destination(), burst.path(), burst.rail());
-  for (ByteView rest = kept_bytes_; !rest.empty();) {
-    const std::size_t bytes = std::min(rest.size(), burst.segment_bytes());
-    kept_->add_whole_packet(rest.first(bytes));
-    rest = rest.subspan(bytes);
-  }
+  for (std::size_t packet = 0; packet < burst.packets(); ++packet) kept_->add_packet_of(burst, packet);
+  kept_->join(kept_bytes_);
   return *kept_;
 }
 
@@ -122,7 +112,8 @@ int UdpSender::send_somehow(const Burst& burst) {
     error = burst.bytes() <= kMaxJoinedBytes ? send_small(burst) : send_gathered(burst);
   } else if (!segments_) {
     error = send_each(burst);
-  } else if (error = send_gathered(burst); error == 0) {
+  } else if (error = burst.is_shared() && splices() ? send_spliced(burst) : send_gathered(burst);
+             error == 0) {
     ++segmented_sends_;
   } else if (error == EIO || error == EINVAL) {
     // Some devices and tunnels cannot segment, and say so only now.
@@ -145,26 +136,36 @@ int UdpSender::send_small(const Burst& burst) {
 }
 
 [[gnu::noinline]] int UdpSender::send_gathered(const Burst& burst) {
-  const auto segment_bytes = static_cast<std::uint16_t>(burst.segment_bytes());
-  const cmsghdr option{
-      .cmsg_len = CMSG_LEN(sizeof(segment_bytes)), .cmsg_level = SOL_UDP, .cmsg_type = UDP_SEGMENT};
-  alignas(cmsghdr) std::array<std::byte, CMSG_SPACE(sizeof(segment_bytes))> control{};
-  std::memcpy(control.data(), &option, sizeof(option));
-  std::memcpy(control.data() + CMSG_LEN(0), &segment_bytes, sizeof(segment_bytes));
-  std::span<const iovec> pieces = burst.pieces();
-  const iovec whole{joined_.bytes().data(), burst.bytes()};
+  ByteSpan joined = burst.joined();
   if (has_many_short_pieces(burst)) {
-    join(pieces, joined_.bytes());
-    pieces = {&whole, 1};
+    joined = joined_.bytes().first(burst.bytes());
+    burst.copy_to(joined);
   }
+  const iovec whole{joined.data(), joined.size()};
+  SegmentOption option(static_cast<std::uint16_t>(burst.segment_bytes()));
   return send_on_path(burst, [&](int socket, sockaddr* address, socklen_t address_bytes) {
-    msghdr message = message_to(address, address_bytes, pieces);
-    if (burst.packets() > 1) {
-      message.msg_control = control.data();
-      message.msg_controllen = control.size();
-    }
+    msghdr message =
+        message_to(address, address_bytes, joined.empty() ? burst.pieces() : std::span(&whole, 1));
+    if (burst.packets() > 1) option.attach_to(message);
     return syscall(SYS_sendmsg, socket, &message, 0);
   });
+}
+
+[[gnu::noinline]] int UdpSender::send_spliced(const Burst& burst) {
+  if (pipe_.fill(burst.joined())) {
+    const auto segment_bytes = static_cast<std::uint16_t>(burst.segment_bytes());
+    if (socket_of(burst).splice_to(burst.destination(), segment_bytes, pipe_) >= 0) {
+      splice_attempts_left_ = kMostSpliceRefusals;
+      ++spliced_sends_;
+      return 0;
+    }
+    const bool socket_is_full = errno == EAGAIN;
+    pipe_.discard();
+    if (socket_is_full) return EAGAIN;
+  }
+  const int error = send_gathered(burst);
+  if (error == 0) --splice_attempts_left_;
+  return error;
 }
 
 [[gnu::noinline]] int UdpSender::send_each(const Burst& burst) {
@@ -187,6 +188,7 @@ void UdpSender::report(CounterSink& sink) const {
   sink.count("path_sockets", paths());
   sink.count("sends", sends_);
   sink.count("segmented_sends", segmented_sends_);
+  sink.count("zero_copy_sends", spliced_sends_);
   sink.count("blocked_sends", blocked_sends_);
   sink.count("failed_sends", failed_sends_);
 }

@@ -22,6 +22,8 @@ class UdpSender {
   // That every rail has.
   std::size_t paths() const;
   bool segments() const { return segments_; }
+  // Whether it sends a shared burst without a copy.
+  bool splices() const { return segments_ && splice_attempts_left_ > 0; }
 
   // Zero, or the errno of a failure that a resend is unlikely to cure. An oversized packet is only counted:
   // to the transport it is loss like any other. A burst that meets a full send buffer waits here.
@@ -42,14 +44,18 @@ class UdpSender {
   [[gnu::cold, gnu::noinline]] const Burst& keep(const Burst& burst);
   int send_small(const Burst& burst);
   int send_gathered(const Burst& burst);
+  int send_spliced(const Burst& burst);
   int send_each(const Burst& burst);
+  PathSocket& socket_of(const Burst& burst) { return (*rails_[burst.rail()])[burst.path()]; }
   template <typename Send>
   int send_on_path(const Burst& burst, Send&& send) {
-    return (*rails_[burst.rail()])[burst.path()].send_to(burst.destination(), send) < 0 ? errno : 0;
+    return socket_of(burst).send_to(burst.destination(), send) < 0 ? errno : 0;
   }
 
   std::vector<std::shared_ptr<PathSockets>> rails_;
   bool segments_;
+  int splice_attempts_left_;
+  PagePipe pipe_;
   std::vector<std::vector<Nanos>> last_sent_at_;  // by rail and path
   std::unique_ptr<Burst> kept_;
   std::vector<std::byte> kept_bytes_;
@@ -58,6 +64,7 @@ class UdpSender {
   CopyBuffer joined_{Burst::kMaxBytes};
   std::uint64_t sends_ = 0;
   std::uint64_t segmented_sends_ = 0;
+  std::uint64_t spliced_sends_ = 0;
   std::uint64_t failed_sends_ = 0;
   std::uint64_t blocked_sends_ = 0;
 };

@@ -1,0 +1,28 @@
+#pragma once
+
+#include "base/bytes.h"
+#include "base/file_descriptor.h"
+
+namespace spindrift::io {
+
+// Carries references to our own pages to a socket, which then sends from them. It spares the kernel the
+// allocating, clearing and filling of its own.
+class PagePipe {
+ public:
+  // Whether a UDP socket of this kernel takes such references.
+  static bool is_supported();
+
+  // False when it could not. Then the pipe is empty.
+  bool fill(ByteView bytes);
+  // Sends all that it holds as one datagram, and returns as send() does. After a failure it may hold the same
+  // or nothing.
+  long splice_to(int socket) const;
+  void discard();
+
+ private:
+  FileDescriptor read_end_;
+  FileDescriptor write_end_;
+  std::size_t bytes_ = 0;
+};
+
+}  // namespace spindrift::io
