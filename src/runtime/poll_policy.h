@@ -12,7 +12,7 @@ namespace spindrift::runtime::poll_policy {
 
 // One turn of receiving and sending. It is bounded so that ACKs are read in time, and so that a long one does
 // not pass for the application's silence.
-inline constexpr int kMaxReadsPerTurn = 4;
+inline constexpr int kMaxReadsPerTurn = 16;
 inline constexpr int kMaxBurstsPerTurn = 8;
 inline constexpr int kMaxFramesPerTurn = 32;  // on AF_XDP rings
 inline constexpr Nanos kLongestTurnNs = 120 * kMicrosecond;
@@ -72,16 +72,17 @@ class KernelPolls {
 };
 
 // How long the application may be silent before the helper takes over. Waking it takes the core from a rank
-// that computes, so it waits longer after each time that nobody needed it.
+// that computes, and putting its alarm off takes time too, so it waits longer while nobody needs it.
 class Takeover {
  public:
   Nanos delay_ns() const { return delay_ns_; }
   void on_helper_needed() {
     needed_ = true;
     delay_ns_ = kLeastDelayNs;
+    alarms_put_off_ = 0;
   }
   void on_helper_relieved() {
-    if (!std::exchange(needed_, false)) delay_ns_ = std::min(2 * delay_ns_, kMostDelayNs);
+    if (!std::exchange(needed_, false)) wait_longer();
   }
 
   // At each poll. Setting a timer takes 10 us on some virtual machines, so the alarm is put off as late as
@@ -91,6 +92,7 @@ class Takeover {
     if (gap_ns > usual_gap_ns_ && gap_ns < delay_ns_) usual_gap_ns_ = gap_ns;
     if (alarm_at - now >= kLeastLeftNs + std::min(usual_gap_ns_, delay_ns_ * 2 / 3)) return false;
     usual_gap_ns_ -= usual_gap_ns_ / 32;
+    if (++alarms_put_off_ % kAlarmsToWaitLonger == 0) wait_longer();
     return true;
   }
 
@@ -98,10 +100,14 @@ class Takeover {
   static constexpr Nanos kLeastDelayNs = 900 * kMicrosecond;  // under a millisecond, with room to wake
   static constexpr Nanos kMostDelayNs = 4 * kLeastDelayNs;    // within what a peer waits before it probes
   static constexpr Nanos kLeastLeftNs = 150 * kMicrosecond;
+  static constexpr unsigned kAlarmsToWaitLonger = 64;
+
+  void wait_longer() { delay_ns_ = std::min(2 * delay_ns_, kMostDelayNs); }
 
   Nanos delay_ns_ = kLeastDelayNs;
   Nanos polled_at_ = 0;
   Nanos usual_gap_ns_ = 0;  // the longest of late, between polls
+  unsigned alarms_put_off_ = 0;
   bool needed_ = false;
 };
 

@@ -32,6 +32,17 @@ TEST(Takeover, ACallerThatKeepsPollingSetsFewAlarmsAndNoneRings) {
   }
 }
 
+TEST(Takeover, ACallerThatNeverPausesSetsFewerAlarmsAsItGoesOn) {
+  Takeover takeover;
+  const Nanos first_ns = takeover.delay_ns();
+  for (Nanos now = kSecond, alarm_at = now; now < 2 * kSecond; now += 10 * kMicrosecond) {
+    if (takeover.must_put_off(now, alarm_at)) alarm_at = now + takeover.delay_ns();
+  }
+  EXPECT_GT(takeover.delay_ns(), 3 * first_ns);
+  takeover.on_helper_needed();
+  EXPECT_EQ(takeover.delay_ns(), first_ns);
+}
+
 TEST(Yielding, NotBeforeAnAnswerCouldHaveComeAndAlwaysInTheEnd) {
   for (const Nanos rtt_ns : {Nanos{0}, 500 * kMicrosecond, kSecond}) {
     Yielding yielding;
