@@ -15,6 +15,7 @@ constexpr double kGain = 0.5;  // feedback comes a round late, so a full correct
 constexpr double kAddedPackets = 1.0 / 8;       // in each round, which evens out flows with equal targets
 constexpr double kEmptyQueueShare = 1.0 / 4;    // of the target; below it the link is taken to have room
 constexpr double kMostGrowthInQueue = 1.0 / 4;  // of the window, above that
+constexpr double kMostOverUse = 1.5;            // times what is in flight, for a while after an overflow
 constexpr double kMinWindowPackets = 1.0 / 16;  // one packet every 16 round trips
 constexpr double kLongestGapNs = 20 * kMillisecond;  // between them, unless a round trip is longer
 constexpr double kBurstNs = 64 * kMicrosecond;       // so that a burst is whole from 8 Gb/s up
@@ -25,6 +26,7 @@ constexpr double kBurstGrowth = 1.125;
 constexpr std::uint32_t kUndoRounds = 4;
 constexpr double kFullQueueShare = 0.7;  // of the deepest queue seen; a loss at less is not an overflow
 constexpr double kHighLossRate = 0.025;  // a loss is then an overflow at any queue
+constexpr double kCrowdLossRate = 0.05;  // of a sparse flow that has never seen the queue empty
 constexpr double kLossMemoryPackets = 256;
 constexpr double kLossMemoryNs = 500 * kMillisecond;  // for a flow that takes longer to send those
 constexpr Nanos kLimitMemoryNs = 2 * kSecond;
@@ -38,24 +40,27 @@ constexpr double kCautiousShare = 1.0 / 160;    // of the window: 2.5% loss amon
 constexpr double kUnaskedGrowth = 1.0625;       // in each pause
 constexpr Nanos kCongestionMemoryNs = kSecond;  // a pause after a cut is taken for the gap between incasts
 
+// Draining a queue that has stood for the longest of these three.
+constexpr double kDrainIntervalNs = 500 * kMillisecond;
+constexpr double kDrainIntervalBaseRtts = 128;
+constexpr double kDrainIntervalRtts = 40;
+constexpr double kDrainRtts = 4;       // so that others have the time to notice and join in
+constexpr double kSuddenFall = 0.7;    // of the queue, in a round: another like us is draining it
+constexpr double kJoinShare = 0.5;     // of the interval, after which we join in
+constexpr double kUrgentShare = 0.05;  // and after which we drain a queue that is far too long
+
 // Rivals that heed only loss.
-constexpr std::uint32_t kRoundsToSuspect = 8;  // enough to have emptied any queue of our own
-constexpr Nanos kTimeToSuspectNs = 20 * kMillisecond;
 constexpr double kRivalExcess = 1.25;  // times the target
-// The target rises as we give way, so it is taken at no less than this share of our mean rate over this time.
-constexpr double kUsualShare = 2.0 / 3;
-constexpr double kUsualRateNs = 500 * kMillisecond;
-// An overflow after so much without one is not of our making.
-constexpr std::uint32_t kSteadyRounds = 32;
-constexpr double kSteadyPackets = 384;
+constexpr double kRivalShare = 0.5;    // of the queue, which stays when we drain it
+constexpr double kPushGain = 3;        // times the window, to see whether that queue is close to overflowing
+constexpr double kPushPackets = 4;     // at least
+constexpr double kPushRtts = 2;
+constexpr double kSettleRtts = 3;      // in which the losses of a push show
 constexpr double kRivalBackOff = 0.7;  // CUBIC's
-constexpr double kRivalPackets = 0.75;
+constexpr double kRttsPerBackOff = 4;
+constexpr double kRivalPackets = 0.9;  // in a round; more than CUBIC adds, since bursts meet more overflows
 constexpr double kRivalDoublingNs = 8 * kSecond;  // for long round trips, where CUBIC outgrows Reno
-constexpr double kCatchUp = 1.25;
-constexpr Nanos kContestNs = kSecond;
-constexpr std::uint32_t kContestRounds = 64;
-constexpr std::uint32_t kYieldRounds = 4;
-constexpr double kSuddenFall = 0.6;  // of the queue, in a round: another like us is yielding
+constexpr double kCatchUp = 1.25;                 // in each round until the first overflow
 
 template <typename Number>
 double real(Number number) {
@@ -76,16 +81,15 @@ void Controller::set_window(double bytes, double rtt_ns) {
   const double rate = window_bytes_ / std::max(rtt_ns, 1.0);
   burst_rate_ =
       congested_at_ == kNever ? rate : std::clamp(rate, burst_rate_ / 2, burst_rate_ * kBurstGrowth);
+  burst_lags_ = burst_rate_ < rate;
   const double burst_bytes = std::min(burst_rate_ * kBurstNs, window_bytes_ / 2);
   burst_bytes_ = std::min(static_cast<std::size_t>(burst_bytes), config_.max_burst_bytes);
 }
 
 // The last sender of an incast ends with the whole link, which it will not have at the next step.
 void Controller::on_resume(Nanos now, Nanos pause_ns, Nanos base_ns) {
-  if (pause_ns <= 4 * base_ns) return;
-  steady_rounds_ = 0;
-  steady_bytes_ = 0;
-  usual_rate_ /= 1 + real(pause_ns) / kUsualRateNs;
+  if (pause_ns <= 4 * base_ns || (drain_ && real(pause_ns) < kDrainRtts * drain_->rtt_ns)) return;
+  if (drain_) window_bytes_ = std::exchange(drain_, {})->window_bytes;
   round_.started_at = now;
   if (senders_ == 1 || congested_at_ == kNever || now - pause_ns - congested_at_ > kCongestionMemoryNs)
     return;
@@ -98,17 +102,17 @@ void Controller::on_resume(Nanos now, Nanos pause_ns, Nanos base_ns) {
 void Controller::measure_rate(Nanos now, Nanos base_ns) {
   const double round_ns = real(std::max(now - round_.started_at, base_ns) + 1);
   delivery_rate_ += kRateGain * (real(round_.delivered_bytes) / round_ns - delivery_rate_);
-  usual_rate_ += (delivery_rate_ - usual_rate_) * round_ns / (round_ns + kUsualRateNs);
 }
 
 bool Controller::skip_round(Nanos now, Nanos base_ns, Nanos median_ns) {
-  if (round_.limited || round_.lost_packets > 0 || round_.marked_samples > 0 ||
-      median_ns - base_ns > config_.jitter_ns / 4) {
+  if (round_.limited || round_.burst_limited || round_.lost_packets > 0 || round_.marked_samples > 0 ||
+      drain_ || median_ns - base_ns > config_.jitter_ns / 4) {
     return false;
   }
   measure_rate(now, base_ns);
   round_ = {.started_at = now};
-  enter(Mode::kFollowingDelay, now);
+  queue_stood_ns_ = 0;
+  competes_ = false;
   return true;
 }
 
@@ -118,19 +122,16 @@ void Controller::end_round(Nanos now, const Delays& delays) {
   undo_.lost_packets += round_.lost_packets;
   if (undo_.rounds_left > 0) --undo_.rounds_left;
   measure_rate(now, delays.base_ns);
-  loss_rate_before_ = loss_rate_;
   const Reading reading = read(now, delays);
-  if (mode_ == Mode::kFollowingDelay && meets_rivals(now, reading)) {
-    enter(Mode::kCompeting, now);
-    catching_up_ = true;
+  if (drain_) {
+    continue_drain(now, reading);
+  } else {
+    const double bytes = competes_ ? compete(now, reading) : follow_delay(reading);
+    if (competes_ ? bytes < window_bytes_ : reading.overflowed || bytes < reading.used_bytes)
+      congested_at_ = now;
+    set_window(bytes, reading.base_ns + reading.queue_ns);
+    if (must_drain(now, reading)) begin_drain(now, reading);
   }
-  const double bytes = mode_ == Mode::kFollowingDelay ? follow_delay(reading)
-                       : mode_ == Mode::kCompeting    ? compete(now, reading)
-                                                      : yield(now, reading);
-  if (reading.overflowed || bytes < reading.used_bytes) congested_at_ = now;
-  set_window(bytes, reading.base_ns + reading.queue_ns);
-  steady_bytes_ = reading.overflowed ? 0 : steady_bytes_ + round_.delivered_bytes;
-  steady_rounds_ = reading.overflowed ? 0 : steady_rounds_ + 1;
   last_queue_ns_ = reading.queue_ns;
   round_ = {.started_at = now};
 }
@@ -138,6 +139,7 @@ void Controller::end_round(Nanos now, const Delays& delays) {
 void Controller::on_losses_explained() {
   window_bytes_ = std::max(window_bytes_, real(config_.initial_window_bytes) / real(senders_));
   loss_rate_ = rtt_limit_ns_ = 0;
+  crowded_until_ = 0;
 }
 
 void Controller::on_needless_repairs(std::size_t packets) {
@@ -152,7 +154,7 @@ void Controller::on_needless_repairs(std::size_t packets) {
   window_bytes_ = std::max(window_bytes_, undo_.window_bytes);
   rtt_limit_ns_ = undo_.rtt_limit_ns;
   loss_rate_ = std::min(loss_rate_, undo_.loss_rate);
-  congested_at_ = undo_.congested_at;
+  if (!competes_) congested_at_ = undo_.congested_at;
   undo_.rounds_left = 0;
 }
 
@@ -172,9 +174,13 @@ Controller::Reading Controller::read(Nanos now, const Delays& delays) {
   reading.full_target_ns = reading.target_ns = target_at(reading.used_bytes / reading.rtt_ns(), reading);
   loss_rate_ /= 1 + real(now - round_.started_at) / kLossMemoryNs;
   judge_losses(reading);
+  if (loss_rate_ > kCrowdLossRate && is_sparse() && reading.queue_ns < reading.base_ns)
+    crowded_until_ = now + kLimitMemoryNs;
+  reading.in_crowd = now < crowded_until_;
   if (reading.overflowed && round_.lost_packets > 0) set_rtt_limit(reading);
   if (reading.overflowed) overflowed_at_ = now;
-  if (now - overflowed_at_ > kLimitMemoryNs) rtt_limit_ns_ = 0;
+  reading.overflowed_lately = now - overflowed_at_ <= kLimitMemoryNs;
+  if (!reading.overflowed_lately) rtt_limit_ns_ = 0;
   if (rtt_limit_ns_ > 0) apply_rtt_limit(now, reading);
   return reading;
 }
@@ -217,8 +223,8 @@ void Controller::apply_rtt_limit(Nanos now, Reading& reading) {
   const double round_trips =
       std::min(real(now - round_.started_at) / reading.rtt_ns(), 1 / kMinWindowPackets);
   const double room_ns = rtt_limit_ns_ - reading.base_ns;
-  rtt_limit_ns_ +=
-      cautious_share() * round_trips * (room_ns < 0 ? rtt_limit_ns_ : std::max(room_ns, least_queue_ns()));
+  rtt_limit_ns_ += cautious_share(reading) * round_trips *
+                   (room_ns < 0 ? rtt_limit_ns_ : std::max(room_ns, least_queue_ns()));
   const double safe_queue_ns = rtt_limit_ns_ - reading.base_ns;
   reading.queue_has_drained = queue_has_been_seen_ && reading.queue_ns < safe_queue_ns / 2;
   if (safe_queue_ns > kForgottenLimit * reading.target_ns) rtt_limit_ns_ = 0;
@@ -239,10 +245,13 @@ double Controller::follow_delay(const Reading& reading) {
     // One that began behind a full buffer takes its queue for part of the path, and has only the loss to go
     // by.
     if (senders_ == 1 && loss_rate_ > kHighLossRate && !reading.queue_has_drained)
-      return window + std::min(change, window * cautious_share());
+      return window + std::min(change, window * cautious_share(reading));
     if (reading.queue_ns < reading.target_ns * kEmptyQueueShare &&
-        reading.typical_queue_ns < reading.target_ns && round_.marked_samples == 0)
-      return window + std::clamp(change, congested_at_ == kNever ? window : window / 2, window);
+        reading.typical_queue_ns < reading.target_ns && round_.marked_samples == 0) {
+      const double bytes = window + std::clamp(change, congested_at_ == kNever ? window : window / 2, window);
+      // What is not in use may leave all at once, into a buffer that has just overflowed.
+      return reading.overflowed_lately ? std::clamp(kMostOverUse * reading.used_bytes, window, bytes) : bytes;
+    }
     return window + std::min(change, std::max(window * kMostGrowthInQueue, packet_bytes_ * kAddedPackets));
   }
   if (reading.queue_is_local) return window;
@@ -270,40 +279,17 @@ double Controller::least_bytes() const {
   return std::min({window_bytes_, rtt_limit_ns_ > 0 ? packet_bytes_ / 2 : packet_bytes_, share_bytes()});
 }
 
-// Of the window, for each round trip.
-double Controller::cautious_share() const {
-  return std::min(kCautiousPackets * packet_bytes_ / window_bytes_, kCautiousShare);
-}
-
-// Either the queue stays far above the target although we give way, or it overflows while we hold it there.
-bool Controller::meets_rivals(Nanos now, const Reading& reading) {
-  const bool plausible = round_.limited && !reading.queue_is_local;
-  if (plausible && reading.overflowed && !is_sparse() &&
-      real(steady_bytes_) >= kSteadyPackets * packet_bytes_ && steady_rounds_ >= kSteadyRounds &&
-      loss_rate_before_ < kHighLossRate / 8 && reading.queue_ns > kBackOff * reading.target_ns) {
-    return true;
-  }
-  const double target_ns =
-      target_at(std::max(reading.used_bytes / reading.rtt_ns(), kUsualShare * usual_rate_), reading);
-  if (!plausible || reading.collapsed || reading.queue_ns < kRivalExcess * target_ns)
-    enter(Mode::kFollowingDelay, now);
-  return ++mode_rounds_ > kRoundsToSuspect && now - mode_since_ > kTimeToSuspectNs;
+// Of the window, for each round trip. In a crowd, large windows must grow by less, or they would stay large.
+double Controller::cautious_share(const Reading& reading) const {
+  const double packets = window_bytes_ / packet_bytes_;
+  return std::min(kCautiousPackets / packets, kCautiousShare / (reading.in_crowd ? std::sqrt(packets) : 1));
 }
 
 double Controller::compete(Nanos now, const Reading& reading) {
   const double window = window_bytes_;
-  if (loss_rate_ > kHighLossRate && is_sparse()) {  // a crowd, not a few TCPs
-    enter(Mode::kFollowingDelay, now);
-    return window * kRivalBackOff;
-  }
-  const bool due = ++mode_rounds_ > kContestRounds && now - mode_since_ > kContestNs;
-  if (due || (mode_rounds_ > kRoundsToSuspect && reading.queue_ns < kSuddenFall * last_queue_ns_)) {
-    enter(Mode::kYielding, now);
-    yielded_bytes_ = window;
-    return window / 8;
-  }
-  if (reading.overflowed && steady_rounds_ > 1) {
-    catching_up_ = catching_up_ && mode_rounds_ == 1;
+  competes_ = !reading.in_crowd;
+  if (reading.overflowed && real(now - congested_at_) > kRttsPerBackOff * reading.rtt_ns()) {
+    catching_up_ = false;
     return window * kRivalBackOff;
   }
   if (!round_.limited || reading.overflowed) return window;
@@ -312,20 +298,75 @@ double Controller::compete(Nanos now, const Reading& reading) {
                            window * (reading.base_ns + reading.queue_ns) / kRivalDoublingNs);
 }
 
-double Controller::yield(Nanos now, const Reading& reading) {
-  if (reading.queue_ns < std::min(reading.full_target_ns, deepest_queue_ns_) * kEmptyQueueShare) {
-    enter(Mode::kFollowingDelay, now);
-  } else if (++mode_rounds_ == kYieldRounds) {
-    enter(Mode::kCompeting, now);
-    return yielded_bytes_;
-  }
-  return window_bytes_;
+// A sender that began behind a queue takes it for part of the path, until all let it drain together. And a
+// queue that will not drain is kept by rivals.
+bool Controller::must_drain(Nanos now, const Reading& reading) {
+  if (!competes_ && is_empty(reading)) queue_stood_ns_ = 0;
+  if (!competes_ && (!round_.limited || reading.queue_is_local || reading.in_crowd)) return false;
+  queue_stood_ns_ += real(now - round_.started_at);
+  const double share = queue_stood_ns_ / std::max({kDrainIntervalNs, kDrainIntervalBaseRtts * reading.base_ns,
+                                                   kDrainIntervalRtts * reading.rtt_ns()});
+  if (!competes_ && reading.queue_ns > kRivalExcess * reading.full_target_ns) return share >= kUrgentShare;
+  const bool others_drain = reading.queue_ns < kSuddenFall * last_queue_ns_ &&
+                            real(now - overflowed_at_) > kRttsPerBackOff * reading.rtt_ns();
+  return share >= (others_drain ? kJoinShare : 1);
 }
 
-void Controller::enter(Mode mode, Nanos now) {
-  mode_ = mode;
-  mode_since_ = now;
-  mode_rounds_ = 0;
+bool Controller::is_empty(const Reading& reading) const {
+  return reading.queue_ns < std::min(reading.full_target_ns, deepest_queue_ns_) * kEmptyQueueShare;
+}
+
+// What is left of the window fills half of our share of the empty path.
+void Controller::begin_drain(Nanos now, const Reading& reading) {
+  drain_ = {.rtt_ns = reading.rtt_ns(),
+            .phase_ends_at = now + static_cast<Nanos>(kDrainRtts * reading.rtt_ns()),
+            .window_bytes = window_bytes_,
+            .first_queue_ns = reading.queue_ns,
+            .least_queue_ns = reading.queue_ns};
+  queue_stood_ns_ = 0;
+  window_bytes_ = std::max(window_bytes_ * reading.base_ns / reading.rtt_ns() / 2,
+                           std::min(window_bytes_, packet_bytes_));
+}
+
+// Senders like us keep a queue at the target, with room above it. Rivals keep it far above the target, or
+// close to overflowing.
+void Controller::continue_drain(Nanos now, const Reading& reading) {
+  using Phase = Drain::Phase;
+  Drain& drain = *drain_;
+  const auto enter = [&](Phase phase, double rtts, double window_bytes) {
+    drain.phase = phase;
+    drain.phase_ends_at = now + static_cast<Nanos>(rtts * drain.rtt_ns);
+    window_bytes_ = window_bytes;
+  };
+  if (drain.phase == Phase::kDraining) {
+    drain.least_queue_ns = std::min(drain.least_queue_ns, reading.queue_ns);
+    if (competes_ && is_empty(reading)) {
+      competes_ = false;
+      drain.window_bytes = window_bytes_;
+    }
+  }
+  const bool others_keep_it =
+      !competes_ &&
+      drain.least_queue_ns > std::max(kRivalShare * drain.first_queue_ns, real(config_.jitter_ns));
+  if (others_keep_it && drain.phase != Phase::kDraining && (reading.overflowed || round_.lost_packets > 1))
+    begin_competing(now);
+  if (now < drain.phase_ends_at) return;
+  if (drain.phase == Phase::kSettling) return drain_.reset();
+  if (drain.phase == Phase::kDraining && others_keep_it) {
+    if (drain.least_queue_ns > kRivalExcess * reading.full_target_ns) {
+      begin_competing(now);
+    } else if (senders_ == 1) {
+      return enter(
+          Phase::kPushing, kPushRtts,
+          std::max(kPushGain * drain.window_bytes, drain.window_bytes + kPushPackets * packet_bytes_));
+    }
+  }
+  enter(Phase::kSettling, kSettleRtts, drain.window_bytes);
+}
+
+void Controller::begin_competing(Nanos now) {
+  competes_ = catching_up_ = true;
+  congested_at_ = now;
 }
 
 }  // namespace spindrift::transport

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <optional>
 
 #include "transport/config.h"
 
@@ -25,7 +26,9 @@ class Controller {
   // It can be less than a packet.
   std::size_t window_bytes() const { return static_cast<std::size_t>(window_bytes_); }
   // What one system call may send. Zero stands for one packet.
-  std::size_t burst_bytes() const { return burst_bytes_; }
+  std::size_t burst_bytes() const {
+    return drain_ ? std::min(burst_bytes_, window_bytes() / 2) : burst_bytes_;
+  }
 
   // In bytes a nanosecond, over the last few rounds.
   double delivery_rate() const { return delivery_rate_; }
@@ -39,8 +42,13 @@ class Controller {
   void on_sent(std::size_t in_flight_bytes) {
     round_.peak_bytes = std::max(round_.peak_bytes, in_flight_bytes);
   }
-  // There was more to send than the window, or the burst that follows from it, allowed.
+  // There was more to send than the window allowed.
   void on_limited() { round_.limited = true; }
+  // The same for a burst. A larger window would not help while the burst has yet to catch up with this one.
+  void on_burst_limited() {
+    round_.burst_limited = true;
+    round_.limited |= !burst_lags_;
+  }
   void on_delivered(std::size_t bytes) { round_.delivered_bytes += bytes; }
   // `on_live_path`: else the path may have died, which says nothing about the others. If it has
   // `failed_before`, it probably has.
@@ -86,6 +94,7 @@ class Controller {
     std::size_t marked_samples = 0;
     bool may_have_overflowed = false;
     bool limited = false;
+    bool burst_limited = false;
   };
 
   // A round, as the rules see it.
@@ -99,9 +108,11 @@ class Controller {
     double target_ns = 0;  // less, after an overflow
     double typical_queue_ns = 0;
     bool queue_is_local = false;
+    bool in_crowd = false;           // of flows that together overflow a buffer with a few packets each
     bool queue_has_drained = false;  // since the last overflow
-    bool collapsed = false;          // so much was lost that the delay does not matter
-    bool overflowed = false;         // a buffer did, or ECN says that one is about to
+    bool overflowed_lately = false;
+    bool collapsed = false;   // so much was lost that the delay does not matter
+    bool overflowed = false;  // a buffer did, or ECN says that one is about to
   };
 
   // The state before a loss, in case it proves to have been none.
@@ -114,16 +125,26 @@ class Controller {
     Nanos congested_at = 0;
   };
 
-  enum class Mode : std::uint8_t {
-    kFollowingDelay,
-    kCompeting,  // others fill the queue whatever we do, so only loss counts, as it does for them
-    kYielding,   // for a few rounds, to see whether they are still there
+  // A few rounds in which the window does not follow the delay.
+  struct Drain {
+    enum class Phase : std::uint8_t {
+      kDraining,
+      kPushing,
+      kSettling,  // the window is back, but samples still show the other phases
+    };
+
+    Phase phase = Phase::kDraining;
+    double rtt_ns = 0;
+    Nanos phase_ends_at = 0;
+    double window_bytes = 0;  // to return to
+    double first_queue_ns = 0;
+    double least_queue_ns = 0;
   };
 
   void measure_rate(Nanos now, Nanos base_ns);
   double share_bytes() const;
   double least_bytes() const;
-  double cautious_share() const;
+  double cautious_share(const Reading& reading) const;
   double target_at(double bytes_per_ns, const Reading& reading) const;
   Reading read(Nanos now, const Delays& delays);
   void judge_losses(Reading& reading);
@@ -133,10 +154,12 @@ class Controller {
   double least_queue_ns() const;
   double follow_delay(const Reading& reading);
   double back_off(const Reading& reading);
-  bool meets_rivals(Nanos now, const Reading& reading);
   double compete(Nanos now, const Reading& reading);
-  double yield(Nanos now, const Reading& reading);
-  void enter(Mode mode, Nanos now);
+  bool must_drain(Nanos now, const Reading& reading);
+  bool is_empty(const Reading& reading) const;
+  void begin_drain(Nanos now, const Reading& reading);
+  void continue_drain(Nanos now, const Reading& reading);
+  void begin_competing(Nanos now);
   void set_window(double bytes, double rtt_ns);
 
   const Config& config_;
@@ -146,26 +169,23 @@ class Controller {
   std::size_t burst_bytes_ = 0;
   std::size_t senders_ = 1;
   double delivery_rate_ = 0;
-  double usual_rate_ = 0;
   double burst_rate_ = 0;  // in bytes a nanosecond
+  bool burst_lags_ = false;
   Round round_;
   Undo undo_;
 
   double rtt_limit_ns_ = 0;  // below that of the last overflow; zero until there is one
   double deepest_queue_ns_ = 0;
   double loss_rate_ = 0;
-  double loss_rate_before_ = 0;  // this round
   bool queue_has_been_seen_ = false;
-  Nanos overflowed_at_ = 0;
+  Nanos overflowed_at_ = -kNever / 2;
+  Nanos crowded_until_ = 0;
   Nanos congested_at_ = kNever;  // when the window was last cut
 
-  Mode mode_ = Mode::kFollowingDelay;
-  Nanos mode_since_ = 0;  // while following delay: since the queue was last near its target
-  std::uint32_t mode_rounds_ = 0;
-  std::uint32_t steady_rounds_ = 0;  // since the last pause or overflow
-  std::size_t steady_bytes_ = 0;
+  bool competes_ = false;  // others fill the queue whatever we do, so only loss counts, as it does for them
   bool catching_up_ = false;  // competing, and no loss yet
-  double yielded_bytes_ = 0;  // the window before
+  std::optional<Drain> drain_;
+  double queue_stood_ns_ = 0;  // since it was last empty or drained
   double last_queue_ns_ = 0;
 };
 

@@ -183,7 +183,7 @@ void Sender::plan_new_packets(const PacketShape& shape, BurstPlan& plan) {
   while (!queue_.empty(lane) && unacknowledged_.size() < kMaxUnacknowledged) {
     const Body body = queue_.peek(lane, shape.room_bytes());
     if (!fits_burst(plan, body, shape)) {
-      if (controller.burst_bytes() < resources_.config.max_burst_bytes) controller.on_limited();
+      if (controller.burst_bytes() < resources_.config.max_burst_bytes) controller.on_burst_limited();
       break;
     }
     queue_.pop(lane, body);

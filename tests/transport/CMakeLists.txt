@@ -1,6 +1,7 @@
 spindrift_test(transport
   SOURCES
     congestion_test.cpp
+    controller_test.cpp
     delivery_test.cpp
     offload_test.cpp
     packet_size_test.cpp

@@ -87,6 +87,22 @@ TEST(Congestion, ALatecomerGetsItsShare) {
   EXPECT_NEAR(early_bytes / (early_bytes + late_bytes), 0.5, 0.2);
 }
 
+TEST(Congestion, OneThatBeginsBehindAStandingQueueLearnsTheEmptyPath) {
+  RecordCluster cluster(4, {.spines = 1, .packet_bytes = 8972, .spine = {.gbps = 0.4}});
+  const std::size_t early = cluster.send(0, 2, 80 * kMiB);
+  cluster.fabric.run_for(100 * kMillisecond);
+  const std::size_t late = cluster.send(1, 3, 80 * kMiB);
+  cluster.fabric.run_for(1500 * kMillisecond);
+  const std::size_t early_before = cluster.missing_bytes(early);
+  const std::size_t late_before = cluster.missing_bytes(late);
+  cluster.fabric.spine(0, true).peak_queue_bytes = 0;
+  cluster.fabric.run_for(500 * kMillisecond);
+  const auto early_bytes = static_cast<double>(early_before - cluster.missing_bytes(early));
+  const auto late_bytes = static_cast<double>(late_before - cluster.missing_bytes(late));
+  EXPECT_NEAR(early_bytes / (early_bytes + late_bytes), 0.5, 0.1);
+  EXPECT_LT(cluster.fabric.spine(0, true).peak_queue_bytes, 256 * kKiB);
+}
+
 TEST(Congestion, TheQueueOfALongFlowDoesNotCreep) {
   RecordCluster cluster(2, {.packet_bytes = 8972});
   cluster.fabric.host(1).downlink.gbps = 0.1;
