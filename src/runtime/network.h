@@ -37,6 +37,7 @@ class Network final : transport::LocalHost {
 
  private:
   bool still_holds(std::uint8_t rail, Nanos sent_at) override { return backend_->still_holds(rail, sent_at); }
+  bool sends_in_place() override { return sockets_.sender.splices(); }
   std::size_t route_packet_bytes(std::uint8_t rail, const Locator& destination) override;
 
   transport::Config transport_config(const Settings& settings, std::pmr::memory_resource* memory);

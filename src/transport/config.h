@@ -23,6 +23,8 @@ class LocalHost {
  public:
   // Whether a packet that was sent on this interface at that time has yet to leave the host.
   virtual bool still_holds(std::uint8_t /*rail*/, Nanos /*sent_at*/) { return false; }
+  // False once it has turned out to copy what it is given in `send_pages` after all.
+  virtual bool sends_in_place() { return true; }
   // The largest packet that the route takes.
   virtual std::size_t route_packet_bytes(std::uint8_t /*rail*/, const Locator& /*destination*/) {
     return SIZE_MAX;

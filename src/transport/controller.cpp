@@ -88,8 +88,16 @@ void Controller::set_window(double bytes, double rtt_ns) {
 
 // The last sender of an incast ends with the whole link, which it will not have at the next step.
 void Controller::on_resume(Nanos now, Nanos pause_ns, Nanos base_ns) {
-  if (pause_ns <= 4 * base_ns || (drain_ && real(pause_ns) < kDrainRtts * drain_->rtt_ns)) return;
-  if (drain_) window_bytes_ = std::exchange(drain_, {})->window_bytes;
+  if (pause_ns <= 4 * base_ns) return;
+  if (drain_ && real(pause_ns) > kDrainRtts * drain_->rtt_ns) {
+    // Whether the rivals are still there has to be found out, even by one that sends in short steps.
+    if (competes_ && drain_->phase == Drain::Phase::kDraining) {
+      drain_->phase_ends_at += pause_ns;
+    } else {
+      window_bytes_ = std::exchange(drain_, {})->window_bytes;
+    }
+  }
+  if (drain_) return;
   round_.started_at = now;
   if (senders_ == 1 || congested_at_ == kNever || now - pause_ns - congested_at_ > kCongestionMemoryNs)
     return;
@@ -118,7 +126,7 @@ bool Controller::skip_round(Nanos now, Nanos base_ns, Nanos median_ns) {
 
 void Controller::end_round(Nanos now, const Delays& delays) {
   if (round_.lost_packets > 0 && undo_.rounds_left == 0)
-    undo_ = {0, kUndoRounds, window_bytes_, rtt_limit_ns_, loss_rate_, congested_at_};
+    undo_ = {0, kUndoRounds, usual_window_bytes(), rtt_limit_ns_, loss_rate_, congested_at_, competes_};
   undo_.lost_packets += round_.lost_packets;
   if (undo_.rounds_left > 0) --undo_.rounds_left;
   measure_rate(now, delays.base_ns);
@@ -137,7 +145,7 @@ void Controller::end_round(Nanos now, const Delays& delays) {
 }
 
 void Controller::on_losses_explained() {
-  window_bytes_ = std::max(window_bytes_, real(config_.initial_window_bytes) / real(senders_));
+  usual_window_bytes() = std::max(usual_window_bytes(), share_bytes());
   loss_rate_ = rtt_limit_ns_ = 0;
   crowded_until_ = 0;
 }
@@ -151,7 +159,8 @@ void Controller::on_needless_repairs(std::size_t packets) {
   if (undo_.rounds_left == 0) return;
   undo_.lost_packets -= std::min(undo_.lost_packets, packets);
   if (undo_.lost_packets > 0) return;
-  window_bytes_ = std::max(window_bytes_, undo_.window_bytes);
+  usual_window_bytes() = std::max(usual_window_bytes(), undo_.window_bytes);
+  competes_ &= undo_.competes;
   rtt_limit_ns_ = undo_.rtt_limit_ns;
   loss_rate_ = std::min(loss_rate_, undo_.loss_rate);
   if (!competes_) congested_at_ = undo_.congested_at;
@@ -306,7 +315,8 @@ bool Controller::must_drain(Nanos now, const Reading& reading) {
   queue_stood_ns_ += real(now - round_.started_at);
   const double share = queue_stood_ns_ / std::max({kDrainIntervalNs, kDrainIntervalBaseRtts * reading.base_ns,
                                                    kDrainIntervalRtts * reading.rtt_ns()});
-  if (!competes_ && reading.queue_ns > kRivalExcess * reading.full_target_ns) return share >= kUrgentShare;
+  if (!competes_ && std::min(reading.queue_ns, last_queue_ns_) > kRivalExcess * reading.full_target_ns)
+    return share >= kUrgentShare;
   const bool others_drain = reading.queue_ns < kSuddenFall * last_queue_ns_ &&
                             real(now - overflowed_at_) > kRttsPerBackOff * reading.rtt_ns();
   return share >= (others_drain ? kJoinShare : 1);
@@ -318,14 +328,16 @@ bool Controller::is_empty(const Reading& reading) const {
 
 // What is left of the window fills half of our share of the empty path.
 void Controller::begin_drain(Nanos now, const Reading& reading) {
-  drain_ = {.rtt_ns = reading.rtt_ns(),
-            .phase_ends_at = now + static_cast<Nanos>(kDrainRtts * reading.rtt_ns()),
+  const double queue_ns = std::min(reading.queue_ns, last_queue_ns_);  // one round may be a host's hiccup
+  const double rtt_ns = reading.base_ns + queue_ns + 1;
+  drain_ = {.rtt_ns = rtt_ns,
+            .phase_ends_at = now + static_cast<Nanos>(kDrainRtts * rtt_ns),
             .window_bytes = window_bytes_,
-            .first_queue_ns = reading.queue_ns,
-            .least_queue_ns = reading.queue_ns};
+            .first_queue_ns = queue_ns,
+            .least_queue_ns = queue_ns};
   queue_stood_ns_ = 0;
-  window_bytes_ = std::max(window_bytes_ * reading.base_ns / reading.rtt_ns() / 2,
-                           std::min(window_bytes_, packet_bytes_));
+  window_bytes_ =
+      std::max(window_bytes_ * reading.base_ns / rtt_ns / 2, std::min(window_bytes_, packet_bytes_));
 }
 
 // Senders like us keep a queue at the target, with room above it. Rivals keep it far above the target, or

@@ -123,6 +123,7 @@ class Controller {
     double rtt_limit_ns = 0;
     double loss_rate = 0;
     Nanos congested_at = 0;
+    bool competes = false;
   };
 
   // A few rounds in which the window does not follow the delay.
@@ -141,6 +142,7 @@ class Controller {
     double least_queue_ns = 0;
   };
 
+  double& usual_window_bytes() { return drain_ ? drain_->window_bytes : window_bytes_; }
   void measure_rate(Nanos now, Nanos base_ns);
   double share_bytes() const;
   double least_bytes() const;

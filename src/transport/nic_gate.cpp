@@ -17,6 +17,10 @@ constexpr Nanos kLongestWaitNs = 100 * kMillisecond;
 
 }  // namespace
 
+bool NicGate::has_refused_lately(Nanos now) const {
+  return retry_at_ != 0 && now - retry_at_ < kLongestWaitNs;
+}
+
 bool NicGate::begin_batch(Nanos now) {
   if (now < retry_at_) return false;
   const Nanos age_ns = now - earlier_batch_ended_at_;

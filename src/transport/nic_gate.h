@@ -18,6 +18,7 @@ class NicGate {
   bool admits(Nanos now) { return sent_bytes_ < batch_bytes_ || begin_batch(now); }
   // After a refusal.
   Nanos retry_at() const { return retry_at_; }
+  bool has_refused_lately(Nanos now) const;
   void on_sent(Nanos now, std::size_t bytes) {
     sent_bytes_ += bytes;
     last_sent_at_ = now;

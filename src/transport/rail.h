@@ -23,6 +23,11 @@ struct SenderResources {
         packets(settings.memory),
         send_buffer(settings.send_pages) {}
 
+  bool wants_send_buffer() const {
+    return has_few_peers && config.send_pages != nullptr &&
+           (config.local_host == nullptr || config.local_host->sends_in_place());
+  }
+
   Config config;
   Random random;
   Counters counters;
@@ -31,7 +36,7 @@ struct SenderResources {
   ParcelPool parcels;
   Pool<SentPacket> packets;
   SendBuffer send_buffer;
-  bool wants_send_buffer = true;
+  bool has_few_peers = true;                // so that a send buffer is worth its memory
   std::size_t copied_fragments = 0;         // in it, and not yet acknowledged
   std::vector<link::Loan*> finished_loans;  // for the transport to return
 };

@@ -1,5 +1,6 @@
 #include "transport/send_buffer.h"
 
+#include <new>
 #include <utility>
 
 #include "base/packets.h"
@@ -39,8 +40,7 @@ SendBuffer::Room SendBuffer::take(std::size_t bytes, Nanos now) {
     const std::size_t index = next_free();
     Block& next = blocks_[index];
     if (!next.reusable_) give_back(next);
-    if (next.start_ == nullptr)
-      next.start_ = static_cast<std::byte*>(pages_->allocate(kBlockBytes, kPageBytes));
+    if (next.start_ == nullptr && !allocate(next)) return {};
     current_ = index;
     start = 0;
   }
@@ -48,6 +48,14 @@ SendBuffer::Room SendBuffer::take(std::size_t bytes, Nanos now) {
   block.used_at_ = now;
   used_bytes_ = start + bytes;
   return {.block = &block, .bytes = {block.start_ + start, bytes}, .shared = shared};
+}
+
+// The host can still copy a burst for which we have no memory.
+bool SendBuffer::allocate(Block& block) try {
+  block.start_ = static_cast<std::byte*>(pages_->allocate(kBlockBytes, kPageBytes));
+  return true;
+} catch (const std::bad_alloc&) {
+  return false;
 }
 
 void SendBuffer::trim(Nanos unused_since) {

@@ -61,6 +61,7 @@ class SendBuffer {
   static constexpr std::size_t kMostBlocks = 8;
 
   std::size_t next_free() const;
+  bool allocate(Block& block);
   void give_back(Block& block);
 
   std::pmr::memory_resource* pages_;

@@ -195,7 +195,7 @@ void Sender::plan_new_packets(const PacketShape& shape, BurstPlan& plan) {
 // A short burst goes through the send buffer only if that lets a loan go back.
 void Sender::plan_room(Nanos now, const PacketShape& shape, BurstPlan& plan) {
   const std::size_t body_bytes = plan.packets[0]->body.wire_bytes;
-  if (!resources_.wants_send_buffer || body_bytes > shape.room_bytes()) return;
+  if (!resources_.wants_send_buffer() || body_bytes > shape.room_bytes()) return;
   const std::size_t segment_bytes = plan.count == 1 ? shape.most_bytes : body_bytes + shape.overhead_bytes;
   const std::size_t bytes = plan.count * segment_bytes;
   const link::Loan* last_loan = plan.packets[plan.count - 1]->body.loan;

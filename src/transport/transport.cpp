@@ -67,7 +67,7 @@ void Transport::deactivate(ActivePeer& active) {
 void Transport::set_active_peers(std::size_t count) {
   active_peers_ = count;
   shares_.note_active_peers(count);
-  resources_.wants_send_buffer = count <= kMostPeersForSendBuffer;
+  resources_.has_few_peers = count <= kMostPeersForSendBuffer;
   if (count == 0) resources_.send_buffer.trim(kNever);
 }
 

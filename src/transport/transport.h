@@ -88,6 +88,7 @@ class Transport final : public link::RemoteCarrier {
   ActivePeer& activate(Peer& peer) { return peer.active != nullptr ? *peer.active : wake(peer); }
   [[gnu::cold, gnu::noinline]] ActivePeer& wake(Peer& peer);
   void deactivate(ActivePeer& active);
+  bool returns_loans_at_once(const Peer* peer) const;
   void set_active_peers(std::size_t count);
   [[gnu::cold, gnu::noinline]] void fail_peer(Peer& peer, link::PeerFailure failure);
   [[gnu::noinline]] void return_loans(link::PeerId id, bool delivered);

@@ -62,13 +62,20 @@ std::uint64_t Transport::round_trip_room_bytes(link::PeerId id) const {
                                                            peer->send_position.credit_bytes);
 }
 
-// A loan costs its lender a round trip, and the peer an ACK that can wait for no reply. In a stream, neither
-// counts, and the send buffer gives a loan back as soon as it has left.
-bool Transport::prefers_copy(link::PeerId id) const {
-  if (resources_.wants_send_buffer && resources_.send_buffer.has_room() &&
-      resources_.config.keyring == nullptr)
+// Whether the send buffer would give a loan back within the call that makes it.
+bool Transport::returns_loans_at_once(const Peer* peer) const {
+  if (!resources_.wants_send_buffer() || !resources_.send_buffer.has_room() ||
+      resources_.config.keyring != nullptr)
     return false;
+  return (peer == nullptr || peer->host->rails[0].has_room()) &&
+         !resources_.gates[0].has_refused_lately(now_);
+}
+
+// Else a loan costs its lender a round trip or a wait for the link, and the peer an ACK that can wait for no
+// reply. In a stream, neither counts.
+bool Transport::prefers_copy(link::PeerId id) const {
   const Peer* peer = peers_.find(id);
+  if (returns_loans_at_once(peer)) return false;
   return resources_.parcels.in_use_bytes() < kFewParcelBytes &&
          (peer == nullptr || peer->active == nullptr ||
           (peer->active->sender.queue().empty() && peer->active->rails.in_flight_bytes() < kStreamBytes));

@@ -174,7 +174,21 @@ TEST_P(Udp, ASharedBurstIsCopiedWhenThereIsNoDescriptorForAPipe) {
   setrlimit(RLIMIT_NOFILE, &low);
   for (int round = 0; round < 10; ++round) exchange(sender, *receiver, true);
   setrlimit(RLIMIT_NOFILE, &usual);
-  EXPECT_FALSE(sender.splices());
+  EXPECT_EQ(sender.splices(), PagePipe::is_supported()) << "it will try again";
+}
+
+TEST_P(Udp, AClosedFavouriteDoesNotEndSendingWithoutACopy) {
+  UdpSender sender({sockets}, true);
+  auto favourite = listen();
+  for (int round = 0; round < 10; ++round) exchange(sender, *favourite, true);
+  std::vector<std::byte> room(2000);
+  const auto burst = std::make_unique<Burst>();
+  burst->reset(std::exchange(favourite, nullptr)->locator(), 0);
+  for (int packet = 0; packet < 2; ++packet) burst->add_packet(200);
+  burst->join(room);
+  burst->share();
+  for (int round = 0; round < 30; ++round) sender.send(*burst, now());
+  EXPECT_EQ(sender.splices(), PagePipe::is_supported());
 }
 
 TEST_P(Udp, ACongestionMarkIsReported) {

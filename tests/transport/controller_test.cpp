@@ -77,6 +77,41 @@ TEST(Controller, BacksOffFromOverflowsThatGoOnWhileItCompetes) {
   EXPECT_LT(link.run_for(kSecond).loss, 0.05);
 }
 
+TEST(Controller, OneLongRoundDoesNotShutTheWindowForLong) {
+  SharedLink link{.buffer_bytes = 2 * kMiB};
+  const double usual_bytes = link.run_for(400 * kMillisecond).window_bytes;
+  link.controller.on_limited();
+  link.controller.on_sent(link.controller.window_bytes());
+  link.controller.end_round(link.now += 100 * kMillisecond,
+                            {.base_ns = kBaseNs, .queue_ns = 100 * kMillisecond});
+  link.run_for(10 * kMillisecond);
+  EXPECT_GT(link.run_for(10 * kMillisecond).window_bytes, 0.8 * usual_bytes);
+}
+
+TEST(Controller, OneThatSendsInStepsStopsCompetingToo) {
+  SharedLink link{.buffer_bytes = 2 * kMiB, .others_bytes = kMiB};
+  link.run_for(3 * kSecond);
+  link.others_bytes = 0;
+  for (int step = 0; step < 2000; ++step) {
+    link.controller.on_resume(link.now += 100 * kMillisecond, 100 * kMillisecond, kBaseNs);
+    link.run_round();
+  }
+  EXPECT_LT(link.controller.window_bytes(), 256 * kKiB);
+}
+
+TEST(Controller, LossesThatWereNoneLeaveNoTraceOfAPush) {
+  SharedLink link{.buffer_bytes = 2 * kMiB, .others_bytes = 340 * kKiB};
+  const double usual_bytes = link.run_for(kSecond).window_bytes;
+  const Nanos end = link.now + kSecond;
+  while (link.now < end && static_cast<double>(link.controller.window_bytes()) < 2.5 * usual_bytes)
+    link.run_round();
+  ASSERT_LT(link.now, end) << "it never pushed";
+  for (int packet = 0; packet < 2; ++packet) link.controller.on_lost(kPacketBytes, true, false);
+  link.run_round();
+  link.controller.on_needless_repairs(2);
+  EXPECT_LT(link.run_for(200 * kMillisecond).window_bytes, 1.5 * usual_bytes);
+}
+
 TEST(Controller, AWindowDoesNotGrowWhileOnlyTheBurstHasToCatchUp) {
   SharedLink link{.buffer_bytes = 512 * kKiB};
   link.run_for(100 * kMillisecond);

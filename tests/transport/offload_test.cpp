@@ -71,6 +71,13 @@ TEST(SendBuffer, AStoppedPeerDoesNotStopTheOthers) {
   cluster.finish();
 }
 
+TEST(SendBuffer, WithoutMemoryForItEverythingIsStillDelivered) {
+  RecordCluster cluster(2, {.transport = {.send_pages = std::pmr::null_memory_resource()}});
+  cluster.lets_copy = true;
+  cluster.transfer(0, 1, kMiB);
+  EXPECT_EQ(cluster.counters(0).repairs, 0U);
+}
+
 TEST(PacketTrains, JoinedPacketsReachTheSinkAsFewFragments) {
   RecordCluster cluster(2, {.spines = 1, .packet_bytes = 1472, .coalescing_ns = 50 * kMicrosecond});
   cluster.transfer(0, 1, 4 * kMiB);

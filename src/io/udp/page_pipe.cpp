@@ -27,9 +27,9 @@ bool PagePipe::fill(ByteView bytes) {
   }
   bytes_ = bytes.size();
   const iovec pages{const_cast<std::byte*>(bytes.data()), bytes.size()};
-  if (syscall(SYS_vmsplice, write_end_.get(), &pages, 1, SPLICE_F_NONBLOCK) == std::ssize(bytes)) return true;
-  discard();
-  return false;
+  const long taken = syscall(SYS_vmsplice, write_end_.get(), &pages, 1, SPLICE_F_NONBLOCK);
+  if (taken >= 0 || errno == EAGAIN) errno = EIO;  // a user with many pipes gets only small ones
+  return taken == std::ssize(bytes);
 }
 
 long PagePipe::splice_to(int socket) const {

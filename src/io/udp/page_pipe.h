@@ -12,11 +12,11 @@ class PagePipe {
   // Whether a UDP socket of this kernel takes such references.
   static bool is_supported();
 
-  // False when it could not. Then the pipe is empty.
+  // False, with errno set, when it could not.
   bool fill(ByteView bytes);
-  // Sends all that it holds as one datagram, and returns as send() does. After a failure it may hold the same
-  // or nothing.
+  // Sends all that it holds as one datagram, and returns as send() does.
   long splice_to(int socket) const;
+  // After a failure of either.
   void discard();
 
  private:

@@ -36,6 +36,13 @@ bool has_many_short_pieces(const Burst& burst) {
          burst.segment_bytes() < kShortCopyBytes;
 }
 
+// A peer's ICMP error, or a shortage.
+bool may_pass(int error) {
+  constexpr std::array kPassing = {ECONNREFUSED, EHOSTUNREACH, ENETUNREACH, EMSGSIZE,
+                                   ENOBUFS,      ENOMEM,       EMFILE,      ENFILE};
+  return std::ranges::count(kPassing, error) > 0;
+}
+
 // A kernel before 4.18 would ignore the segment size and send one giant datagram.
 bool kernel_segments(int socket) {
   int size = 0;
@@ -152,19 +159,18 @@ int UdpSender::send_small(const Burst& burst) {
 }
 
 [[gnu::noinline]] int UdpSender::send_spliced(const Burst& burst) {
-  if (pipe_.fill(burst.joined())) {
-    const auto segment_bytes = static_cast<std::uint16_t>(burst.segment_bytes());
-    if (socket_of(burst).splice_to(burst.destination(), segment_bytes, pipe_) >= 0) {
-      splice_attempts_left_ = kMostSpliceRefusals;
-      ++spliced_sends_;
-      return 0;
-    }
-    const bool socket_is_full = errno == EAGAIN;
-    pipe_.discard();
-    if (socket_is_full) return EAGAIN;
+  const auto segment_bytes = static_cast<std::uint16_t>(burst.segment_bytes());
+  if (pipe_.fill(burst.joined()) &&
+      socket_of(burst).splice_to(burst.destination(), segment_bytes, pipe_) >= 0) {
+    splice_attempts_left_ = kMostSpliceRefusals;
+    ++spliced_sends_;
+    return 0;
   }
+  const int cause = errno;
+  pipe_.discard();
+  if (cause == EAGAIN) return EAGAIN;
   const int error = send_gathered(burst);
-  if (error == 0) --splice_attempts_left_;
+  if (error == 0 && !may_pass(cause)) --splice_attempts_left_;
   return error;
 }
 
