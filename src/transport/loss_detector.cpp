@@ -52,6 +52,8 @@ void LossDetector::note_needless_probe(Nanos waited_ns) {
       std::min({waited_ns + waited_ns / 2, 2 * leeway_.patience_ns + config_.ack_delay_ns, kMaxPatienceNs}));
 }
 
+bool LossDetector::expects_late_acks() const { return leeway_.patience_ns > kMaxPatienceNs / 4; }
+
 // A long path that is seldom used is not among the recent samples.
 Nanos LossDetector::allowance_ns(Path path) const {
   const Nanos path_ns = path < by_path_.size() ? std::min(by_path_[path].rtt_ns, 4 * delay_.median_ns()) : 0;

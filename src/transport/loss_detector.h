@@ -49,6 +49,9 @@ class LossDetector {
   void note_loss() { leeway_.patience_ns /= 4; }
   void note_rtt(Path path, Nanos rtt_ns);
 
+  // Most probes of late were needless, though we waited long.
+  bool expects_late_acks() const;
+
   Verdict judge(const SentPacket& packet) const;
 
   Nanos probe_at(const SentPacket& oldest) const;

@@ -131,7 +131,8 @@ bool Sender::plan_probe(Nanos now, BurstPlan& plan) {
       const std::size_t bytes = silent->body.wire_bytes;
       const bool repairs = bytes <= link::kMaxUncutBytes ||
                            (rail.probes_in_a_row() <= kDataProbes &&
-                            (rail.was_overtaken(*silent) || resources_.probes.spend(bytes, now))) ||
+                            (rail.was_overtaken(*silent) ||
+                             (!rail.loss().expects_late_acks() && resources_.probes.spend(bytes, now)))) ||
                            (asker == nullptr && unacknowledged_.size() == wire::kWindowPackets);
       rail.plan_probe(now, *silent, repairs ? *silent : asker != nullptr ? *asker : add_packet({}), plan);
     }

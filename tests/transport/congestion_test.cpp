@@ -170,6 +170,17 @@ TEST(Acks, AReceiverThatAnswersLateIsSoonLeftAlone) {
   EXPECT_LT(cluster.counters(0).tail_probes, 40U);
 }
 
+TEST(Probes, APeerThatIsOftenLateIsOnlyAsked) {
+  RecordCluster cluster(2, {.packet_bytes = 8972});
+  for (int step = 0; step < 100; ++step) {
+    cluster.fabric.host(1).paused_until = cluster.fabric.now() + 10 * kMillisecond;
+    cluster.send(0, 1, 64 * kKiB);
+    cluster.fabric.run_for(20 * kMillisecond);
+  }
+  EXPECT_GT(cluster.counters(0).tail_probes, 90U);
+  EXPECT_LT(cluster.counters(0).bytes_sent, 100 * 64 * kKiB * 103 / 100);
+}
+
 TEST(Credit, SendersTogetherStayWithinTheBufferOfAStalledReceiver) {
   constexpr std::size_t kBufferBytes = 200 * kKiB;
   RecordCluster cluster(9, {.transport = {.receive_buffer_bytes = kBufferBytes}});
