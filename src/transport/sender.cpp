@@ -13,7 +13,7 @@ constexpr std::size_t kMaxUnacknowledged = wire::kWindowPackets - 64;  // the re
 constexpr Nanos kStalledTimeouts = 4;
 constexpr double kWireHeadroom = 1.125;
 constexpr int kDataProbes = 2;                   // in a row; after these the packet's size may be what fails
-constexpr std::size_t kStripeBytes = 96 * kKiB;  // what a socket with a stock buffer surely holds
+constexpr std::size_t kStripeBytes = 48 * kKiB;  // one long burst, or as much as the peer reads at a time
 // A peer's reply to a first part takes this long on top of the round trip, and no link is taken to be faster.
 constexpr Nanos kReplyNs = 20 * kMicrosecond;
 constexpr std::uint64_t kMostBytesPerNs = 50;

@@ -9,9 +9,6 @@
 namespace spindrift::io {
 namespace {
 
-// More than its buffer can have held when the pass began, so that one busy socket cannot starve the rest.
-constexpr int kMostReadsOfOne = 128;
-
 // Descriptors are numbered from the lowest that is free, so a high number shows that many are in use.
 bool leaves_enough(const FileDescriptor& opened) {
   rlimit limit{};
@@ -55,7 +52,7 @@ std::unique_ptr<SpillSockets> SpillSockets::open(const FileDescriptor& first, co
 
 const epoll_event* SpillSockets::next(Nanos now) {
   if (!has_ready()) {
-    pass_began_at_ = now;
+    pass_began_at_ = pass_read_up_to_ = now;
     next_ = 0;
     ready_count_ = static_cast<int>(syscall(SYS_epoll_pwait, fd(), ready_.data(), kMost, 0, nullptr, 0));
     if (ready_count_ == 0) read_up_to_ = now;
@@ -63,11 +60,12 @@ const epoll_event* SpillSockets::next(Nanos now) {
   return has_ready() ? &ready_[next_] : nullptr;
 }
 
-void SpillSockets::note_read(bool drained, Nanos now) {
+// A pass reads each socket once. Senders fill them in turn, so emptying one first would let the last
+// overflow.
+void SpillSockets::note_read(Nanos up_to, Nanos now) {
   heard_at_ = now;
-  if (!drained && ++reads_ < kMostReadsOfOne) return;
-  reads_ = 0;
-  if (++next_ == ready_count_) read_up_to_ = pass_began_at_;
+  pass_read_up_to_ = std::min(pass_read_up_to_, up_to);
+  if (++next_ == ready_count_) read_up_to_ = std::max(read_up_to_, pass_read_up_to_);
 }
 
 }  // namespace spindrift::io

@@ -36,7 +36,8 @@ class SpillSockets {
 
   // The socket to read next, in the order in which they began to fill; null when all are empty.
   const epoll_event* next(Nanos now);
-  void note_read(bool drained, Nanos now);
+  // All that had reached that socket by `up_to` has been read.
+  void note_read(Nanos up_to, Nanos now);
 
  private:
   static constexpr Nanos kWarmNs = 2 * kMillisecond;
@@ -47,7 +48,7 @@ class SpillSockets {
   std::array<epoll_event, kMost> ready_{};
   int ready_count_ = 0;
   int next_ = 0;
-  int reads_ = 0;  // of that socket
+  Nanos pass_read_up_to_ = 0;
   Nanos pass_began_at_ = 0;
   Nanos read_up_to_ = 0;
   Nanos heard_at_ = -kWarmNs;

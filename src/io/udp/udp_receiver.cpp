@@ -204,12 +204,12 @@ UdpReceiver::Batch UdpReceiver::note_empty(Nanos now) {
     for (long index = 0; index < count; ++index)
       datagrams_[index] = describe(messages_[index], empty_at, now);
     receives_ += count;
-    spill_->note_read(drained, now);
+    spill_->note_read(drained ? now : count > 0 ? datagrams_[count - 1].arrived_at : empty_at, now);
   }
   return {.datagrams = std::span(datagrams_).first(count),
           .read_at = now,
           .read_up_to = std::min(direct_read_up_to_, spill_->read_up_to()),
-          .backlogged = spill_->has_ready()};
+          .backlogged = count > 0 || spill_->has_ready()};
 }
 
 void UdpReceiver::send(const Burst& burst) {
