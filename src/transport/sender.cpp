@@ -13,7 +13,7 @@ constexpr std::size_t kMaxUnacknowledged = wire::kWindowPackets - 64;  // the re
 constexpr Nanos kStalledTimeouts = 4;
 constexpr double kWireHeadroom = 1.125;
 constexpr int kDataProbes = 2;                   // in a row; after these the packet's size may be what fails
-constexpr std::size_t kStripeBytes = 48 * kKiB;  // one long burst, or as much as the peer reads at a time
+constexpr std::size_t kStripeBytes = 80 * kKiB;  // at most: one long burst, and a message's short end
 // A peer's reply to a first part takes this long on top of the round trip, and no link is taken to be faster.
 constexpr Nanos kReplyNs = 20 * kMicrosecond;
 constexpr std::uint64_t kMostBytesPerNs = 50;
@@ -238,7 +238,7 @@ std::uint8_t Sender::choose_queue(const BurstPlan& plan) {
   if (position_.direct_kib == wire::kAllDirect) return 0;
   const std::size_t bytes = plan.count * plan.packets[0]->charge_bytes();
   if (rails_.in_flight_bytes() + bytes <= std::max<std::size_t>(position_.direct_kib, 2) * kKiB) return 0;
-  if (spilled_bytes_ >= kStripeBytes) {
+  if (spilled_bytes_ + bytes > kStripeBytes) {
     spilled_bytes_ = 0;
     spill_queue_ = static_cast<std::uint8_t>((spill_queue_ + 1) % UINT8_MAX);
   }
