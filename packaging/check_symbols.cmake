@@ -24,9 +24,7 @@ foreach(file IN LISTS files)
   string(REGEX MATCHALL "Shared library: \\[[^]]+\\]" libraries "${tables}")
   list(TRANSFORM libraries REPLACE ".*\\[(.*)\\]" "\\1")
   list(FILTER libraries EXCLUDE REGEX "${allowed_libraries}")
-  if(name MATCHES "^mca_") # only an Open MPI loads these
-    list(FILTER libraries EXCLUDE REGEX "^lib(mpi|open-pal)\\.so\\.40$")
-  elseif(name STREQUAL "libspindrift-xdp.so") # only the xdp backend loads this, and iproute2 needs libmnl too
+  if(name STREQUAL "libspindrift-xdp.so") # only the xdp backend loads this, and iproute2 needs libmnl too
     list(REMOVE_ITEM libraries libmnl.so.0)
   endif()
   if(libraries)

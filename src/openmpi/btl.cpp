@@ -16,8 +16,8 @@ constexpr int kPostedReceives = 16;
 
 ssize_t post_atomic(fid_ep* endpoint, Operation& operation) {
   const Operation::Remote& remote = operation.remote;
-  void* const result = operation.segments[0].seg_addr.pval;
-  const fi_datatype type = operation.segments[0].seg_len == 4 ? FI_UINT32 : FI_UINT64;
+  void* const result = operation.segments[0].start;
+  const fi_datatype type = operation.segments[0].bytes == 4 ? FI_UINT32 : FI_UINT64;
   if (operation.kind == Operation::Kind::kFetch) {
     return fi_fetch_atomic(endpoint, &remote.operand, 1, nullptr, result, nullptr, operation.peer->address,
                            remote.address, remote.key, type, remote.atomic, &operation);
@@ -31,19 +31,18 @@ ssize_t post_to(fid_ep* endpoint, Operation& operation) {
   const fi_addr_t peer = operation.peer->address;
   switch (operation.kind) {
     case Operation::Kind::kSend: {
-      const std::array<iovec, 2> pieces{
-          {{first.seg_addr.pval, first.seg_len}, {second.seg_addr.pval, second.seg_len}}};
-      return fi_tsendv(endpoint, pieces.data(), nullptr, operation.descriptor.des_segment_count, peer,
+      const std::array<iovec, 2> pieces{{{first.start, first.bytes}, {second.start, second.bytes}}};
+      return fi_tsendv(endpoint, pieces.data(), nullptr, operation.descriptor.segment_count, peer,
                        operation.tag, &operation);
     }
     case Operation::Kind::kReceive:
       return fi_trecv(endpoint, operation.payload(), kFragmentBytes, nullptr, peer, 0, UINT64_MAX,
                       &operation);
     case Operation::Kind::kRead:
-      return fi_read(endpoint, first.seg_addr.pval, first.seg_len, nullptr, peer, operation.remote.address,
+      return fi_read(endpoint, first.start, first.bytes, nullptr, peer, operation.remote.address,
                      operation.remote.key, &operation);
     case Operation::Kind::kWrite:
-      return fi_write(endpoint, first.seg_addr.pval, first.seg_len, nullptr, peer, operation.remote.address,
+      return fi_write(endpoint, first.start, first.bytes, nullptr, peer, operation.remote.address,
                       operation.remote.key, &operation);
     default:
       return post_atomic(endpoint, operation);
@@ -52,8 +51,9 @@ ssize_t post_to(fid_ep* endpoint, Operation& operation) {
 
 }  // namespace
 
-Btl::Btl(mca_btl_base_module_t& module, Port port, bool has_threads)
-    : module_(module),
+Btl::Btl(const Library& library, BtlModule& module, Port port, bool has_threads)
+    : library_(library),
+      module_(module),
       has_threads_(has_threads),
       short_operations_(sizeof(Operation) + kShortBytes),
       long_operations_(sizeof(Operation) + kFragmentBytes),
@@ -69,11 +69,11 @@ std::unique_lock<std::mutex> Btl::lock() {
   return has_threads_ ? std::unique_lock(mutex_) : std::unique_lock<std::mutex>();
 }
 
-Peer* Btl::add_peer(const void* name) {
+Peer* Btl::add_peer(const void* name, bool hides_gpu_memory) {
   fi_addr_t address = FI_ADDR_NOTAVAIL;
   if (fi_av_insert(port_.addresses(), name, 1, &address, 0, nullptr) != 1) return nullptr;
   const auto locked = lock();
-  const auto place = peers_.insert(peers_.end(), {.address = address});
+  const auto place = peers_.insert(peers_.end(), {.address = address, .hides_gpu_memory = hides_gpu_memory});
   place->place = place;
   return &*place;
 }
@@ -89,11 +89,11 @@ Operation& Btl::allocate(std::size_t bytes, std::uint32_t flags) {
   BlockPool& pool = bytes <= kShortBytes ? short_operations_ : long_operations_;
   const auto locked = lock();
   Operation& operation = *new (pool.acquire()) Operation{.pool = &pool};
-  operation.segments[0] = {.seg_addr = {.pval = operation.payload()}, .seg_len = bytes};
-  operation.descriptor.des_segments = operation.segments.data();
-  operation.descriptor.des_segment_count = 1;
-  operation.descriptor.des_flags = flags;
-  operation.descriptor.order = MCA_BTL_NO_ORDER;
+  operation.segments[0] = {.start = operation.payload(), .bytes = bytes};
+  operation.descriptor.segments = operation.segments.data();
+  operation.descriptor.segment_count = 1;
+  operation.descriptor.flags = flags;
+  operation.descriptor.order = Descriptor::kNoOrder;
   return operation;
 }
 
@@ -119,7 +119,7 @@ void Btl::start(Operation& operation, Peer& peer) {
   peer.backlog.push_back(&operation);
 }
 
-bool Btl::inject(Peer& peer, mca_btl_base_tag_t tag, ByteView bytes) {
+bool Btl::inject(Peer& peer, Tag tag, ByteView bytes) {
   const auto locked = lock();
   return peer.backlog.empty() &&
          fi_tinject(port_.endpoint(), bytes.data(), bytes.size(), peer.address, tag) == 0;
@@ -153,27 +153,35 @@ int Btl::progress() {
   return completed;
 }
 
+void Btl::deliver(Operation& receive, std::uint64_t tag) {
+  if (tag >= kTags || library_.handlers[tag].of_4_1 == nullptr)
+    give_up("a peer sent a fragment of an unknown kind");
+  const Handler& handler = library_.handlers[tag];
+  if (library_.release.is_4_1()) {
+    handler.of_4_1(&module_, static_cast<Tag>(tag), &receive.descriptor, handler.data);
+  } else {
+    const Arrival arrival{nullptr, receive.segments.data(), 1, static_cast<Tag>(tag), handler.data};
+    handler.of_5_0(&module_, &arrival);
+  }
+}
+
 void Btl::complete(const fi_cq_tagged_entry& entry) {
   Operation& operation = *static_cast<Operation*>(entry.op_context);
-  mca_btl_base_descriptor_t& descriptor = operation.descriptor;
-  auto* const peer = reinterpret_cast<mca_btl_base_endpoint_t*>(operation.peer);
+  Descriptor& descriptor = operation.descriptor;
+  auto* const peer = reinterpret_cast<Endpoint*>(operation.peer);
   if (operation.kind == Operation::Kind::kReceive) {
-    operation.segments[0].seg_len = entry.len;
-    const auto* const handler =
-        entry.tag < MCA_BTL_TAG_MAX ? &mca_btl_base_active_message_trigger[entry.tag] : nullptr;
-    if (handler == nullptr || handler->cbfunc == nullptr)
-      give_up("a peer sent a fragment of an unknown kind");
-    handler->cbfunc(&module_, static_cast<mca_btl_base_tag_t>(entry.tag), &descriptor, handler->cbdata);
+    operation.segments[0].bytes = entry.len;
+    deliver(operation, entry.tag);
     start(operation, any_source_);
   } else if (operation.kind == Operation::Kind::kSend) {
-    const bool is_ours = (descriptor.des_flags & MCA_BTL_DES_FLAGS_BTL_OWNERSHIP) != 0;
-    if (descriptor.des_cbfunc != nullptr) descriptor.des_cbfunc(&module_, peer, &descriptor, OPAL_SUCCESS);
+    const bool is_ours = (descriptor.flags & Descriptor::kOwnedByBtl) != 0;
+    if (descriptor.on_sent != nullptr) descriptor.on_sent(&module_, peer, &descriptor, kSuccess);
     if (is_ours) release(operation);
   } else {
     const Operation::Remote& remote = operation.remote;
     if (remote.callback != nullptr) {
-      remote.callback(&module_, peer, operation.segments[0].seg_addr.pval, remote.local_handle,
-                      remote.context, remote.data, OPAL_SUCCESS);
+      remote.callback(&module_, peer, operation.segments[0].start, remote.local_handle, remote.context,
+                      remote.data, kSuccess);
     }
     release(operation);
   }
@@ -183,7 +191,7 @@ void Btl::complete(const fi_cq_tagged_entry& entry) {
 void Btl::give_up(const std::string& cause) {
   report(cause);
   std::string advice = "Spindrift cannot go on";
-  if (on_error_ != nullptr) on_error_(&module_, MCA_BTL_ERROR_FLAGS_FATAL, nullptr, advice.data());
+  if (on_error_ != nullptr) on_error_(&module_, kFatalError, nullptr, advice.data());
   _exit(1);
 }
 

@@ -6,8 +6,9 @@
 #include <mutex>
 #include <vector>
 
+#include "base/bytes.h"
 #include "base/pool.h"
-#include "openmpi/opal.h"
+#include "openmpi/library.h"
 #include "openmpi/port.h"
 
 namespace spindrift::openmpi {
@@ -27,10 +28,10 @@ struct Peer;
 struct Operation {
   enum class Kind : std::uint8_t { kSend, kReceive, kRead, kWrite, kFetch, kCompare };
 
-  mca_btl_base_descriptor_t descriptor{};            // first, since Open MPI hands it back
-  std::array<mca_btl_base_segment_t, 2> segments{};  // the second is the application's own memory
+  Descriptor descriptor{};            // first, since Open MPI hands it back
+  std::array<Segment, 2> segments{};  // the second is the application's own memory
   Kind kind = Kind::kSend;
-  mca_btl_base_tag_t tag = 0;
+  Tag tag = 0;
   BlockPool* pool = nullptr;
   Peer* peer = nullptr;
 
@@ -38,8 +39,8 @@ struct Operation {
   struct Remote {
     std::uint64_t address = 0;
     std::uint64_t key = 0;
-    mca_btl_base_rdma_completion_fn_t callback = nullptr;
-    mca_btl_base_registration_handle_t* local_handle = nullptr;
+    RemoteCallback callback = nullptr;
+    Handle* local_handle = nullptr;
     void* context = nullptr;
     void* data = nullptr;
     fi_op atomic = FI_SUM;
@@ -52,6 +53,7 @@ struct Operation {
 
 struct Peer {
   fi_addr_t address = FI_ADDR_UNSPEC;
+  bool hides_gpu_memory = false;   // as its own Library says
   std::deque<Operation*> backlog;  // what the provider had no room for, in order
   std::list<Peer>::iterator place;
 };
@@ -60,13 +62,14 @@ struct Peer {
 // names the handler. Handlers may call back in, so the lock is never held across one.
 class Btl {
  public:
-  Btl(mca_btl_base_module_t& module, Port port, bool has_threads);
+  Btl(const Library& library, BtlModule& module, Port port, bool has_threads);
 
+  const Library& library() const { return library_; }
   const Port& port() const { return port_; }
-  void set_error_handler(mca_btl_base_module_error_cb_fn_t handler) { on_error_ = handler; }
+  void set_error_handler(ErrorHandler handler) { on_error_ = handler; }
 
   // Null when the provider refuses the name.
-  Peer* add_peer(const void* name);
+  Peer* add_peer(const void* name, bool hides_gpu_memory);
   void remove_peer(Peer& peer);
 
   // With room for `bytes` in its payload, which its first segment names.
@@ -76,7 +79,7 @@ class Btl {
   // Never refuses: ob1 would try again only after some other completion, which may never come.
   void start(Operation& operation, Peer& peer);
   // False when it would have to wait. It is then not taken, since the caller may never make progress again.
-  bool inject(Peer& peer, mca_btl_base_tag_t tag, ByteView bytes);
+  bool inject(Peer& peer, Tag tag, ByteView bytes);
 
   int progress();
 
@@ -85,12 +88,14 @@ class Btl {
   bool post(Operation& operation);
   void post_backlogs();
   bool take_completion(fi_cq_tagged_entry& entry, bool may_read);
+  void deliver(Operation& receive, std::uint64_t tag);
   void complete(const fi_cq_tagged_entry& entry);
   [[noreturn]] void give_up(const std::string& cause);
 
-  mca_btl_base_module_t& module_;
+  const Library library_;
+  BtlModule& module_;
   const bool has_threads_;
-  mca_btl_base_module_error_cb_fn_t on_error_ = nullptr;
+  ErrorHandler on_error_ = nullptr;
   std::mutex mutex_;
   BlockPool short_operations_;
   BlockPool long_operations_;

@@ -158,7 +158,7 @@ def test_choices_that_allow_spindrift_are_narrowed_or_kept(site: Site) -> None:
 
 
 @pytest.mark.parametrize("flag", [
-    "--mca pml ob1", "-mca pml ^cm", "--mca mtl ^ofi", "--mca osc ucx", "FI_PROVIDER=tcp",
+    "--mca pml ucx", "-mca pml ^cm,ob1", "--mca mtl ^ofi", "--mca osc ucx", "FI_PROVIDER=tcp",
     "-genv I_MPI_FABRICS shm:tcp", "-env MPIR_CVAR_CH4_NETMOD ucx"])
 def test_a_flag_for_another_transport_is_refused(site: Site, flag: str) -> None:
     ended = site.attempt(OPEN_MPI_5, f"mpirun {flag} ./a")
@@ -176,6 +176,15 @@ def test_an_open_mpi_4_that_does_not_load_our_btl_takes_its_own(site: Site) -> N
     wanted = {"OMPI_MCA_pml": "ob1", "OMPI_MCA_osc": "pt2pt,sm", "OMPI_MCA_btl_ofi_mode": "2"}
     assert plan.env.items() >= wanted.items() and "slower btl/ofi" in plan.notes
     assert site.plan(OPEN_MPI_4, "mpirun --mca pml cm ./a").env["OMPI_MCA_pml"] == "cm"
+
+
+def test_an_open_mpi_5_that_does_not_load_our_btl_stays_on_cm_and_is_told_so(site: Site) -> None:
+    components = "echo mca:mca:base:param:mca_base_env_list:value:; echo mca:mtl:ofi:; echo mca:btl:ofi:"
+    write_script(site.folder / "ompi_info", components)
+    assert "takes pml/cm" in site.plan(OPEN_MPI_5, "mpirun ./a").notes
+    assert "would keep the job off Spindrift" in site.attempt(OPEN_MPI_5, "mpirun --mca pml ob1 ./a").err
+    write_script(site.folder / "ompi_info", f"{components}; echo mca:btl:spindrift:")
+    assert site.plan(OPEN_MPI_5, "mpirun --mca pml ob1 ./a").notes == ""
 
 
 def test_an_open_mpi_4_with_neither_btl_is_refused(site: Site) -> None:

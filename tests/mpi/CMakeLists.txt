@@ -1,2 +1,2 @@
 include(../support/pytest.cmake)
-spindrift_pytest(mpi run hosts lammps conformance hpcc mpi4py)
+spindrift_pytest(mpi run open_mpi hosts lammps conformance hpcc mpi4py)

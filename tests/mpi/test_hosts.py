@@ -5,8 +5,8 @@ from pathlib import Path
 
 import pytest
 
-from support.command import PROVIDER, SPINDRIFT, Ended, run, write_script
-from support.lab import Lab, new_lab
+from support.command import PROVIDER, SPINDRIFT, Ended, Word, require, run, write_script
+from support.lab import Lab, can_make_namespaces, new_lab
 from support.mpi import EVERY_MPI, HALO_EXCHANGE, MPICH, OPEN_MPI_4, build, on_lab
 
 
@@ -78,6 +78,41 @@ def test_a_host_without_the_provider_is_named(pair: Lab, tmp_path: Path) -> None
         exec unshare --mount sh -c '{hide} && exec "$@"' sh {agent} "$host" "$@" """)
     ended = supervised(pair, job("--mca", "plm_rsh_agent", str(shell)), tmp_path)
     assert ended.status == 125 and "is missing on h2: install Spindrift" in ended.err
+
+
+def test_a_script_inside_slurm_has_that_host_named_too(tmp_path: Path) -> None:
+    write_script(tmp_path / "srun", f"""host=${{1#--nodelist=}}; while [ "${{1#-}}" != "$1" ]; do shift; done
+        [ "$host" = n2 ] || exec "$@"
+        exec unshare --mount sh -c 'mount -t tmpfs none {PROVIDER.parents[1]} && exec "$@"' sh "$@" """)
+    require(can_make_namespaces(), "needs root, with the right to make namespaces")
+    job: list[Word] = [SPINDRIFT, "run", "--", write_script(tmp_path / "job", "exit 3")]
+    variables = {"HOME": str(tmp_path), "PATH": f"{tmp_path}:/usr/bin:/bin"}
+    ended = run(job, variables | {"SLURM_JOB_NODELIST": "n[1-3]"})
+    assert ended.status == 125 and "is missing on n2: install Spindrift" in ended.err
+    assert run(job, variables | {"SLURM_JOB_NODELIST": "n1,n3"}).status == 3
+
+
+def test_open_mpi_4_1_1_gets_one_domain_to_deal_out(pair: Lab, tmp_path: Path) -> None:
+    """It asks for version 1.5 of the API, and would give some ranks a domain that does not reach the others'."""
+    source = tmp_path / "domains.c"
+    source.write_text("""#include <rdma/fabric.h>
+        #include <stdio.h>
+        #include <stdlib.h>
+        int main(int count, char** words) {
+          struct fi_info* info = NULL;
+          fi_getinfo(FI_VERSION(1, atoi(words[count - 1])), NULL, NULL, 0, NULL, &info);
+          for (; info != NULL; info = info->next) puts(info->domain_attr->name);
+        }""")
+    run(["cc", "-o", tmp_path / "domains", source, "-lfabric"]).ok()
+    configure(pair, "h1", "ip link add side type veth peer end; ip addr add 172.29.0.1/24 dev side;"
+                          "ip link set side up; ip link set end up")
+
+    def domains(minor_version: str) -> list[str]:
+        return run([*pair.on("h1"), SPINDRIFT, "run", "--no-checks", "--", tmp_path / "domains", minor_version],
+                   {"HOME": tmp_path}).ok().out.split()
+
+    every_domain = domains("9")
+    assert "side" in every_domain and "eth0" in every_domain[0] and set(domains("5")) == {every_domain[0]}
 
 
 def test_a_firewall_is_named_with_the_way_to_find_it(pair: Lab, tmp_path: Path) -> None:

@@ -41,6 +41,21 @@ def test_remote_ranks_of_two_programs_get_our_settings_and_the_users(mpi: Mpi, l
     assert "verified" in ended.ok().out and {host for host, _ in counters.ranks()} == {"h2", "h3"}
 
 
+@for_every_mpi
+def test_a_spawned_rank_gets_our_settings(mpi: Mpi, lab: Lab, tmp_path: Path) -> None:
+    program = build(mpi, Path(__file__).with_name("lifecycle.c"))
+    ended, counters = on_lab(lab, [*mpi.launcher(), "-host", "h2,h3", "-n", "1", program, "spawn", "h3"], tmp_path)
+    assert ended.ok().out.count("verified") == 2
+    assert {host for host, _ in counters.ranks()} == {"h2", "h3"} and counters.total("bytes_sent") >= 2 << 20
+
+
+@for_open_mpi
+def test_the_users_x_option_wins_over_the_environment(mpi: Mpi, lab: Lab, tmp_path: Path) -> None:
+    job = [*mpi.launcher(["h1", "h2"]), "-x", "FI_SPINDRIFT_PATHS=2", *halo_exchange(mpi, "FI_SPINDRIFT_PATHS=2")]
+    ended, counters = on_lab(lab, job, tmp_path, {"FI_SPINDRIFT_PATHS": "8"})
+    assert "verified" in ended.ok().out and len(counters.ranks()) == 2
+
+
 @for_open_mpi
 def test_beside_the_users_env_list(mpi: Mpi, lab: Lab, tmp_path: Path) -> None:
     job = [*mpi.launcher(["h2", "h3"]), "--mca", "mca_base_env_list", "MINE=1", *halo_exchange(mpi, "MINE=1")]
@@ -53,13 +68,6 @@ def test_a_launcher_inside_a_script(mpi: Mpi, lab: Lab, tmp_path: Path) -> None:
     job = [*mpi.launcher(["h2", "h3"]), *(["-x", "MINE"] if mpi.is_open_mpi else []), *halo_exchange(mpi, "MINE=1")]
     ended, counters = on_lab(lab, [write_script(tmp_path / "job", f"MINE=1 {shlex.join(job)}")], tmp_path)
     assert "verified" in ended.ok().out and len(counters.ranks()) == 2 and "efa" not in ended.err
-
-
-@pytest.mark.parametrize("flags, endpoints", [([], 2), (["--mca", "pml", "cm"], 4)], ids=["default", "cm"])
-def test_open_mpi_4_takes_our_btl_and_may_be_told_to_take_cm(flags: list[str], endpoints: int, lab: Lab,
-                                                             tmp_path: Path) -> None:
-    ended, counters = on_lab(lab, [*OPEN_MPI_4.launcher(["h2", "h3"]), *flags, *halo_exchange(OPEN_MPI_4)], tmp_path)
-    assert "verified" in ended.ok().out and len(counters.endpoints) == endpoints and "btl/ofi" not in ended.err
 
 
 @for_every_mpi

@@ -68,14 +68,18 @@ bool extend_env_list(Job& job, const Launcher& launcher, const Words& names) {
   return true;
 }
 
+// Open MPI 5 gives these to the ranks of MPI_Comm_spawn too, which inherit no -x.
+void forward_by_pmix_patterns(Job& job, const Words& names) {
+  std::string& patterns =
+      job.environment.try_emplace("PMIX_MCA_pmdl_ompi_include_envars", "OMPI_*,OPAL_*").first->second;
+  patterns = extend_list(patterns, ',', names);
+}
+
 // For an Open MPI launcher whose command line is out of reach.
 void forward_by_environment(Job& job, const Launcher& launcher, const Words& names) {
   if (extend_env_list(job, launcher, names)) return;
   // Where Open MPI 4 keeps the -x lines of a --tune file. Unlike the public list, it allows -x beside it.
   job.environment["OMPI_MCA_mca_base_env_list_internal"] = join(names, ";");
-  std::string& patterns =
-      job.environment.try_emplace("PMIX_MCA_pmdl_ompi_include_envars", "OMPI_*,OPAL_*").first->second;
-  patterns = extend_list(patterns, ',', names);
 }
 
 void forward_by_x_options(Job& job, const Launcher& launcher, const Words& names) {
@@ -129,6 +133,8 @@ void forward_by_export_option(Job& job, const Launcher& launcher, const Words& n
 
 void forward_settings(Job& job, const Launcher& launcher) {
   const Words names = forwarded_names(job);
+  if (launcher.kind == LauncherKind::kOpenMpi5 || launcher.kind == LauncherKind::kUnknown)
+    forward_by_pmix_patterns(job, without_mca_names(names));
   switch (launcher.kind) {
     case LauncherKind::kOpenMpi4:
     case LauncherKind::kOpenMpi5:

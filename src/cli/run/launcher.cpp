@@ -40,7 +40,7 @@ void inspect_open_mpi(const Path& program, const std::string& name, Launcher& la
         "OpenSHMEM, and start it with that library's oshrun or with mpirun";
     return;
   }
-  const std::string components = launcher.kind == LauncherKind::kOpenMpi4 ? with_our_components("") : "";
+  const std::string components = with_our_components("");
   const std::string info =
       ask_sibling(program, {"ompi_info", "--parsable", "--all"},
                   components.empty() ? "" : fmt::format("{}={}", kComponentPathVariable, components));

@@ -53,8 +53,9 @@ Placement placement_of(const Job& job, const Launcher& launcher) {
 }  // namespace
 
 Words hosts_without(const Path& provider, const Job& job, const Launcher& launcher) {
-  if (launcher.kind == LauncherKind::kUnknown) return {};
-  auto [hosts, shell] = launcher.kind == LauncherKind::kSlurm ? Placement() : placement_of(job, launcher);
+  const bool may_name_hosts =
+      launcher.kind != LauncherKind::kSlurm && launcher.kind != LauncherKind::kUnknown;
+  auto [hosts, shell] = may_name_hosts ? placement_of(job, launcher) : Placement();
   if (hosts.empty()) hosts = allocated_hosts(job.environment).value_or(Words());
   const Words question{"sh", "-c", fmt::format(R"(test -r "$0" || echo {}missing)", kAnswerMark), provider};
   const Nanos deadline = io::now() + kPatienceNs;

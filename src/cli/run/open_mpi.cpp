@@ -52,16 +52,22 @@ std::string with_our_components(const std::string& path) {
 Result<Words> suit_open_mpi(Job& job, const Launcher& launcher) {
   if (launcher.kind == LauncherKind::kHydra) return {};
   if (const std::string request = request_for_fault_tolerance(job, launcher); !request.empty()) {
-    return fail(
-        fmt::format("'{}' cannot work: with fault tolerance, Open MPI's libfabric components crash in "
-                    "MPI_Finalize; remove it, or run this job without Spindrift",
-                    request));
+    return fail(fmt::format(
+        "'{}' cannot work: btl/spindrift ends the job when it loses a peer, and with fault tolerance "
+        "Open MPI's libfabric components crash in MPI_Finalize; remove it, or run this job without Spindrift",
+        request));
   }
   if (launcher.kind == LauncherKind::kOpenMpi4 && !launcher.loads_our_btl) return take_ofi_btl(job);
   if (with_our_components("").empty()) return {};
   const bool uses_short_name = rank_environment(job).contains(kShortComponentPathVariable);
   change_everywhere(job, uses_short_name ? kShortComponentPathVariable : kComponentPathVariable,
                     with_our_components);
+  if (launcher.kind == LauncherKind::kOpenMpi5 && !launcher.loads_our_btl &&
+      job.environment["OMPI_MCA_pml"] == openmpi::kDefaultPml) {
+    return Words{
+        "this Open MPI does not load btl/spindrift, so the job takes pml/cm, which cannot revoke a "
+        "communicator or start a second session"};
+  }
   return {};
 }
 

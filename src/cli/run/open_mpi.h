@@ -13,10 +13,10 @@ namespace spindrift::cli {
 inline constexpr const char* kComponentPathVariable = "OMPI_MCA_opal_mca_base_component_path";
 inline constexpr const char* kShortComponentPathVariable = "OMPI_MCA_mca_base_component_path";
 
-// That search path, with our components on it. Empty when this build has none.
+// That search path, with our components on it. Empty when they are not installed.
 std::string with_our_components(const std::string& path);
 
-// Refuses what cannot work, and steers Open MPI 4 round the faults of its pml/cm. Returns notes for the user.
+// Refuses what cannot work, and steers Open MPI round the faults of its pml/cm. Returns notes for the user.
 Result<Words> suit_open_mpi(Job& job, const Launcher& launcher);
 
 }  // namespace spindrift::cli

@@ -128,9 +128,9 @@ Result<Words> select_spindrift(Job& job, const Launcher& launcher, const std::st
     if (assignment.name == kPathVariable) {
       rewrite(job.command, assignment, with_folders_first(assignment.value, folders));
     } else if (const Selection* selection = find_selection(assignment.name)) {
-      // Open MPI 4 runs pml/ob1 over us by default.
-      const bool is_met = launcher.kind == LauncherKind::kOpenMpi4 && assignment.name == "OMPI_MCA_pml" &&
-                          list_allows(assignment.value, "ob1");
+      const bool takes_ob1 = launcher.kind == LauncherKind::kOpenMpi4 || launcher.loads_our_btl;
+      const bool is_met =
+          takes_ob1 && assignment.name == "OMPI_MCA_pml" && list_allows(assignment.value, "ob1");
       const Settled settled =
           is_met ? ours(*selection) : selection->settle(assignment.value, ours(*selection));
       if (!settled)
