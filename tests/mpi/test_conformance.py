@@ -5,7 +5,7 @@ import pytest
 
 from support.command import Word
 from support.lab import Lab, new_lab, ordinary_lab
-from support.mpi import EVERY_MPI, OPEN_MPI_4, Mpi, build, on_lab
+from support.mpi import EVERY_MPI, OPEN_MPI_4, OPEN_MPI_5, Mpi, build, on_lab
 
 SOURCES = sorted(Path(__file__).with_name("conformance").glob("*.cpp"))
 CASES = 33
@@ -13,8 +13,11 @@ CASES = 33
 
 def check_conformance(mpi: Mpi, fabric: Lab, tmp_path: Path, with_threads: bool = True) -> None:
     left_out = [] if with_threads else ["-thread.send", "-thread.probe"]
-    if mpi == OPEN_MPI_4:  # these two fail over TCP as well: see docs/running.md
-        left_out += ["-send.truncation", *(["-window.dynamic"] if with_threads else [])]
+    # These two fail over TCP as well: see docs/running.md.
+    if mpi.is_open_mpi:
+        left_out.append("-send.truncation")
+    if mpi == OPEN_MPI_4 and with_threads:
+        left_out.append("-window.dynamic")
     ended, counters = on_lab(fabric, [*mpi.launcher(["h1", "h2"], 2), build(mpi, *SOURCES), *left_out], tmp_path)
     assert f"passed {CASES - len(left_out)} cases" in ended.ok().out
     counters.prove_route(fabric, ranks=4, least_bytes=15_000_000)
@@ -24,6 +27,13 @@ def check_conformance(mpi: Mpi, fabric: Lab, tmp_path: Path, with_threads: bool 
 @pytest.mark.parametrize("mpi", EVERY_MPI, ids=str)
 def test_conformance(mpi: Mpi, fabric: Lab, tmp_path: Path) -> None:
     check_conformance(mpi, fabric, tmp_path)
+
+
+def test_open_mpi_5_on_pml_cm_passes_truncation_too(lab: Lab, tmp_path: Path) -> None:
+    job: list[Word] = [*OPEN_MPI_5.launcher(["h1", "h2"], 2), "--mca", "pml", "cm", build(OPEN_MPI_5, *SOURCES)]
+    ended, counters = on_lab(lab, job, tmp_path)
+    assert f"passed {CASES} cases" in ended.ok().out
+    assert len(counters.endpoints) == 8 and counters.total("bytes_sent") >= 15_000_000
 
 
 def test_open_mpi_4_without_threads(fabric: Lab, tmp_path: Path) -> None:
