@@ -106,9 +106,11 @@ inline ssize_t Endpoint::receive(message::ReceiveRequest& request, const Transfe
     request.peer = peer_id(transfer.peer);
     if (request.peer == link::kAnyPeer) return -FI_EADDRNOTAVAIL;
   }
+  const message::PostResult result = messenger_->receive(request);
   // The entry that a peek leaves makes the next read of the queue a brief one, so the looking is done here.
+  // It serves the next peek: MPICH expects no message to appear between its own polls.
   if ((flags & FI_PEEK) != 0) port_->poll(false);
-  return after_post(messenger_->receive(request));
+  return after_post(result);
 }
 
 inline ssize_t Endpoint::after_post(message::PostResult result) {
