@@ -39,6 +39,9 @@ class LossDetector {
   void note_sent(Nanos now, bool was_idle);
   // The packet's latest transmission arrived.
   void note_delivered(const SentPacket& packet);
+  void note_overtaken(const SentPacket& packet) {
+    delivered_order_ = std::max(delivered_order_, packet.order + 1);
+  }
   // The peer reported all that had reached it by this time, plus the way back.
   void note_report_as_of(Nanos reported_at) { reported_at_ = std::max(reported_at_, reported_at); }
   void note_progress(Nanos now);

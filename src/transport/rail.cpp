@@ -150,6 +150,10 @@ void Rail::note_acknowledged(SentPacket& packet, Nanos now) {
     ++resources_.counters.spurious_repairs;
     loss_.note_needless_probe(now - packet.first_sent_at);
   }
+  // Whichever it was, it has overtaken what left before the first.
+  if (const SentPacket* oldest = in_flight_.front();
+      packet.attempts > 1 && oldest != nullptr && oldest->sent_at < packet.first_sent_at)
+    loss_.note_overtaken(*oldest);
   if (packet.body.wire_bytes >= repeated_bytes_) fruitless_repeats_ = repeated_bytes_ = 0;
   loss_.note_progress(now);
   answered_at_ = now;

@@ -181,6 +181,20 @@ TEST(Probes, APeerThatIsOftenLateIsOnlyAsked) {
   EXPECT_LT(cluster.counters(0).bytes_sent, 100 * 64 * kKiB * 103 / 100);
 }
 
+TEST(Probes, AnAnswerToAnEarlierAttemptOfAProbeShowsALossToo) {
+  RecordCluster cluster(2);
+  for (int step = 0; step < 20; ++step) {
+    cluster.fabric.host(1).paused_until = cluster.fabric.now() + 10 * kMillisecond;
+    cluster.send(0, 1, 1000);
+    cluster.fabric.run_for(20 * kMillisecond);
+  }
+  cluster.fabric.host(0).uplink.delay_ns = 400 * kMillisecond;  // longer than probes are ever apart
+  cluster.fabric.faults().drops = [dropped = false](std::size_t /*from*/, ByteView packet) mutable {
+    return packet.size() > 1000 && !std::exchange(dropped, true);
+  };
+  EXPECT_LT(cluster.transfer(0, 1, 1000), 2 * kSecond);
+}
+
 TEST(Credit, SendersTogetherStayWithinTheBufferOfAStalledReceiver) {
   constexpr std::size_t kBufferBytes = 200 * kKiB;
   RecordCluster cluster(9, {.transport = {.receive_buffer_bytes = kBufferBytes}});
