@@ -16,6 +16,7 @@ class Exchange {
     const unsigned mode = byte();
     const bool sealed = mode % 4 == 1;
     const transport::Config config{.paths = 4,
+                                   .send_pages = mode >= 128 ? std::pmr::new_delete_resource() : nullptr,
                                    .peer_timeout_ns = 2 * kSecond,
                                    .tombstones = mode / 4 % 2,
                                    .keyring = sealed ? &keyring_ : nullptr,
@@ -103,6 +104,8 @@ class Exchange {
         if (side.sent.empty()) return;
         deliver(side.sent.front(), other);
         return side.sent.pop_front();
+      case 13:
+        return deliver_joined(side, other);
       default:
         return deliver_all(side, other, SIZE_MAX);
     }
@@ -221,6 +224,15 @@ class Exchange {
       if (packet.size() <= most_bytes) deliver(packet, other);
     }
     side.sent.clear();
+  }
+
+  // As one datagram, as receive offload would.
+  void deliver_joined(Side& side, Side& other) {
+    Bytes joined;
+    for (; !side.sent.empty() && joined.size() + side.sent.front().size() <= Burst::kMaxBytes;
+         side.sent.pop_front())
+      joined.insert(joined.end(), side.sent.front().begin(), side.sent.front().end());
+    if (!joined.empty()) deliver(joined, other);
   }
 
   void deliver(Bytes& packet, Side& to) {

@@ -34,8 +34,8 @@ class VirtualPages final : public std::pmr::memory_resource {
   std::size_t allocations() const { return allocations_; }
 
  private:
-  void* do_allocate(std::size_t bytes, std::size_t /*alignment*/) override {
-    const std::shared_ptr<void> block(std::malloc(bytes), std::free);
+  void* do_allocate(std::size_t bytes, std::size_t alignment) override {
+    const std::shared_ptr<void> block(std::aligned_alloc(alignment, bytes), std::free);
     ++allocations_;
     return blocks_.emplace(static_cast<const std::byte*>(block.get()), block).first->second.get();
   }
