@@ -119,10 +119,15 @@ Word load_word(const Word* word) {
   if constexpr (sizeof(Word) <= sizeof(std::uint64_t)) {
     return __atomic_load_n(word, __ATOMIC_SEQ_CST);
   } else {
-    // One vector load. The builtin would need libatomic, which may write to memory that is only readable.
+    // The builtin would need libatomic, which may write to memory that is only readable. Older processors
+    // split a vector load, so it is repeated until two agree.
     using Vector [[gnu::vector_size(16), gnu::may_alias]] = std::uint64_t;
-    const Vector loaded = *reinterpret_cast<const volatile Vector*>(word);
-    return Word{loaded[1]} << 64 | loaded[0];
+    for (std::optional<Word> earlier;;) {
+      const Vector loaded = *reinterpret_cast<const volatile Vector*>(word);
+      const Word value = Word{loaded[1]} << 64 | loaded[0];
+      if (std::exchange(earlier, value) == value) return value;
+      __atomic_thread_fence(__ATOMIC_ACQUIRE);
+    }
   }
 }
 
