@@ -23,6 +23,7 @@ class DisownedPeers {
   // From now on nothing else may be sent to it, since its nonces are used here.
   void add(const Peer& peer, const Address& address, bool dropped_data, Nanos now);
 
+  bool has(const Address& address) const;
   // Queues a reset if the packet is from one of them.
   void answer(const wire::Packet& packet, const Address& own, Ring<Notice>& notices);
 

@@ -94,7 +94,9 @@ Peer* Transport::meet(const wire::Packet& packet) {
   const Result<Address> address =
       header.has(wire::kHasHello) ? wire::decode_address(hello.address) : fail("");
   PairingTable::Admission admission;
-  if (address && (header.flags & wire::kProtections) == peers_.protection_with(*address)) {
+  // One that we gave up before its first packet came has left no tombstone.
+  if (address && (header.flags & wire::kProtections) == peers_.protection_with(*address) &&
+      (has_met(directory_.find(*address)) || !disowned_.has(*address))) {
     admission = peers_.admit(header, hello, *address);
   }
   if (admission.challenge && notices_.size() < kMaxWaitingNotices && header.rail < address->locators.size()) {

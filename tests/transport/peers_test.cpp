@@ -359,6 +359,17 @@ TEST(Forgetting, AResetMeetsItsChallengeOnceAndBothFallSilent) {
   EXPECT_EQ(cluster.failures, (std::vector{link::PeerFailure::kTimedOut, link::PeerFailure::kGaveUp}));
 }
 
+TEST(Forgetting, OneThatWasGivenUpBeforeItsFirstPacketCameDoesNotReturnAsAStranger) {
+  RecordCluster cluster(2);
+  const link::PeerId id = cluster.fabric.peer(0, 1);
+  cluster.transport(0).disown(id);
+  cluster.transport(0).forget(id);
+  cluster.send(1, 0, 100);
+  cluster.fabric.run_for(kMillisecond);
+  EXPECT_EQ(cluster.fragments, 0U);
+  EXPECT_EQ(cluster.failures, std::vector{link::PeerFailure::kDied});
+}
+
 TEST(Forgetting, OneThatNeverHeardFromUsCannotDeliverTwice) {
   RecordCluster cluster(2, {.transport = {.tombstones = 0}});
   cluster.fabric.faults().drops = [](std::size_t from, ByteView) { return from == 1; };
