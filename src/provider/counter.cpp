@@ -51,7 +51,7 @@ int Counter::set(std::uint64_t value) {
   return 0;
 }
 
-// An error that came before the call ends it too, unless the application has seen it: the helper thread may
+// An error that came before the call ends it too, unless the application has seen it: the progress thread may
 // complete an operation at any time.
 int Counter::wait(std::uint64_t threshold, int timeout_ms) {
   Lock lock(engine());

@@ -147,7 +147,7 @@ void Endpoint::poll(bool caller_has_work) {
     return;
   }
   if (shm_ && shm_->has_peers()) {
-    // A long copy must not pass for the application's silence, which would wake the helper.
+    // A long copy must not pass for the application's silence, which would wake the progress thread.
     const std::uint64_t copied_bytes = shm_->single_copy_bytes();
     if (poll_local() && shm_->single_copy_bytes() == copied_bytes && kernel_polls_.skip()) {
       network_->transmit();
@@ -156,7 +156,7 @@ void Endpoint::poll(bool caller_has_work) {
     }
     if (!transport.wants_to_transmit() && network_can_wait()) {
       kernel_polls_.on_polled();
-      note_work();  // the helper may sleep, and its doorbells are off now
+      note_work();  // the progress thread may sleep, and its doorbells are off now
       return;
     }
   }

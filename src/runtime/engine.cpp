@@ -15,8 +15,8 @@
 namespace spindrift::runtime {
 namespace {
 
-// The helper often shares a core with a rank that computes. Since Linux 6.12 a short time slice lets it
-// preempt that rank when it wakes, with no privilege and no larger share. Older kernels ignore it.
+// The progress thread often shares a core with a rank that computes. Since Linux 6.12 a short time slice lets
+// it preempt that rank when it wakes, with no privilege and no larger share. Older kernels ignore it.
 void ask_for_short_slices() {
   struct {
     std::uint32_t size, policy;
@@ -44,9 +44,9 @@ Result<std::unique_ptr<Engine>> Engine::create() {
 Engine::Engine(FileDescriptor doorbell) : doorbell_(std::move(doorbell)), owner_(getpid()) {}
 
 Engine::~Engine() {
-  if (!helper_) return;
+  if (!thread_) return;
   if (inherited()) {
-    [[maybe_unused]] const std::thread* not_ours = helper_.release();
+    [[maybe_unused]] const std::thread* not_ours = thread_.release();
     return;
   }
   {
@@ -54,7 +54,7 @@ Engine::~Engine() {
     stopping_ = true;
     ring();
   }
-  helper_->join();
+  thread_->join();
 }
 
 bool Engine::inherited() const { return getpid() != owner_; }
@@ -65,10 +65,10 @@ void Engine::hand_over() {
 
 Result<> Engine::attach(EngineTask& task) {
   if (!task.alarm().valid()) return fail("cannot create a timer: out of file descriptors");
-  if (!helper_) {
+  if (!thread_) {
     try {
       const AllSignalsBlocked blocked;
-      helper_ = std::make_unique<std::thread>(&Engine::run_helper, this);
+      thread_ = std::make_unique<std::thread>(&Engine::run_progress_thread, this);
     } catch (const std::system_error& error) {
       return fail(std::string("cannot start the progress thread: ") + error.what());
     }
@@ -86,7 +86,7 @@ void Engine::detach(EngineTask& task) {
 void Engine::ring() { eventfd_write(doorbell_.get(), 1); }
 
 // The descriptors only end the sleep. What to do is read from the tasks, which may have changed meanwhile.
-void Engine::run_helper() try {
+void Engine::run_progress_thread() try {
   prctl(PR_SET_NAME, "spindrift");
   ask_for_short_slices();
   std::vector<pollfd> waits;

@@ -13,8 +13,8 @@
 
 namespace spindrift::runtime {
 
-// The lock and the helper thread that the endpoints of one domain share. Callers drive their endpoints
-// inline; the helper sleeps while they do, and takes over when they fall silent.
+// The lock and the progress thread that the endpoints of one domain share. Callers drive their endpoints
+// inline; the progress thread sleeps while they do, and takes over when they fall silent.
 class Engine {
  public:
   // The thread starts with the first endpoint.
@@ -27,7 +27,7 @@ class Engine {
   bool try_lock() { return lock_.try_lock(); }
   void unlock() { lock_.unlock(); }
 
-  // With the lock held: the caller is about to sleep, so the helper takes over now.
+  // With the lock held: the caller is about to sleep, so the progress thread takes over now.
   void hand_over();
 
   // With the lock held. A thread that sleeps in our calls says when it wakes. One that sleeps on a
@@ -41,11 +41,12 @@ class Engine {
   Result<> attach(EngineTask& task);
   void detach(EngineTask& task);
 
-  // True in a forked child, which has no helper, must not speak for its parent, and may find the lock taken.
+  // True in a forked child, which has no progress thread, must not speak for its parent, and may find the
+  // lock taken.
   bool inherited() const;
 
  private:
-  void run_helper();
+  void run_progress_thread();
   void ring();
 
   FairLock lock_;
@@ -55,7 +56,7 @@ class Engine {
   int sleepers_ = 0;
   bool sleeps_outside_ = false;
   bool stopping_ = false;
-  std::unique_ptr<std::thread> helper_;
+  std::unique_ptr<std::thread> thread_;
 };
 
 }  // namespace spindrift::runtime

@@ -31,8 +31,8 @@ void EngineTask::expect_polls(int socket) {
   socket_ = socket;
 }
 
-// Through a set from which the application can take it, or its first packet would wake the helper for
-// nothing.
+// Through a set from which the application can take it, or its first packet would wake the progress thread
+// for nothing.
 void EngineTask::watch_socket(std::vector<pollfd>& waits) {
   epoll_event event{.events = EPOLLIN};
   watching_ = watching_ || (watch_.valid() && epoll_ctl(watch_.get(), EPOLL_CTL_ADD, socket_, &event) == 0);
@@ -44,12 +44,12 @@ void EngineTask::watch_socket(std::vector<pollfd>& waits) {
 // the first does so once.
 void EngineTask::take_charge(Nanos now) {
   if (watching_) unwatch_socket();
-  if (std::exchange(helper_has_served_, false)) takeover_.on_helper_relieved();
-  if (helper_in_charge_ && alarm_is_near_ && alarm_at_ - now > takeover_.delay_ns() / 2) {
-    helper_in_charge_ = false;  // a post has just set the alarm
+  if (std::exchange(thread_has_served_, false)) takeover_.on_thread_relieved();
+  if (thread_in_charge_ && alarm_is_near_ && alarm_at_ - now > takeover_.delay_ns() / 2) {
+    thread_in_charge_ = false;  // a post has just set the alarm
     return;
   }
-  const bool swaps = !std::exchange(helper_in_charge_, false) && spare_alarm_.valid();
+  const bool swaps = !std::exchange(thread_in_charge_, false) && spare_alarm_.valid();
   if (swaps) std::swap(alarm_, spare_alarm_);
   set_alarm(now + takeover_.delay_ns());
   if (swaps) set_timer(spare_alarm_, kNever);
@@ -60,21 +60,21 @@ void EngineTask::unwatch_socket() {
   epoll_ctl(watch_.get(), EPOLL_CTL_DEL, socket_, nullptr);
 }
 
-void EngineTask::wake_helper_soon() {
+void EngineTask::wake_thread_soon() {
   alarm_is_near_ = true;
   if (const Nanos soon = io::now() + takeover_.delay_ns(); soon < alarm_at_) set_alarm(soon);
 }
 
 void EngineTask::hand_over() {
-  helper_in_charge_ = alarm_is_near_ = true;
+  thread_in_charge_ = alarm_is_near_ = true;
   set_alarm(0);
 }
 
 void EngineTask::take_turn(std::vector<pollfd>& waits) {
   waits.push_back({.fd = alarm_.get(), .events = POLLIN});
   if (spare_alarm_.valid()) waits.push_back({.fd = spare_alarm_.get(), .events = POLLIN});
-  if (!helper_in_charge_ && io::now() < alarm_at_) return;
-  helper_in_charge_ = helper_has_served_ = true;
+  if (!thread_in_charge_ && io::now() < alarm_at_) return;
+  thread_in_charge_ = thread_has_served_ = true;
   alarm_is_near_ = false;
   const Nanos due_at = serve(waits);
   watch_socket(waits);

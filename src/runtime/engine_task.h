@@ -12,8 +12,9 @@ namespace spindrift::runtime {
 
 // Something that needs progress, and the dead man's switch that decides who provides it.
 //
-// While the application polls, it keeps pushing an alarm into the future and the helper thread never wakes.
-// When the alarm rings, the helper is in charge until the next poll. All calls need the engine's lock.
+// While the application polls, it keeps pushing an alarm into the future and the progress thread never wakes.
+// When the alarm rings, the progress thread is in charge until the next poll. All calls need the engine's
+// lock.
 class EngineTask {
  public:
   // An invalid `alarm()` afterwards means that descriptors have run out.
@@ -23,7 +24,7 @@ class EngineTask {
 
   // The application is driving.
   void note_poll(Nanos now) {
-    if (takeover_.must_put_off(now, alarm_at_) || helper_in_charge_) take_charge(now);
+    if (takeover_.must_put_off(now, alarm_at_) || thread_in_charge_) take_charge(now);
   }
 
   // The application is about to send, and will want the answer itself. note_work() must follow.
@@ -33,13 +34,13 @@ class EngineTask {
 
   // The application has left work behind, and may never call again.
   void note_work() {
-    if (helper_in_charge_ && !alarm_is_near_) wake_helper_soon();
+    if (thread_in_charge_ && !alarm_is_near_) wake_thread_soon();
   }
 
   // The application is about to sleep.
   void hand_over();
 
-  // For the helper: serves if it is in charge, and says what to sleep on.
+  // For the progress thread: serves if it is in charge, and says what to sleep on.
   void take_turn(std::vector<pollfd>& waits);
 
  protected:
@@ -50,14 +51,14 @@ class EngineTask {
   void expect_polls(int socket);
 
   // From serve(): it has done something that a peer may have been waiting for.
-  void note_needed() { takeover_.on_helper_needed(); }
+  void note_needed() { takeover_.on_thread_needed(); }
 
   // Makes progress, and returns when to be called again at the latest; kNever to wait for `waits` alone.
   virtual Nanos serve(std::vector<pollfd>& waits) = 0;
 
  private:
   void take_charge(Nanos now);
-  void wake_helper_soon();
+  void wake_thread_soon();
   void set_alarm(Nanos at);
   void unwatch_socket();
   void watch_socket(std::vector<pollfd>& waits);
@@ -69,8 +70,8 @@ class EngineTask {
   bool watching_ = false;
   poll_policy::Takeover takeover_;
   Nanos alarm_at_ = kNever;
-  bool helper_in_charge_ = true;
-  bool helper_has_served_ = false;  // since the application last took charge
+  bool thread_in_charge_ = true;
+  bool thread_has_served_ = false;  // since the application last took charge
   bool alarm_is_near_ = false;
 };
 

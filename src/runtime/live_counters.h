@@ -13,7 +13,7 @@
 namespace spindrift::runtime {
 
 // Shows one endpoint's counters to `spindrift top`, which reaches two descriptors through /proc/PID/fd: it
-// writes a byte to a pipe, and the helper thread puts a snapshot in a memfd.
+// writes a byte to a pipe, and the progress thread puts a snapshot in a memfd.
 //
 // Unlike a socket, this crosses network namespaces, and another user cannot even knock. It holds nothing for
 // a reader and never waits for one. Application threads have no part in it.

@@ -1,6 +1,6 @@
 #pragma once
 
-// When to poll, sleep, yield and wake the helper thread. Nothing here reads a clock or makes a system call.
+// When to poll, sleep, yield and wake the progress thread. Nothing here reads a clock or makes a system call.
 
 #include <algorithm>
 #include <cstdint>
@@ -12,7 +12,7 @@ namespace spindrift::runtime::poll_policy {
 
 // One turn of receiving and sending. It is bounded so that ACKs are read in time, and so that a long one does
 // not pass for the application's silence.
-inline constexpr int kMaxReadsPerTurn = 16;
+inline constexpr int kMaxReadsPerTurn = 32;
 inline constexpr int kMaxBurstsPerTurn = 8;
 inline constexpr int kMaxFramesPerTurn = 32;  // on AF_XDP rings
 inline constexpr Nanos kLongestTurnNs = 120 * kMicrosecond;
@@ -20,7 +20,7 @@ inline constexpr Nanos kLongestTurnNs = 120 * kMicrosecond;
 inline constexpr Nanos kStalePollNs = 100 * kMicrosecond;
 // What a thread that waits for a completion spins for: about what a sleep and a wake-up would cost.
 inline constexpr Nanos kSpinBeforeSleepNs = 50 * kMicrosecond;
-// What cannot wake the helper by itself is looked at so often.
+// What cannot wake the progress thread by itself is looked at so often.
 inline constexpr Nanos kBlockedSendIntervalNs = kMillisecond;
 inline constexpr Nanos kWaitingSendersIntervalNs = kMillisecond;
 inline constexpr Nanos kBusyDeviceIntervalNs = 10 * kMicrosecond;
@@ -71,17 +71,17 @@ class KernelPolls {
   Nanos timed_at_ = 0;
 };
 
-// How long the application may be silent before the helper takes over. Waking it takes the core from a rank
-// that computes, and putting its alarm off takes time too, so it waits longer while nobody needs it.
+// How long the application may be silent before the progress thread takes over. Waking it takes the core from
+// a rank that computes, and putting its alarm off takes time too, so it waits longer while nobody needs it.
 class Takeover {
  public:
   Nanos delay_ns() const { return delay_ns_; }
-  void on_helper_needed() {
+  void on_thread_needed() {
     needed_ = true;
     delay_ns_ = kLeastDelayNs;
     alarms_put_off_ = 0;
   }
-  void on_helper_relieved() {
+  void on_thread_relieved() {
     if (!std::exchange(needed_, false)) wait_longer();
   }
 

@@ -5,15 +5,15 @@
 namespace spindrift::runtime::poll_policy {
 namespace {
 
-TEST(Takeover, WaitsLongerWhileNobodyNeedsTheHelperAndNotOnceSomebodyDoes) {
+TEST(Takeover, WaitsLongerWhileNobodyNeedsTheThreadAndNotOnceSomebodyDoes) {
   Takeover takeover;
   const Nanos first_ns = takeover.delay_ns();
   EXPECT_LT(first_ns, kMillisecond);
-  for (int step = 0; step < 10; ++step) takeover.on_helper_relieved();
+  for (int step = 0; step < 10; ++step) takeover.on_thread_relieved();
   EXPECT_GT(takeover.delay_ns(), 3 * kMillisecond);
   EXPECT_LT(takeover.delay_ns(), 4 * kMillisecond);
-  takeover.on_helper_needed();
-  takeover.on_helper_relieved();
+  takeover.on_thread_needed();
+  takeover.on_thread_relieved();
   EXPECT_EQ(takeover.delay_ns(), first_ns);
 }
 
@@ -39,7 +39,7 @@ TEST(Takeover, ACallerThatNeverPausesSetsFewerAlarmsAsItGoesOn) {
     if (takeover.must_put_off(now, alarm_at)) alarm_at = now + takeover.delay_ns();
   }
   EXPECT_GT(takeover.delay_ns(), 3 * first_ns);
-  takeover.on_helper_needed();
+  takeover.on_thread_needed();
   EXPECT_EQ(takeover.delay_ns(), first_ns);
 }
 

@@ -36,7 +36,7 @@ def run_python_job(script: str, folder: Path) -> Counters:
     return counters
 
 
-def test_packets_wake_the_helper_of_a_rank_that_does_not_poll(tmp_path: Path) -> None:
+def test_packets_wake_the_progress_thread_of_a_rank_that_does_not_poll(tmp_path: Path) -> None:
     counters = run_python_job("sleeping_job.py", tmp_path)
     assert counters.total("bytes_received", "xdp") > 1_000_000 and counters.total("receives", "udp") == 0
 
