@@ -137,7 +137,7 @@ Nanos DatagramPort::serve(std::vector<pollfd>& waits) {
 void DatagramPort::exchange() {
   if (sockets_.sender.blocked()) sockets_.sender.retry(io::now());
   for (int reads = 0; reads < kMaxDatagramsPerTurn && !posted_.empty(); ++reads) {
-    const io::UdpReceiver::Batch batch = sockets_.receiver->receive(false);
+    const io::UdpReceiver::Batch batch = sockets_.receiver->receive_one();
     if (batch.datagrams.empty()) return;
     if (const auto message = codec_.read(batch.datagrams.front().bytes)) deliver(*message);
   }

@@ -64,20 +64,21 @@ Nanos Network::next_due_at() const {
   return transport_.wants_to_transmit() ? 0 : std::min(transport_.next_deadline(), resume_at_);
 }
 
+// Reading comes first. What waits in a socket leaves the cache, and ACKs that wait there hold the window
+// shut.
 void Network::poll() {
   Nanos began_at = 0;
   for (int reads = 0; reads < poll_policy::kMaxReadsPerTurn; ++reads) {
-    const PacketIo::Batch batch = backend_->receive(backlogged_);
+    const PacketIo::Batch batch = backend_->receive();
     const Nanos now = batch.read_at;
     if (reads == 0) began_at = now;
     take_in(batch);
     // A timer may fire only when everything that came before it has been read: its ACK may be among that.
     if (transport_.next_deadline() <= batch.read_up_to) transport_.handle_timeouts(batch.read_up_to, now);
     transport_.note_read_up_to(batch.read_up_to);
-    backlogged_ = batch.backlogged;
-    transmit();
-    if (!backlogged_ || std::max(now, sent_at_) - began_at > poll_policy::kLongestTurnNs) return;
+    if (!batch.backlogged || now - began_at > poll_policy::kLongestTurnNs) break;
   }
+  transmit();
 }
 
 void Network::take_in(const PacketIo::Batch& batch) {

@@ -54,7 +54,6 @@ class Network final : transport::LocalHost {
   Nanos sent_at_ = 0;
   Nanos resume_at_ = kNever;  // set while the backend holds what it could not pass on
   bool takes_bursts_ = true;
-  bool backlogged_ = false;
 };
 
 }  // namespace spindrift::runtime

@@ -21,7 +21,7 @@ class PacketIo {
   // How many bursts one turn of the loop may send.
   virtual int bursts_per_turn() const = 0;
 
-  virtual Batch receive(bool expect_many) = 0;
+  virtual Batch receive() = 0;
 
   // Tries again what it has taken and could not pass on. False while it can take no other burst.
   virtual bool resume() = 0;

@@ -15,7 +15,7 @@ void RingIo::configure(transport::Config& config) const {
     config.receive_buffer_bytes = traits.capacity_bytes;
 }
 
-PacketIo::Batch RingIo::receive(bool /*expect_many*/) {
+PacketIo::Batch RingIo::receive() {
   if (std::exchange(socket_is_next_, false)) return read_socket();
   const io::Bypass::Batch& batch = last_of_rings_ = rings_.receive();
   socket_is_next_ = poll_policy::socket_is_due(batch.read_at - socket_heard_at_,
@@ -28,7 +28,7 @@ PacketIo::Batch RingIo::receive(bool /*expect_many*/) {
 }
 
 PacketIo::Batch RingIo::read_socket() {
-  Batch batch = kernel_.receive(true);
+  Batch batch = kernel_.receive();
   socket_read_at_ = batch.read_at;
   if (!batch.datagrams.empty()) socket_heard_at_ = batch.read_at;
   batch.read_up_to = read_up_to_ = std::min(batch.read_up_to, last_of_rings_.read_up_to);

@@ -12,7 +12,7 @@ class RingIo final : public PacketIo {
 
   void configure(transport::Config& config) const override;
   int bursts_per_turn() const override { return poll_policy::kMaxFramesPerTurn; }
-  Batch receive(bool expect_many) override;
+  Batch receive() override;
   bool resume() override { return kernel_.resume(); }
   bool send(const Burst& burst, Nanos now) override;
   Nanos flush(Nanos now) override;

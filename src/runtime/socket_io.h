@@ -13,7 +13,7 @@ class SocketIo final : public PacketIo {
 
   void configure(transport::Config& config) const override;
   int bursts_per_turn() const override { return poll_policy::kMaxBurstsPerTurn; }
-  Batch receive(bool expect_many) override { return sockets_.receiver->receive(expect_many); }
+  Batch receive() override { return sockets_.receiver->receive(); }
   bool resume() override;
   bool send(const Burst& burst, Nanos now) override;
   Nanos flush(Nanos now) override {

@@ -49,7 +49,7 @@ class Udp : public testing::TestWithParam<const char*> {
     std::vector<Datagram> datagrams;
     std::vector<std::byte> received;
     for (pollfd wait{receiver.fd(), POLLIN}; received.size() < sent.size() && poll(&wait, 1, 10'000) == 1;) {
-      for (const Datagram& datagram : receiver.receive(true).datagrams) {
+      for (const Datagram& datagram : receiver.receive().datagrams) {
         datagrams.push_back(datagram);
         received.insert(received.end(), datagram.bytes.begin(), datagram.bytes.end());
       }
@@ -92,7 +92,7 @@ TEST_P(Udp, TheKernelTimesPacketsOnceTrafficIsHeavy) {
   EXPECT_TRUE(asks_for_stamps());
 
   poll(nullptr, 0, 20);
-  receiver->receive(true);
+  receiver->receive();
   // An interruption while the clocks are compared leaves a packet untimed.
   for (int tries = 0; tries < 5; ++tries) {
     poll(nullptr, 0, 1);  // so that the last read cannot time it
@@ -110,6 +110,7 @@ TEST_P(Udp, AnUntimedPacketIsNoOlderThanTheReadThatEmptiedTheSocket) {
   const auto receiver = listen();
   const Nanos before = now();
   exchange(sender, *receiver);
+  EXPECT_TRUE(receiver->receive().datagrams.empty());
   EXPECT_GE(exchange(sender, *receiver).front().arrived_at, before);
 }
 
@@ -143,7 +144,7 @@ TEST_P(Udp, ASharedBurstIsSentFromItsOwnPages) {
   std::ranges::copy(test::make_pattern(kBurstBytes, 2), room.begin());
   pollfd wait{receiver->fd(), POLLIN};
   ASSERT_EQ(poll(&wait, 1, 10'000), 1);
-  EXPECT_TRUE(test::has_pattern(receiver->receive(true).datagrams.front().bytes, 2));
+  EXPECT_TRUE(test::has_pattern(receiver->receive().datagrams.front().bytes, 2));
 }
 
 // The socket is connected to whichever has had the most, and keeps a segment size only for that one.
@@ -230,7 +231,7 @@ TEST_P(Udp, FurtherSocketsMakeUpForASmallBuffer) {
   EXPECT_EQ(missing.erase(std::to_integer<int>(first[1])), 1U);
   EXPECT_EQ(recv(receiver->fd(), first.data(), first.size(), 0), -1) << "only queue zero comes here";
   for (const Nanos sent_at = now();;) {
-    const UdpReceiver::Batch batch = receiver->receive(true);
+    const UdpReceiver::Batch batch = receiver->receive();
     for (const Datagram& datagram : batch.datagrams) missing.erase(std::to_integer<int>(datagram.bytes[1]));
     if (batch.read_up_to >= sent_at) break;
   }
@@ -247,7 +248,7 @@ TEST_P(Udp, AClosedPortIsReportedWithTheStartOfThePacket) {
     burst->add_whole_packet(packet);
     receiver->send(*burst);
     for (const Nanos end = now() + 10 * kSecond; receiver->refusals().empty() && now() < end;)
-      receiver->receive(false);
+      receiver->receive();
     ASSERT_EQ(receiver->refusals().size(), 1U);
     EXPECT_TRUE(test::has_pattern(receiver->refusals()[0], 1));
   }

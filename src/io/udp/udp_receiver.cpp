@@ -120,11 +120,12 @@ void UdpReceiver::add_waits(std::vector<pollfd>& waits) const {
   if (spill_) waits.push_back({.fd = spill_->fd(), .events = POLLIN});
 }
 
-[[gnu::flatten]] UdpReceiver::Batch UdpReceiver::receive(bool expect_many) {
+[[gnu::flatten]] UdpReceiver::Batch UdpReceiver::receive() {
   if (spill_is_next_) [[unlikely]] {
     return receive_spilled(now());
   }
-  Batch batch = receive_direct(expect_many);
+  Batch batch = receive_direct(direct_is_backlogged_);
+  direct_is_backlogged_ = batch.backlogged;
   if (!spill_) return batch;
   if (batch.datagrams.empty() && spill_->due(batch.read_at)) return receive_spilled(batch.read_at);
   spill_is_next_ = spill_->overdue(batch.read_at);
@@ -140,6 +141,7 @@ long UdpReceiver::slots_to_offer() const {
 
 UdpReceiver::Batch UdpReceiver::receive_direct(bool expect_many) {
   if (!expect_many && bare_reads_suit_) return receive_bare();
+  // Asking for one datagram saves the kernel a look at the empty queue behind it.
   const long slots = expect_many ? slots_to_offer() : 1;
   long count = -1;
   if (slots > 1) {
@@ -209,7 +211,7 @@ UdpReceiver::Batch UdpReceiver::note_empty(Nanos now) {
   return {.datagrams = std::span(datagrams_).first(count),
           .read_at = now,
           .read_up_to = std::min(direct_read_up_to_, spill_->read_up_to()),
-          .backlogged = count > 0 || spill_->has_ready()};
+          .backlogged = count > 0 || spill_->has_ready() || direct_is_backlogged_};
 }
 
 void UdpReceiver::send(const Burst& burst) {

@@ -56,8 +56,10 @@ class UdpReceiver {
   std::size_t socket_capacity_bytes() const;
   std::size_t sockets() const { return 1 + (spill_ ? spill_->sockets().size() : 0); }
 
-  // Never blocks. Asking for one datagram saves the kernel a look at the empty queue behind it.
-  Batch receive(bool expect_many);
+  // Never blocks.
+  Batch receive();
+  // At most one datagram, and only from the first socket.
+  Batch receive_one() { return receive_direct(false); }
 
   // Sends one packet from this port, so that an ICMP error about it comes here.
   void send(const Burst& burst);
@@ -90,6 +92,7 @@ class UdpReceiver {
   FileDescriptor socket_;
   std::unique_ptr<SpillSockets> spill_;  // may be null
   bool spill_is_next_ = false;
+  bool direct_is_backlogged_ = false;
   std::vector<Quote> refusals_;
   Locator locator_;
   CopyBuffer buffers_;
