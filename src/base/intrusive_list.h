@@ -47,7 +47,8 @@ class IntrusiveList {
   T* back() const { return item(head_.previous_); }
   T* next(const T& current) const { return item(static_cast<const Hook&>(current).next_); }
 
-  void push_back(T& added) { insert_before(head_, added); }
+  void push_back(T& added) { link_before(head_, added); }
+  static void insert_before(T& member, T& added) { link_before(member, added); }
 
   T* pop_front() {
     T* first = front();
@@ -61,7 +62,7 @@ class IntrusiveList {
  private:
   T* item(Hook* hook) const { return hook == &head_ ? nullptr : static_cast<T*>(hook); }
 
-  static void insert_before(Hook& position, Hook& added) {
+  static void link_before(Hook& position, Hook& added) {
     added.previous_ = position.previous_;
     added.next_ = &position;
     position.previous_->next_ = &added;

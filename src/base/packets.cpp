@@ -14,13 +14,14 @@ constexpr std::size_t kPiecesAhead = 16;
 
 // Headers are written last. A copy of an earlier burst that the kernel has made by reference, as to mirror
 // it, may still be read from this memory, and must never show a new header on old bytes.
-void Burst::copy_to(ByteSpan room) const {
+void Burst::copy_to(ByteSpan room, ByteSpan scratch) const {
   assert(bytes_ <= room.size());
-  const bool prefetches = segment_bytes() < kShortCopyBytes;
-  std::byte* end = room.data();
+  const bool is_short = segment_bytes() < kShortCopyBytes;
+  const bool detours = is_short && bytes_ >= kShortCopyBytes && bytes_ <= scratch.size();
+  std::byte* end = detours ? scratch.data() : room.data();
   for (std::size_t index = 0, packet = 0; index < piece_count_; ++index) {
     const iovec& piece = pieces_[index];
-    if (const std::size_t soon = index + kPiecesAhead; prefetches && soon < piece_count_)
+    if (const std::size_t soon = index + kPiecesAhead; is_short && soon < piece_count_)
       prefetch(pieces_[soon].iov_base, pieces_[soon].iov_len);
     if (packet < packets_ && index == first_piece_[packet]) {
       ++packet;
@@ -29,6 +30,7 @@ void Burst::copy_to(ByteSpan room) const {
     }
     end += piece.iov_len;
   }
+  if (detours) std::memcpy(room.data(), scratch.data(), bytes_);
   std::atomic_thread_fence(std::memory_order_release);
   for (std::size_t packet = 0; packet < packets_; ++packet) {
     const iovec& header = pieces_[first_piece_[packet]];
@@ -36,8 +38,8 @@ void Burst::copy_to(ByteSpan room) const {
   }
 }
 
-void Burst::join(ByteSpan room) {
-  copy_to(room);
+void Burst::join(ByteSpan room, ByteSpan scratch) {
+  copy_to(room, scratch);
   const std::size_t segment_bytes = this->segment_bytes();
   const ByteSpan all = room.first(bytes_);
   clear();

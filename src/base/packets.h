@@ -66,9 +66,11 @@ class Burst {
     if (packets_ == 1) first_packet_bytes_ = bytes_;
   }
 
-  void copy_to(ByteSpan room) const;
+  // Short copies have to fetch the memory that they overwrite, and a long one does not. So where `room` is
+  // not in the cache, short packets go faster by way of a `scratch` that is.
+  void copy_to(ByteSpan room, ByteSpan scratch = {}) const;
   // The same, and the burst is then that copy.
-  void join(ByteSpan room);
+  void join(ByteSpan room, ByteSpan scratch = {});
   // Empty unless it has been joined.
   ByteSpan joined() const { return joined_; }
   // The joined bytes will not change for as long as the kernel may hold them, so it needs no copy.

@@ -10,7 +10,6 @@
 
 #include "base/bytes.h"
 #include "base/intrusive_list.h"
-#include "base/prefetch.h"
 
 #if defined(__SANITIZE_ADDRESS__)
 #include <sanitizer/asan_interface.h>
@@ -61,11 +60,6 @@ class BlockPool : public ListHook<> {
   void release(void* block) {
     set_usable(block, block_bytes_, false);
     free_.push_back(block);
-  }
-
-  // The block that acquire() will return after `calls` other calls.
-  void prefetch_free(std::size_t calls) const {
-    if (calls < free_.size()) prefetch(free_[free_.size() - 1 - calls], block_bytes_);
   }
 
   std::size_t in_use() const { return slabs_.size() * (slab_bytes_ / block_bytes_) - free_.size(); }
@@ -124,7 +118,6 @@ class Pool {
     blocks_.release(&object);
   }
 
-  void prefetch_free(std::size_t calls) const { blocks_.prefetch_free(calls); }
   std::size_t in_use() const { return blocks_.in_use(); }
 
  private:

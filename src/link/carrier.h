@@ -123,7 +123,7 @@ class Carrier {
   // Whether even a long copy would now cost less than waiting for a loan to come back.
   virtual bool prefers_copy(PeerId /*peer*/) const { return false; }
 
-  // How much more than is queued already could leave before an answer from the peer can be here.
+  // How much of a record could leave before the peer's answer to its first bytes can be here.
   virtual std::uint64_t round_trip_room_bytes(PeerId /*peer*/) const { return 0; }
 
  protected:

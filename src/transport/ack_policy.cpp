@@ -18,8 +18,11 @@ constexpr std::uint8_t kCopiesForNeedlessProbe = 3;
 bool AckRequests::asks(const Sent& burst) {
   unasked_bytes_ += burst.bytes;
   lender_waits_ |= burst.has_loans;
+  // A peer whose credit is the limit is busy, and would spend its time on ACKs that each free little.
+  const bool stalls =
+      burst.fills_window || (burst.fills_credit && (burst.empties_queue || !burst.answer_is_due));
   const bool needs_room =
-      burst.fills_window || (burst.crowds_window && kAcksPerWindow * unasked_bytes_ >= burst.limit_bytes);
+      stalls || (burst.crowds_window && kAcksPerWindow * unasked_bytes_ >= burst.limit_bytes);
   if (!burst.repairs && !needs_room && !(lender_waits_ && burst.empties_queue)) return false;
   *this = {};
   return true;
@@ -44,8 +47,9 @@ void AckPolicy::on_data(const wire::Header& header, ArrivalTracker::Arrival arri
   // A lender waits, but one that we answer at once can learn it from the answer.
   const bool ends_loan = ends_message && header.has(wire::kAckNow) && header.attempt == 0;
   if (ends_loan && std::exchange(loan_ended_at_, now) != 0) replies_ = false;
+  const bool is_behind = now - arrived_at > config_.stream_ack_delay_ns;
   const bool urgent = (header.has(wire::kAckNow) && !(ends_loan && replies_)) || duplicate || shows_loss ||
-                      receipts >= kReceiptsPerAck;
+                      receipts >= (is_behind ? wire::kMaxReceipts : kReceiptsPerAck);
   // The sender asks when it needs room, and while all comes in order it needs nothing else.
   const Nanos usual_ns = !header.has(wire::kBacklog) ? config_.ack_delay_ns
                          : has_gaps                  ? config_.stream_ack_delay_ns

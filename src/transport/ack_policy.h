@@ -22,6 +22,8 @@ class AckRequests {
     bool has_loans = false;
     bool crowds_window = false;  // what is in flight and queued takes half of it
     bool fills_window = false;
+    bool fills_credit = false;
+    bool answer_is_due = false;  // to an earlier request
     bool empties_queue = false;
   };
 

@@ -8,6 +8,9 @@ namespace {
 constexpr Nanos kMaxProbeIntervalNs = 250 * kMillisecond;
 // A peer that computes or shares its core answers within about this time; waiting longer only slows repairs.
 constexpr Nanos kMaxPatienceNs = 6 * kMillisecond;
+// Where hardly anything is lost, an ACK that can wait for a ride saves more than a prompt probe would.
+constexpr std::uint64_t kCalmRounds = 1024;
+constexpr Nanos kCalmAckDelays = 8;
 
 Nanos longest_interval_ns(const DelayEstimator& delay) {
   return std::max(kMaxProbeIntervalNs, 2 * delay.base_ns());
@@ -76,9 +79,14 @@ LossDetector::Verdict LossDetector::judge(const SentPacket& packet) const {
   return age_ns > allowance_ns(packet.path) ? Verdict::kOverdue : Verdict::kOvertaken;
 }
 
+Nanos LossDetector::patience_ns() const {
+  const bool is_calm = leeway_.rounds_without_loss >= kCalmRounds;
+  return std::max(leeway_.patience_ns, is_calm ? kCalmAckDelays * config_.ack_delay_ns : 0);
+}
+
 Nanos LossDetector::probe_interval_ns(Path path) const {
   if (backoff_ns_ > 0) return backoff_ns_;
-  return std::min(allowance_ns(path) + delay_.median_ns() / 2 + config_.ack_delay_ns + leeway_.patience_ns,
+  return std::min(allowance_ns(path) + delay_.median_ns() / 2 + config_.ack_delay_ns + patience_ns(),
                   longest_interval_ns(delay_));
 }
 
@@ -91,7 +99,9 @@ Nanos LossDetector::probe_at(const SentPacket& oldest) const {
 // chance.
 Nanos LossDetector::note_probe(const SentPacket& oldest, Nanos now) {
   const Nanos interval_ns = probe_interval_ns(oldest.path);
-  backoff_ns_ = std::min(interval_ns + interval_ns / 2 + 1, longest_interval_ns(delay_));
+  // A probe's ACK waits for no ride.
+  const Nanos needed_ns = backoff_ns_ > 0 ? interval_ns : interval_ns - (patience_ns() - leeway_.patience_ns);
+  backoff_ns_ = std::min(needed_ns + needed_ns / 2 + 1, longest_interval_ns(delay_));
   probed_at_ = now;
   return interval_ns;
 }

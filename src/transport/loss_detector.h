@@ -24,13 +24,15 @@ class LossDetector {
 
   // What false alarms have taught us about a host.
   struct Leeway {
-    void decay() {
+    void end_round() {
       reorder_ns -= (reorder_ns + 127) / 128;
       patience_ns -= (patience_ns + 63) / 64;
+      ++rounds_without_loss;
     }
 
     Nanos reorder_ns = 0;   // grows with needless repairs
     Nanos patience_ns = 0;  // grows with needless probes
+    std::uint64_t rounds_without_loss = 0;
   };
 
   LossDetector(const Config& config, const DelayEstimator& delay, Leeway& leeway)
@@ -49,7 +51,10 @@ class LossDetector {
   // The first transmission had arrived, but its ACK took this long.
   void note_needless_probe(Nanos waited_ns);
   // A network that loses packets is worth some needless probes.
-  void note_loss() { leeway_.patience_ns /= 4; }
+  void note_loss() {
+    leeway_.patience_ns /= 4;
+    leeway_.rounds_without_loss = 0;
+  }
   void note_rtt(Path path, Nanos rtt_ns);
 
   // Most probes of late were needless, though we waited long.
@@ -57,6 +62,8 @@ class LossDetector {
 
   Verdict judge(const SentPacket& packet) const;
 
+  // How much longer than the path needs the first probe waits.
+  Nanos patience_ns() const;
   Nanos probe_at(const SentPacket& oldest) const;
   // Returns the interval that has run out.
   Nanos note_probe(const SentPacket& oldest, Nanos now);

@@ -35,36 +35,34 @@ void add_body(const Body& body, std::size_t offset, std::size_t bytes, ByteWrite
   });
 }
 
-wire::Header data_header(const BurstPlan& plan, std::size_t index) {
-  const SentPacket& packet = *plan.packets[index];
-  wire::Header header{.packet_bytes = packet.body.wire_bytes,
-                      .flags = static_cast<std::uint16_t>(plan.flags | wire::kHasData),
-                      .path = plan.path,
-                      .attempt = static_cast<std::uint8_t>(packet.attempts - 1),
-                      .sequence = packet.sequence,
-                      .queue = plan.queue,
-                      .patience = plan.patience};
-  if (index + 1 == plan.count) header.flags |= wire::kEndOfBurst | (plan.ack_now ? wire::kAckNow : 0);
-  return header;
+wire::Header data_header(const BurstPlan& plan, const SentPacket& packet) {
+  return {.packet_bytes = packet.body.wire_bytes,
+          .flags = static_cast<std::uint16_t>(plan.flags | wire::kHasData |
+                                              (packet.ends_burst ? wire::kEndOfBurst : 0) |
+                                              (packet.ends_burst && plan.ack_now ? wire::kAckNow : 0)),
+          .path = plan.path,
+          .attempt = static_cast<std::uint8_t>(packet.attempts - 1),
+          .sequence = packet.sequence,
+          .queue = plan.queue,
+          .patience = plan.patience};
 }
 
-// Between a burst's first and last, packets differ from the first only in their numbers and bodies. Returns
-// the index of the last.
-[[gnu::noinline, gnu::flatten]] std::size_t write_middle_packets(const Peer& peer, const BurstPlan& plan,
-                                                                 Burst& burst) {
-  const ByteView first(static_cast<const std::byte*>(burst.pieces()[0].iov_base), burst.pieces()[0].iov_len);
-  const auto header = ByteReader(first).read<wire::Header>();
-  for (const SentPacket* packet : std::span(plan.packets).subspan(1, plan.count - 2)) {
+// A train's other packets differ from its first, which the burst ends with, only in their numbers and bodies.
+[[gnu::noinline, gnu::flatten]] void write_rest_of_train(const Peer& peer, const SentPacket& train,
+                                                         Burst& burst) {
+  ByteReader first({static_cast<const std::byte*>(burst.pieces_of(burst.packets() - 1)[0].iov_base),
+                    sizeof(wire::Header) + (peer.knows_us ? 0 : sizeof(wire::Hello))});
+  const auto header = first.read<wire::Header>();
+  for (std::uint32_t index = 1; index < train.count; ++index) {
     std::byte* start = burst.header_room().data();
     ByteWriter writer(burst.header_room());
     writer.write(header);
-    start[offsetof(wire::Header, attempt)] = static_cast<std::byte>(packet->attempts - 1);
-    std::memcpy(start + offsetof(wire::Header, sequence), &packet->sequence, sizeof(packet->sequence));
-    if (!peer.knows_us) writer.append(first.subspan(sizeof(header), sizeof(wire::Hello)));
-    add_body(packet->body, 0, packet->body.wire_bytes, writer, burst);
+    const std::uint32_t sequence = train.sequence + index;
+    std::memcpy(start + offsetof(wire::Header, sequence), &sequence, sizeof(sequence));
+    if (!peer.knows_us) writer.append(first.rest());
+    add_body(train.body.after(index), 0, train.body.wire_bytes, writer, burst);
     add_zeros(wire::trailer_bytes(peer.protection), burst);
   }
-  return plan.count - 1;
 }
 
 }  // namespace
@@ -79,25 +77,25 @@ void PacketWriter::aim(Burst& burst, const Peer& peer, const Route& route, Path 
 
 void PacketWriter::write_data(ActivePeer& active, const BurstPlan& plan, Nanos now, Burst& burst) {
   aim(burst, active.peer, plan.rail->route(), plan.path);
-  if (plan.packets[0]->body.wire_bytes <= active.peer.shape().room_bytes()) [[likely]] {
+  if (plan.first().body.wire_bytes <= active.peer.shape().room_bytes()) [[likely]] {
     write_packets(active, plan, now, burst);
   } else {
     write_pieces(active, plan, burst);
   }
-  if (plan.room.block != nullptr) burst.join(plan.room.bytes);
+  if (plan.room.block != nullptr) burst.join(plan.room.bytes, plan.room.scratch);
   if (plan.room.shared) burst.share();
   protect(active.peer, active.session.get(), burst);
 }
 
 void PacketWriter::write_packets(ActivePeer& active, const BurstPlan& plan, Nanos now, Burst& burst) {
   const PacketShape shape = active.peer.shape();
-  for (std::size_t index = 0; index < plan.count; ++index) {
-    if (index == 1) index = write_middle_packets(active.peer, plan, burst);
-    const Body& body = plan.packets[index]->body;
-    wire::Header header = data_header(plan, index);
+  for (const SentPacket* train : plan.trains()) {
+    const Body& body = train->body;
+    wire::Header header = data_header(plan, *train);
     if (header.has(wire::kEndOfBurst) && active.acks.owed()) {
-      const std::size_t most_bytes =
-          index == 0 ? shape.most_bytes : std::min(burst.segment_bytes(), Burst::kMaxBytes - burst.bytes());
+      const std::size_t most_bytes = plan.packets == 1
+                                         ? shape.most_bytes
+                                         : std::min(burst.segment_bytes(), Burst::kMaxBytes - burst.bytes());
       if (shape.overhead_bytes + active.arrivals.ack_bytes() + body.wire_bytes <= most_bytes) {
         header.flags |= ack_flags_;
       }
@@ -106,10 +104,11 @@ void PacketWriter::write_packets(ActivePeer& active, const BurstPlan& plan, Nano
     write_sections(active, *plan.rail, header, now, writer);
     add_body(body, 0, body.wire_bytes, writer, burst);
     add_zeros(wire::trailer_bytes(active.peer.protection), burst);
+    if (train->count > 1) write_rest_of_train(active.peer, *train, burst);
   }
   // Full packets leave an ACK no room, but a segmented send may end in a short packet.
-  if (plan.count > 1 && plan.count < Burst::kMaxPackets && active.acks.owed() &&
-      active.acks.copies_owed() == 0 && burst.bytes() == plan.count * burst.segment_bytes() &&
+  if (plan.packets > 1 && plan.packets < Burst::kMaxPackets && active.acks.owed() &&
+      active.acks.copies_owed() == 0 && burst.bytes() == plan.packets * burst.segment_bytes() &&
       shape.overhead_bytes + active.arrivals.ack_bytes() <=
           std::min(burst.segment_bytes(), Burst::kMaxBytes - burst.bytes())) {
     add_ack(active, *plan.rail, plan.path, now, burst);
@@ -117,11 +116,11 @@ void PacketWriter::write_packets(ActivePeer& active, const BurstPlan& plan, Nano
 }
 
 void PacketWriter::write_pieces(ActivePeer& active, const BurstPlan& plan, Burst& burst) {
-  const Body& body = plan.packets[0]->body;
+  const Body& body = plan.first().body;
   const std::size_t count = (body.wire_bytes + wire::kPieceBytes - 1) / wire::kPieceBytes;
   for (std::size_t index = 0; index < count; ++index) {
     const std::size_t offset = index * wire::kPieceBytes;
-    wire::Header header = data_header(plan, 0);
+    wire::Header header = data_header(plan, plan.first());
     header.packet_bytes = static_cast<std::uint16_t>(std::min(wire::kPieceBytes, body.wire_bytes - offset));
     header.piece = static_cast<std::uint8_t>(count << 4 | index);
     ByteWriter writer(burst.header_room());

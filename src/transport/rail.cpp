@@ -42,7 +42,7 @@ void Rail::plan_probe(Nanos now, const SentPacket& silent, SentPacket& packet, B
   leave_flight(packet);
   packet.probed_path = failed;
   plan.rail = this;
-  plan.packets[plan.count++] = &packet;
+  plan.add(packet);
   plan.flags = wire::kProbe;
   ++resources_.counters.tail_probes;
 }
@@ -50,11 +50,11 @@ void Rail::plan_probe(Nanos now, const SentPacket& silent, SentPacket& packet, B
 std::size_t Rail::launch(Nanos now, BurstPlan& plan) {
   loss_.note_sent(now, in_flight_.empty());
   std::size_t bytes = 0;
-  for (SentPacket* packet : std::span(plan.packets).first(plan.count)) {
+  for (SentPacket* packet : plan.trains()) {
     if (packet->attempts++ == 0) {
       packet->first_sent_at = now;
     } else {
-      ++resources_.counters.repairs;
+      resources_.counters.repairs += packet->count;
     }
     packet->rail = route_.remote;
     packet->path = plan.path;
@@ -63,12 +63,13 @@ std::size_t Rail::launch(Nanos now, BurstPlan& plan) {
     packet->ends_burst = false;
     packet->probe = plan.flags == wire::kProbe;
     packet->sent_at = now;
-    packet->order = ++transmissions_;
+    packet->order = transmissions_ + 1;
+    transmissions_ += packet->count;
     in_flight_.push_back(*packet);
     bytes += packet->charge_bytes();
   }
-  plan.packets[plan.count - 1]->ends_burst = true;
-  if (const SentPacket& first = *plan.packets[0];
+  plan.last().ends_burst = true;
+  if (const SentPacket& first = plan.first();
       first.attempts > 1 && first.body.wire_bytes > wire::kPieceBytes) {
     repeated_bytes_ = std::max(repeated_bytes_, first.body.wire_bytes);
     ++fruitless_repeats_;
@@ -160,7 +161,7 @@ void Rail::note_acknowledged(SentPacket& packet, Nanos now) {
   probes_in_a_row_ = 0;
   was_held_ = false;
   host_.on_delivered(now, packet.charge_bytes(), packet.sent_at);
-  resources_.probes.on_delivered(packet.body.wire_bytes);
+  resources_.probes.on_delivered(std::size_t{packet.count} * packet.body.wire_bytes);
   leave_flight(packet);
   set_parked(false);
 }
@@ -173,7 +174,8 @@ void Rail::judge_flight(Nanos now, std::uint32_t horizon, IntrusiveList<SentPack
     if (verdict == LossDetector::Verdict::kOvertaken || serial_distance(horizon, packet.sequence) >= 0)
       continue;
     const bool on_live_path = verdict == LossDetector::Verdict::kDropped;
-    host_.controller().on_lost(packet.charge_bytes(), on_live_path, paths_.strikes(packet.path) > 0);
+    for (int left = packet.count; left > 0; --left)
+      host_.controller().on_lost(packet.charge_bytes_each(), on_live_path, paths_.strikes(packet.path) > 0);
     if (packet.ends_burst) host_.controller().on_burst_lost();
     if (!on_live_path) blame(packet.path, now);
     loss_.note_loss();

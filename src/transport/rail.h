@@ -45,6 +45,14 @@ class Rail;
 
 // The data packets of one burst.
 struct BurstPlan {
+  void add(SentPacket& train) {
+    all_trains[train_count++] = &train;
+    packets += train.count;
+  }
+  std::span<SentPacket* const> trains() const { return {all_trains.data(), train_count}; }
+  SentPacket& first() const { return *all_trains[0]; }
+  SentPacket& last() const { return *all_trains[train_count - 1]; }
+
   Rail* rail = nullptr;
   Path path = 0;
   std::uint8_t queue = 0;
@@ -54,8 +62,9 @@ struct BurstPlan {
   std::size_t most_bytes = 0;
   SendBuffer::Room room;      // to lay it out in
   bool copies_loans = false;  // that copy replaces the fragments of those loans that allow it
-  std::size_t count = 0;
-  std::array<SentPacket*, Burst::kMaxPackets> packets;
+  std::size_t packets = 0;
+  std::size_t train_count = 0;
+  std::array<SentPacket*, Burst::kMaxPackets> all_trains;
 };
 
 struct AckTimes {

@@ -29,7 +29,7 @@ void HostRail::on_sent(Nanos now, std::size_t bytes) {
 void HostRail::end_round_if_over(Nanos now) {
   if (!round_over_ || !controller_.round_is_covered(in_flight_bytes_)) return;
   round_over_ = false;
-  leeway_.decay();
+  leeway_.end_round();
   if (controller_.skip_round(now, delay_.base_ns(), delay_.median_ns())) return;
   const Nanos queue_ns = delay_.queue_of_latest_ns(controller_.round_samples());
   // The packets that met the queue have left it by now, and there may be no others of ours in it to show it.

@@ -47,11 +47,12 @@ SendBuffer::Room SendBuffer::take(std::size_t bytes, Nanos now) {
   Block& block = blocks_[current_];
   block.used_at_ = now;
   used_bytes_ = start + bytes;
-  return {.block = &block, .bytes = {block.start_ + start, bytes}, .shared = shared};
+  return {.block = &block, .bytes = {block.start_ + start, bytes}, .scratch = scratch_, .shared = shared};
 }
 
 // The host can still copy a burst for which we have no memory.
 bool SendBuffer::allocate(Block& block) try {
+  scratch_.resize(Burst::kMaxBytes);
   block.start_ = static_cast<std::byte*>(pages_->allocate(kBlockBytes, kPageBytes));
   return true;
 } catch (const std::bad_alloc&) {

@@ -3,6 +3,7 @@
 #include <array>
 #include <cstdint>
 #include <memory_resource>
+#include <vector>
 
 #include "base/bytes.h"
 #include "base/nanos.h"
@@ -41,6 +42,7 @@ class SendBuffer {
   struct Room {
     Block* block = nullptr;  // null: there is none
     ByteSpan bytes;
+    ByteSpan scratch;     // for Burst::join
     bool shared = false;  // the host may send from it
   };
 
@@ -66,6 +68,7 @@ class SendBuffer {
 
   std::pmr::memory_resource* pages_;
   std::array<Block, kMostBlocks> blocks_;
+  std::vector<std::byte> scratch_;
   std::size_t current_ = kMostBlocks - 1;
   std::size_t used_bytes_ = kBlockBytes;  // of the current block
 };

@@ -81,11 +81,20 @@ Body SendQueue::peek(Lane lane, std::size_t room_bytes) const {
           .wire_bytes = static_cast<std::uint16_t>(overhead + bytes)};
 }
 
-void SendQueue::pop(Lane lane, const Body& body) {
-  lent_bytes_ -= body.payload_bytes;
+std::size_t SendQueue::train_length(const Body& body) {
+  if (body.payload_bytes == 0) return 1;
+  const std::uint64_t count = (body.loan->payload.size() - body.offset) / body.payload_bytes;
+  // Beyond 4 GiB, offsets take more room.
+  const std::uint64_t offset = body.loan->offset + body.offset;
+  return offset > UINT32_MAX ? count : std::min(count, (UINT32_MAX - offset) / body.payload_bytes + 1);
+}
+
+void SendQueue::pop(Lane lane, const Body& body, std::size_t count) {
+  const std::uint64_t bytes = count * body.payload_bytes;
+  lent_bytes_ -= bytes;
   if (body.parcel != nullptr) {
     copied_bytes_ -= body.wire_bytes;
-  } else if (body.loan->cut_bytes += body.payload_bytes; body.loan->cut_bytes < body.loan->payload.size()) {
+  } else if (body.loan->cut_bytes += bytes; body.loan->cut_bytes < body.loan->payload.size()) {
     ++body.loan->open_fragments;
     return;
   } else {

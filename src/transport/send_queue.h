@@ -33,8 +33,10 @@ class SendQueue {
   // The lanes take turns when both have something.
   Lane next_lane();
   Body peek(Lane lane, std::size_t room_bytes) const;
-  // Takes what peek() returned.
-  void pop(Lane lane, const Body& body);
+  // How many like it follow each other, with itself.
+  static std::size_t train_length(const Body& body);
+  // Takes a train of what peek() returned.
+  void pop(Lane lane, const Body& body, std::size_t count);
 
   // Empties the queue, one loan a call, and then returns null.
   link::Loan* abandon_next_loan();

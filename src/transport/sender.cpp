@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "base/prefetch.h"
 #include "base/serial.h"
 
 namespace spindrift::transport {
@@ -17,15 +16,20 @@ constexpr std::size_t kStripeBytes = 80 * kKiB;  // at most: one long burst, and
 // A peer's reply to a first part takes this long on top of the round trip, and no link is taken to be faster.
 constexpr Nanos kReplyNs = 20 * kMicrosecond;
 constexpr std::uint64_t kMostBytesPerNs = 50;
-constexpr std::uint32_t kPacketsAhead = 8;
 
-bool fits_burst(const BurstPlan& plan, const Body& body, const PacketShape& shape) {
-  if (plan.count == 0) return true;
-  const std::size_t segment_bytes = plan.packets[0]->body.wire_bytes;
-  return plan.count < Burst::kMaxPackets && plan.packets[plan.count - 1]->body.wire_bytes == segment_bytes &&
-         body.wire_bytes <= segment_bytes && segment_bytes <= shape.room_bytes() &&
-         (plan.count + 1) * shape.overhead_bytes + plan.count * segment_bytes + body.wire_bytes <=
-             plan.most_bytes;
+// How many more packets with such a body the burst takes. It takes any as its first.
+std::size_t room_for(const Body& body, const BurstPlan& plan, const PacketShape& shape) {
+  const std::size_t least = plan.packets == 0 ? 1 : 0;
+  const std::size_t full_bytes = plan.packets == 0 ? body.wire_bytes : plan.first().body.wire_bytes;
+  if (body.wire_bytes > full_bytes || full_bytes > shape.room_bytes() ||
+      (plan.packets > 0 && plan.last().body.wire_bytes != full_bytes)) {
+    return least;
+  }
+  const std::size_t left_bytes =
+      plan.most_bytes - std::min(plan.most_bytes, plan.packets * (shape.overhead_bytes + full_bytes));
+  const std::size_t count =
+      std::min(left_bytes / (shape.overhead_bytes + body.wire_bytes), Burst::kMaxPackets - plan.packets);
+  return std::clamp(count, least, body.wire_bytes == full_bytes ? SIZE_MAX : 1);
 }
 
 bool is_copied(const Body& body, const BurstPlan& plan) {
@@ -42,16 +46,9 @@ Sender::Sender(SenderResources& resources, RailSet& rails, RemoteHost& host, Rem
       turn_(turn),
       position_(position),
       queue_(resources.parcels),
+      unacknowledged_(resources, position.next_sequence),
+      asked_sequence_(position.next_sequence - 1),
       spill_queue_(static_cast<std::uint8_t>(resources.random.below(UINT8_MAX))) {}
-
-Sender::~Sender() {
-  while (!unacknowledged_.empty()) {
-    SentPacket* packet = unacknowledged_.pop_front();
-    if (packet == nullptr) continue;
-    packet->body.loan = nullptr;  // its lender may be gone
-    release(*packet);
-  }
-}
 
 // Bytes on the wire take no room at the peer, so they come on top of its credit. Among several senders
 // that would favour the fastest, so it counts for less.
@@ -66,14 +63,12 @@ std::size_t Sender::credit_limit_bytes() const {
 
 std::uint64_t Sender::round_trip_room_bytes() const {
   const Rail& rail = rails_.first_in_use();
-  const std::uint64_t bytes =
-      std::min({rails_.in_use() * rail.host().controller().window_bytes(), credit_limit_bytes(),
-                kMostBytesPerNs * static_cast<std::uint64_t>(rail.delay().median_ns() + kReplyNs)});
-  return bytes - std::min(bytes, queue_.bytes());
+  return std::min({rails_.in_use() * rail.host().controller().window_bytes(), credit_limit_bytes(),
+                   kMostBytesPerNs * static_cast<std::uint64_t>(rail.delay().median_ns() + kReplyNs)});
 }
 
 bool Sender::plan_burst(Nanos now, const PacketShape& shape, BurstPlan& plan) {
-  plan.count = 0;
+  plan.packets = plan.train_count = 0;
   plan.flags = 0;
   plan.room = {};
   plan.copies_loans = false;
@@ -84,12 +79,13 @@ bool Sender::plan_burst(Nanos now, const PacketShape& shape, BurstPlan& plan) {
     repairs = !lost_.empty();
     if (repairs) {
       plan_repairs(shape, plan);
-      plan.path = plan.rail->paths().for_repair(now, plan.packets[0]->path);
+      plan.path = plan.rail->paths().for_repair(now, plan.first().path);
     } else {
       plan.path = plan.rail->paths().for_data(now);
       plan_new_packets(shape, plan);
-      if (plan.count > 1 || plan.packets[0]->body.loan != nullptr) plan_room(now, shape, plan);
     }
+    if (plan.last().count > 1) part_last_packet(plan);
+    if (!repairs && (plan.packets > 1 || plan.first().body.loan != nullptr)) plan_room(now, shape, plan);
   }
   plan.queue = choose_queue(plan);
   request_ack(plan, plan.rail->launch(now, plan), repairs);
@@ -106,19 +102,21 @@ void Sender::request_ack(BurstPlan& plan, std::size_t bytes, bool repairs) {
   // A window that never has to ask for ACKs is twice what is in flight.
   const bool crowds_window = 2 * (host.in_flight_bytes() + queue_.bytes()) > window_bytes;
   if (2 * host.in_flight_bytes() > window_bytes) host.controller().on_limited();
-  plan.ack_now = ack_requests_.asks(
-      {.bytes = bytes,
-       .limit_bytes = std::min(window_bytes, credit_bytes),
-       .repairs = repairs,
-       .has_loans = std::ranges::any_of(std::span(plan.packets).first(plan.count),
-                                        [&](const SentPacket* packet) {
-                                          return packet->body.loan != nullptr &&
-                                                 !is_copied(packet->body, plan);
-                                        }),
-       .crowds_window = crowds_window || near_credit,
-       .fills_window = !host.has_room() || !host_.waiting.empty() || own_bytes >= credit_bytes,
-       .empties_queue = queue_.empty()});
-  plan.patience = AckRequests::patience_to_offer(host.leeway().patience_ns);
+  plan.ack_now = ack_requests_.asks({.bytes = bytes,
+                                     .limit_bytes = std::min(window_bytes, credit_bytes),
+                                     .repairs = repairs,
+                                     .has_loans = std::ranges::any_of(plan.trains(),
+                                                                      [&](const SentPacket* packet) {
+                                                                        return packet->body.loan != nullptr &&
+                                                                               !is_copied(packet->body, plan);
+                                                                      }),
+                                     .crowds_window = crowds_window || near_credit,
+                                     .fills_window = !host.has_room() || !host_.waiting.empty(),
+                                     .fills_credit = own_bytes >= credit_bytes,
+                                     .answer_is_due = unacknowledged_.find(asked_sequence_) != nullptr,
+                                     .empties_queue = queue_.empty()});
+  if (plan.ack_now) asked_sequence_ = plan.last().sequence;
+  plan.patience = AckRequests::patience_to_offer(plan.rail->loss().patience_ns());
 }
 
 // A probe repairs the silent packet if that is cheap or likely to be needed. Else an empty packet only asks.
@@ -126,7 +124,8 @@ bool Sender::plan_probe(Nanos now, BurstPlan& plan) {
   probes_due_ = false;
   for (std::size_t index = 0; index < rails_.size(); ++index) {
     Rail& rail = rails_[index];
-    if (SentPacket* silent = plan.count == 0 ? rail.take_probe() : nullptr) {
+    if (SentPacket* silent = plan.packets == 0 ? rail.take_probe() : nullptr) {
+      silent = &unacknowledged_.first_of(*silent, 1);
       SentPacket* asker = rail.empty_packet();
       const std::size_t bytes = silent->body.wire_bytes;
       const bool repairs = bytes <= link::kMaxUncutBytes ||
@@ -134,19 +133,23 @@ bool Sender::plan_probe(Nanos now, BurstPlan& plan) {
                             (rail.was_overtaken(*silent) ||
                              (!rail.loss().expects_late_acks() && resources_.probes.spend(bytes, now)))) ||
                            (asker == nullptr && unacknowledged_.size() == wire::kWindowPackets);
-      rail.plan_probe(now, *silent, repairs ? *silent : asker != nullptr ? *asker : add_packet({}), plan);
+      rail.plan_probe(now, *silent,
+                      repairs            ? *silent
+                      : asker != nullptr ? *asker
+                                         : unacknowledged_.add({}, 1),
+                      plan);
     }
     probes_due_ |= rail.probe_due();
   }
-  return plan.count > 0;
+  return plan.packets > 0;
 }
 
 // The host's peers take turns at its windows. One that its own limits hold back does not stand in line.
 Rail* Sender::rail_with_room(Nanos now) {
   const std::size_t in_flight_bytes = rails_.in_flight_bytes();
   // The first gap holds the window shut until it is repaired, and a grant or a credit may hold the peer's.
-  const bool urgent =
-      lost_.empty() ? in_flight_bytes == 0 && queue_.is_small() : lost_.front() == unacknowledged_.front();
+  const bool urgent = lost_.empty() ? in_flight_bytes == 0 && queue_.is_small()
+                                    : lost_.front()->sequence == unacknowledged_.begin();
   const bool has_credit = in_flight_bytes < position_.credit_bytes || in_flight_bytes == 0 ||
                           in_flight_bytes < credit_limit_bytes();
   if (!has_work() || (lost_.empty() && unacknowledged_.size() >= kMaxUnacknowledged) ||
@@ -171,8 +174,11 @@ std::size_t Sender::burst_limit_bytes(Rail& rail) const {
 
 void Sender::plan_repairs(const PacketShape& shape, BurstPlan& plan) {
   plan.most_bytes = burst_limit_bytes(*plan.rail);
-  while (!lost_.empty() && fits_burst(plan, lost_.front()->body, shape)) {
-    plan.packets[plan.count++] = lost_.pop_front();
+  while (SentPacket* lost = lost_.front()) {
+    const std::size_t count = room_for(lost->body, plan, shape);
+    if (count == 0) break;
+    plan.add(unacknowledged_.first_of(*lost, count));
+    lost_.pop_front();
   }
 }
 
@@ -183,23 +189,31 @@ void Sender::plan_new_packets(const PacketShape& shape, BurstPlan& plan) {
   const SendQueue::Lane lane = queue_.next_lane();
   while (!queue_.empty(lane) && unacknowledged_.size() < kMaxUnacknowledged) {
     const Body body = queue_.peek(lane, shape.room_bytes());
-    if (!fits_burst(plan, body, shape)) {
+    const std::size_t count = std::min({room_for(body, plan, shape), SendQueue::train_length(body),
+                                        kMaxUnacknowledged - unacknowledged_.size()});
+    if (count == 0) {
       if (controller.burst_bytes() < resources_.config.max_burst_bytes) controller.on_burst_limited();
       break;
     }
-    queue_.pop(lane, body);
-    resources_.packets.prefetch_free(kPacketsAhead);
-    plan.packets[plan.count++] = &add_packet(body);
+    queue_.pop(lane, body, count);
+    plan.add(unacknowledged_.add(body, count));
   }
+}
+
+// The peer's receipt names it, and an ACK may ride on it.
+void Sender::part_last_packet(BurstPlan& plan) {
+  SentPacket& last = plan.last();
+  plan.all_trains[plan.train_count - 1] = &unacknowledged_.first_of(last, last.count - 1);
+  plan.all_trains[plan.train_count++] = &last;
 }
 
 // A short burst goes through the send buffer only if that lets a loan go back.
 void Sender::plan_room(Nanos now, const PacketShape& shape, BurstPlan& plan) {
-  const std::size_t body_bytes = plan.packets[0]->body.wire_bytes;
+  const std::size_t body_bytes = plan.first().body.wire_bytes;
   if (!resources_.wants_send_buffer() || body_bytes > shape.room_bytes()) return;
-  const std::size_t segment_bytes = plan.count == 1 ? shape.most_bytes : body_bytes + shape.overhead_bytes;
-  const std::size_t bytes = plan.count * segment_bytes;
-  const link::Loan* last_loan = plan.packets[plan.count - 1]->body.loan;
+  const std::size_t segment_bytes = plan.packets == 1 ? shape.most_bytes : body_bytes + shape.overhead_bytes;
+  const std::size_t bytes = plan.packets * segment_bytes;
+  const link::Loan* last_loan = plan.last().body.loan;
   const bool frees_loan =
       shape.protection != wire::kSealed && last_loan != nullptr && last_loan->may_be_copied;
   if (bytes < SendBuffer::kLeastSharedBytes && !frees_loan) return;
@@ -210,33 +224,25 @@ void Sender::plan_room(Nanos now, const PacketShape& shape, BurstPlan& plan) {
 }
 
 void Sender::on_laid_out(const BurstPlan& plan, const PacketShape& shape, const Burst& burst) {
-  plan.room.block->add_packets(plan.count);
-  for (std::size_t index = 0; index < plan.count; ++index) {
-    SentPacket& packet = *plan.packets[index];
-    packet.block = plan.room.block;
+  plan.room.block->add_packets(plan.train_count);
+  const iovec* first = burst.pieces().data();
+  for (SentPacket* train : plan.trains()) {
+    train->block = plan.room.block;
     // A burst leaves in order, so its last packet speaks for all. But with a key, clear text passes through.
-    packet.host_may_hold_it = plan.room.shared && (packet.ends_burst || shape.protection == wire::kSealed);
-    if (!is_copied(packet.body, plan)) continue;
-    const iovec& whole = burst.pieces()[index];
-    packet.body.copy = static_cast<const std::byte*>(whole.iov_base) + whole.iov_len -
-                       wire::trailer_bytes(shape.protection) - packet.body.wire_bytes;
-    ++resources_.copied_fragments;
-    close_fragment(*std::exchange(packet.body.loan, nullptr));
+    train->host_may_hold_it = plan.room.shared && (train->ends_burst || shape.protection == wire::kSealed);
+    if (is_copied(train->body, plan)) {
+      const std::byte* end = static_cast<const std::byte*>(first->iov_base) + first->iov_len;
+      unacknowledged_.use_copy(*train, end - wire::trailer_bytes(shape.protection) - train->body.wire_bytes,
+                               burst.segment_bytes());
+    }
+    first += train->count;
   }
-}
-
-SentPacket& Sender::add_packet(const Body& body) {
-  SentPacket& packet = resources_.packets.create();
-  packet.body = body;
-  packet.sequence = position_.next_sequence++;
-  unacknowledged_.push_back(&packet);
-  return packet;
 }
 
 // What would crowd the socket that the peer polls goes round its others, in stripes.
 std::uint8_t Sender::choose_queue(const BurstPlan& plan) {
   if (position_.direct_kib == wire::kAllDirect) return 0;
-  const std::size_t bytes = plan.count * plan.packets[0]->charge_bytes();
+  const std::size_t bytes = plan.packets * plan.first().charge_bytes_each();
   if (rails_.in_flight_bytes() + bytes <= std::max<std::size_t>(position_.direct_kib, 2) * kKiB) return 0;
   if (spilled_bytes_ + bytes > kStripeBytes) {
     spilled_bytes_ = 0;
@@ -246,28 +252,21 @@ std::uint8_t Sender::choose_queue(const BurstPlan& plan) {
   return spill_queue_ + 1;
 }
 
-SentPacket* Sender::find(std::uint32_t sequence) {
-  const std::uint32_t index = sequence - first_unacknowledged();
-  return index < unacknowledged_.size() ? unacknowledged_[index] : nullptr;
-}
-
 bool Sender::handle_ack(const wire::Ack& ack, const AckTimes& times) {
-  if (serial_distance(position_.next_sequence, ack.header.next_expected) > 0) return false;
+  if (serial_distance(unacknowledged_.end(), ack.header.next_expected) > 0) return false;
   handle_advice(ack.header);
   if (unacknowledged_.empty()) return true;
 
   for (std::size_t index = 0; index < ack.header.receipts; ++index) {
     const wire::Receipt receipt = ack.receipt(index);
-    SentPacket* packet = find(receipt.sequence);
-    if (packet == nullptr) continue;
-    rails_[packet->rail].handle_receipt(*packet, receipt, times);
-    if (ack.header.runs == wire::kMaxRuns) acknowledge(receipt.sequence, times.arrived_at);
+    SentPacket* train = unacknowledged_.find(receipt.sequence);
+    if (train == nullptr) continue;
+    rails_[train->rail].handle_receipt(unacknowledged_.part_of(*train, receipt.sequence, 1), receipt, times);
+    if (ack.header.runs == wire::kMaxRuns)
+      acknowledge(receipt.sequence, receipt.sequence + 1, times.arrived_at);
   }
   const std::uint32_t horizon = acknowledge_all(ack, times.arrived_at);
-  while (!unacknowledged_.empty() && unacknowledged_.front() == nullptr) {
-    unacknowledged_.pop_front();
-    stalled_ns_ = 0;
-  }
+  if (unacknowledged_.advance()) stalled_ns_ = 0;
   if (unacknowledged_.empty()) ack_requests_.on_all_acknowledged();
   for (std::size_t index = 0; index < rails_.size(); ++index)
     rails_[index].judge_flight(times.arrived_at, horizon, lost_);
@@ -277,17 +276,13 @@ bool Sender::handle_ack(const wire::Ack& ack, const AckTimes& times) {
 
 std::uint32_t Sender::acknowledge_all(const wire::Ack& ack, Nanos now) {
   std::uint32_t end = ack.header.next_expected;
-  for (std::uint32_t sequence = first_unacknowledged(); serial_distance(sequence, end) > 0;) {
-    // The payload that has passed since they were sent has pushed them out of the cache.
-    if (const SentPacket* soon = find(sequence + kPacketsAhead)) prefetch(soon, sizeof(*soon));
-    acknowledge(sequence++, now);
-  }
+  acknowledge(unacknowledged_.begin(), end, now);
   for (std::size_t index = 0; index < ack.header.runs; ++index) {
     const wire::Run run = ack.run(index);
-    end += run.missing;
-    for (std::uint16_t left = run.arrived; left > 0; --left) acknowledge(end++, now);
+    end += run.missing + run.arrived;
+    acknowledge(end - run.arrived, end, now);
   }
-  return ack.header.runs == wire::kMaxRuns ? end : position_.next_sequence;
+  return ack.header.runs == wire::kMaxRuns ? end : unacknowledged_.end();
 }
 
 void Sender::handle_advice(const wire::AckHeader& ack) {
@@ -306,24 +301,18 @@ void Sender::handle_advice(const wire::AckHeader& ack) {
   }
 }
 
-void Sender::acknowledge(std::uint32_t sequence, Nanos now) {
-  SentPacket* packet = find(sequence);
-  if (packet == nullptr) return;
-  unacknowledged_[sequence - first_unacknowledged()] = nullptr;
-  rails_[packet->rail].note_acknowledged(*packet, now);
-  release(*packet);
-}
-
-void Sender::release(SentPacket& packet) {
-  if (packet.body.parcel != nullptr) resources_.parcels.destroy(*packet.body.parcel);
-  if (packet.body.loan != nullptr) close_fragment(*packet.body.loan);
-  if (packet.body.copy != nullptr) --resources_.copied_fragments;
-  if (packet.block != nullptr) packet.block->remove_packet(packet.host_may_hold_it);
-  resources_.packets.destroy(packet);
-}
-
-void Sender::close_fragment(link::Loan& loan) {
-  if (--loan.open_fragments == 0) resources_.finished_loans.push_back(&loan);
+void Sender::acknowledge(std::uint32_t sequence, std::uint32_t end, Nanos now) {
+  while (serial_distance(sequence, end) > 0) {
+    SentPacket* train = unacknowledged_.find(sequence);
+    if (train == nullptr) {
+      ++sequence;
+      continue;
+    }
+    SentPacket& arrived = unacknowledged_.part_of(*train, sequence, end - sequence);
+    sequence += arrived.count;
+    rails_[arrived.rail].note_acknowledged(arrived, now);
+    unacknowledged_.remove(arrived);
+  }
 }
 
 Nanos Sender::deadline() const {
@@ -348,9 +337,7 @@ bool Sender::handle_timeout(Nanos read_up_to, Nanos now) {
 
 void Sender::abandon() {
   turn_.unlink();
-  while (!unacknowledged_.empty()) {
-    if (SentPacket* packet = unacknowledged_.pop_front()) release(*packet);
-  }
+  unacknowledged_.clear();
   while (link::Loan* loan = queue_.abandon_next_loan()) resources_.finished_loans.push_back(loan);
 }
 

@@ -2,10 +2,10 @@
 
 #include <cstdint>
 
-#include "base/ring.h"
 #include "transport/ack_policy.h"
 #include "transport/rail_set.h"
 #include "transport/send_queue.h"
+#include "transport/unacknowledged.h"
 
 namespace spindrift::transport {
 
@@ -34,16 +34,19 @@ class Sender {
          Position position);
   Sender(const Sender&) = delete;
   Sender& operator=(const Sender&) = delete;
-  ~Sender();
 
   SendQueue& queue() { return queue_; }
   const SendQueue& queue() const { return queue_; }
-  Position position() const { return position_; }
+  Position position() const {
+    Position position = position_;
+    position.next_sequence = unacknowledged_.end();
+    return position;
+  }
   bool idle() const { return unacknowledged_.empty() && queue_.empty(); }
   bool has_repairs() const { return probes_due_ || !lost_.empty(); }
   bool has_work() const { return has_repairs() || !queue_.empty(); }
 
-  // What could leave in the next round trip, beyond what is queued.
+  // What could leave in the round trip after its turn comes.
   std::uint64_t round_trip_room_bytes() const;
 
   // False when there is nothing to send, or no leave to. A body that the shape has no room for, since it was
@@ -65,25 +68,19 @@ class Sender {
  private:
   [[gnu::noinline]] bool plan_probe(Nanos now, BurstPlan& plan);
   void request_ack(BurstPlan& plan, std::size_t bytes, bool repairs);
-  SentPacket& add_packet(const Body& body);
   std::size_t credit_limit_bytes() const;
   Rail* rail_with_room(Nanos now);
   std::size_t burst_limit_bytes(Rail& rail) const;
   std::uint8_t choose_queue(const BurstPlan& plan);
   [[gnu::noinline]] void plan_repairs(const PacketShape& shape, BurstPlan& plan);
   void plan_new_packets(const PacketShape& shape, BurstPlan& plan);
+  void part_last_packet(BurstPlan& plan);
   [[gnu::noinline]] void plan_room(Nanos now, const PacketShape& shape, BurstPlan& plan);
 
-  std::uint32_t first_unacknowledged() const {
-    return position_.next_sequence - static_cast<std::uint32_t>(unacknowledged_.size());
-  }
-  SentPacket* find(std::uint32_t sequence);
   void handle_advice(const wire::AckHeader& ack);
   // Returns the first sequence number of which the ACK says nothing.
   std::uint32_t acknowledge_all(const wire::Ack& ack, Nanos now);
-  void acknowledge(std::uint32_t sequence, Nanos now);
-  void release(SentPacket& packet);
-  void close_fragment(link::Loan& loan);
+  void acknowledge(std::uint32_t sequence, std::uint32_t end, Nanos now);
 
   SenderResources& resources_;
   RailSet& rails_;
@@ -91,9 +88,10 @@ class Sender {
   RemoteHost::Turn& turn_;
   Position position_;
   SendQueue queue_;
-  Ring<SentPacket*> unacknowledged_;  // by sequence number, up to the next; null once acknowledged
   IntrusiveList<SentPacket> lost_;
+  Unacknowledged unacknowledged_;
   AckRequests ack_requests_;
+  std::uint32_t asked_sequence_;  // the latest that asked for an ACK at once
   Nanos probed_at_ = 0;
   Nanos stalled_ns_ =
       0;  // a sum of probe intervals, which unlike the clock stands still while we are stopped

@@ -45,22 +45,34 @@ class ParcelPool {
 // What follows a packet's transport sections: a parcel, one fragment of a loan, the send buffer's copy of
 // such a fragment, or nothing.
 struct Body {
+  // Of the packet that comes so many later in a train.
+  Body after(std::size_t packets) const {
+    Body later = *this;
+    later.offset += packets * payload_bytes;
+    if (copy != nullptr) later.copy += packets * stride_bytes;
+    return later;
+  }
+
   Parcel* parcel = nullptr;
   link::Loan* loan = nullptr;
   const std::byte* copy = nullptr;
   std::uint64_t offset = 0;         // within the loan
   std::uint16_t payload_bytes = 0;  // of the loan
   std::uint16_t wire_bytes = 0;
+  std::uint16_t stride_bytes = 0;  // from one copy to the next
 };
 
-// Kept until it is acknowledged. Its hook is in the list of those in flight, or of those to repair.
-struct SentPacket : ListHook<> {
-  Body body;
+// One packet, or a train: packets of one burst that carry equal fragments of a loan, one after the other.
+// Most trains arrive whole, so they are kept as one until their packets' fates differ. A burst's last packet
+// is never in a train.
+struct SentPacketState {
+  Body body;  // this, the sequence number and the order are those of the first
   std::uint32_t sequence = 0;
   std::uint32_t attempts = 0;
   Nanos first_sent_at = 0;
   SendBuffer::Block* block = nullptr;  // that its first transmission was laid out in
   bool host_may_hold_it = false;       // that transmission
+  std::uint8_t count = 1;
 
   // Of the latest transmission.
   std::uint8_t rail = 0;
@@ -74,9 +86,13 @@ struct SentPacket : ListHook<> {
   std::uint64_t order = 0;  // among all transmissions on its rail
 
   // Against the window. A socket buffer spends about a kilobyte on the smallest packet.
-  std::size_t charge_bytes() const {
+  std::size_t charge_bytes_each() const {
     return std::max<std::size_t>(body.wire_bytes + sizeof(wire::Header), kKiB);
   }
+  std::size_t charge_bytes() const { return count * charge_bytes_each(); }
 };
+
+// Its hook is in the list of those in flight, or of those to repair.
+struct SentPacket : ListHook<>, SentPacketState {};
 
 }  // namespace spindrift::transport

@@ -153,7 +153,7 @@ bool Transport::write_burst(ActivePeer& active, Nanos now, Burst& burst) {
     active.acks.on_data_sent(now);
     ++awaited_sends_;
     if (plan.rail->delay().measured()) latest_base_rtt_ns_ = plan.rail->delay().base_ns();
-    const SentPacket& packet = *plan.packets[0];
+    const SentPacket& packet = plan.first();
     const bool others_get_through = plan.rail->answered_at() > packet.first_sent_at;
     const bool often_lost = packet.attempts >= kAttemptsToDoubtSize ||
                             (packet.attempts > 1 && plan.rail->fruitless_repeats() >= kRepeatsToDoubtSize);

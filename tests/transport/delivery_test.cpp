@@ -143,6 +143,30 @@ TEST(Acks, RideOnRepliesAndGoAloneWithoutOne) {
   EXPECT_TRUE(cluster.transport(0).drained() && cluster.transport(1).drained());
 }
 
+TEST(Acks, WaitForASlowReplyOnceNothingHasBeenLostForLong) {
+  RecordCluster cluster(2);
+  const auto lone_acks_in = [&](int exchanges) {
+    const std::uint64_t before = cluster.counters(1).lone_acks_sent;
+    for (int left = exchanges; left > 0; --left) {
+      cluster.transfer(0, 1, 100);
+      cluster.fabric.run_for(60 * kMicrosecond);
+      cluster.transfer(1, 0, 100);
+    }
+    return cluster.counters(1).lone_acks_sent - before;
+  };
+  EXPECT_EQ(lone_acks_in(100), 100U);
+  lone_acks_in(1000);
+  EXPECT_EQ(lone_acks_in(100), 0U);
+  EXPECT_EQ(cluster.counters(0).tail_probes, 0U);
+
+  cluster.fabric.faults().drops = [first = true](std::size_t, ByteView) mutable {
+    return std::exchange(first, false);
+  };
+  EXPECT_LT(cluster.transfer(0, 1, 100), 300 * kMicrosecond);
+  EXPECT_EQ(cluster.counters(0).repairs, 1U);
+  EXPECT_GT(lone_acks_in(100), 90U) << "after a loss, probes are prompt again";
+}
+
 TEST(Acks, FollowFullPacketsInTheSameSend) {
   RecordCluster cluster(2, {.packet_bytes = 1472});
   std::uint64_t without_data = 0;
