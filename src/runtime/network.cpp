@@ -68,6 +68,7 @@ Nanos Network::next_due_at() const {
 // shut.
 void Network::poll() {
   Nanos began_at = 0;
+  std::size_t unanswered = 0;
   for (int reads = 0; reads < poll_policy::kMaxReadsPerTurn; ++reads) {
     const PacketIo::Batch batch = backend_->receive();
     const Nanos now = batch.read_at;
@@ -77,6 +78,11 @@ void Network::poll() {
     if (transport_.next_deadline() <= batch.read_up_to) transport_.handle_timeouts(batch.read_up_to, now);
     transport_.note_read_up_to(batch.read_up_to);
     if (!batch.backlogged || now - began_at > poll_policy::kLongestTurnNs) break;
+    unanswered += batch.datagrams.size();
+    if (unanswered < poll_policy::kDatagramsBeforeSending) continue;
+    unanswered = 0;
+    transmit();
+    if (sent_at_ - began_at > poll_policy::kLongestTurnNs) return;
   }
   transmit();
 }

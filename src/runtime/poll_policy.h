@@ -3,6 +3,7 @@
 // When to poll, sleep, yield and wake the progress thread. Nothing here reads a clock or makes a system call.
 
 #include <algorithm>
+#include <cstddef>
 #include <cstdint>
 #include <utility>
 
@@ -13,6 +14,7 @@ namespace spindrift::runtime::poll_policy {
 // One turn of receiving and sending. It is bounded so that ACKs are read in time, and so that a long one does
 // not pass for the application's silence.
 inline constexpr int kMaxReadsPerTurn = 32;
+inline constexpr std::size_t kDatagramsBeforeSending = 8;  // of a backlog; an ACK can time only so many more
 inline constexpr int kMaxBurstsPerTurn = 8;
 inline constexpr int kMaxFramesPerTurn = 32;  // on AF_XDP rings
 inline constexpr Nanos kLongestTurnNs = 120 * kMicrosecond;

@@ -47,9 +47,8 @@ void AckPolicy::on_data(const wire::Header& header, ArrivalTracker::Arrival arri
   // A lender waits, but one that we answer at once can learn it from the answer.
   const bool ends_loan = ends_message && header.has(wire::kAckNow) && header.attempt == 0;
   if (ends_loan && std::exchange(loan_ended_at_, now) != 0) replies_ = false;
-  const bool is_behind = now - arrived_at > config_.stream_ack_delay_ns;
   const bool urgent = (header.has(wire::kAckNow) && !(ends_loan && replies_)) || duplicate || shows_loss ||
-                      receipts >= (is_behind ? wire::kMaxReceipts : kReceiptsPerAck);
+                      receipts >= kReceiptsPerAck;
   // The sender asks when it needs room, and while all comes in order it needs nothing else.
   const Nanos usual_ns = !header.has(wire::kBacklog) ? config_.ack_delay_ns
                          : has_gaps                  ? config_.stream_ack_delay_ns

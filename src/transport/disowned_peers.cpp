@@ -25,9 +25,10 @@ void DisownedPeers::add(const Peer& peer, const Address& address, bool dropped_d
   due_at_ = std::min(due_at_, now);
 }
 
-bool DisownedPeers::has(const Address& address) const {
-  return std::ranges::any_of(
-      entries_, [&](const Entry& entry) { return entry.peer.incarnation == address.incarnation; });
+bool DisownedPeers::has_unpaired(const Address& address) const {
+  return std::ranges::any_of(entries_, [&](const Entry& entry) {
+    return entry.peer.its_pairing == 0 && entry.peer.incarnation == address.incarnation;
+  });
 }
 
 void DisownedPeers::answer(const wire::Packet& packet, const Address& own, Ring<Notice>& notices) {

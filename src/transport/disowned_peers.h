@@ -23,7 +23,8 @@ class DisownedPeers {
   // From now on nothing else may be sent to it, since its nonces are used here.
   void add(const Peer& peer, const Address& address, bool dropped_data, Nanos now);
 
-  bool has(const Address& address) const;
+  // Whether it was given up before any of its packets came.
+  bool has_unpaired(const Address& address) const;
   // Queues a reset if the packet is from one of them.
   void answer(const wire::Packet& packet, const Address& own, Ring<Notice>& notices);
 

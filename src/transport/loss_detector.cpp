@@ -11,12 +11,21 @@ constexpr Nanos kMaxPatienceNs = 6 * kMillisecond;
 // Where hardly anything is lost, an ACK that can wait for a ride saves more than a prompt probe would.
 constexpr std::uint64_t kCalmRounds = 1024;
 constexpr Nanos kCalmAckDelays = 8;
+constexpr std::uint64_t kLeastPatientRounds = 64;
 
 Nanos longest_interval_ns(const DelayEstimator& delay) {
   return std::max(kMaxProbeIntervalNs, 2 * delay.base_ns());
 }
 
 }  // namespace
+
+// The longer nothing is lost, the less a late probe costs, and the longer patience lasts.
+void LossDetector::Leeway::end_round() {
+  const auto rounds =
+      static_cast<Nanos>(std::clamp(4 * ++rounds_without_loss, kLeastPatientRounds, kCalmRounds));
+  patience_ns -= (patience_ns + rounds - 1) / rounds;
+  reorder_ns -= (reorder_ns + 127) / 128;
+}
 
 void LossDetector::note_sent(Nanos now, bool was_idle) {
   // While probes go unanswered, new data must not put off the next one for ever.

@@ -24,11 +24,7 @@ class LossDetector {
 
   // What false alarms have taught us about a host.
   struct Leeway {
-    void end_round() {
-      reorder_ns -= (reorder_ns + 127) / 128;
-      patience_ns -= (patience_ns + 63) / 64;
-      ++rounds_without_loss;
-    }
+    void end_round();
 
     Nanos reorder_ns = 0;   // grows with needless repairs
     Nanos patience_ns = 0;  // grows with needless probes

@@ -174,11 +174,12 @@ void Rail::judge_flight(Nanos now, std::uint32_t horizon, IntrusiveList<SentPack
     if (verdict == LossDetector::Verdict::kOvertaken || serial_distance(horizon, packet.sequence) >= 0)
       continue;
     const bool on_live_path = verdict == LossDetector::Verdict::kDropped;
-    for (int left = packet.count; left > 0; --left)
+    for (int left = packet.count; left > 0; --left) {
       host_.controller().on_lost(packet.charge_bytes_each(), on_live_path, paths_.strikes(packet.path) > 0);
+      loss_.note_loss();
+    }
     if (packet.ends_burst) host_.controller().on_burst_lost();
     if (!on_live_path) blame(packet.path, now);
-    loss_.note_loss();
     leave_flight(packet);
     lost.push_back(packet);
   }

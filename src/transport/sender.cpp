@@ -16,6 +16,7 @@ constexpr std::size_t kStripeBytes = 80 * kKiB;  // at most: one long burst, and
 // A peer's reply to a first part takes this long on top of the round trip, and no link is taken to be faster.
 constexpr Nanos kReplyNs = 20 * kMicrosecond;
 constexpr std::uint64_t kMostBytesPerNs = 50;
+constexpr std::uint64_t kQueuedRoundTrips = 4;  // of first parts, which hold up envelopes and grants
 
 // How many more packets with such a body the burst takes. It takes any as its first.
 std::size_t room_for(const Body& body, const BurstPlan& plan, const PacketShape& shape) {
@@ -63,8 +64,10 @@ std::size_t Sender::credit_limit_bytes() const {
 
 std::uint64_t Sender::round_trip_room_bytes() const {
   const Rail& rail = rails_.first_in_use();
-  return std::min({rails_.in_use() * rail.host().controller().window_bytes(), credit_limit_bytes(),
-                   kMostBytesPerNs * static_cast<std::uint64_t>(rail.delay().median_ns() + kReplyNs)});
+  const std::uint64_t bytes =
+      std::min({rails_.in_use() * rail.host().controller().window_bytes(), credit_limit_bytes(),
+                kMostBytesPerNs * static_cast<std::uint64_t>(rail.delay().median_ns() + kReplyNs)});
+  return std::min(bytes, kQueuedRoundTrips * bytes - std::min(kQueuedRoundTrips * bytes, queue_.bytes()));
 }
 
 bool Sender::plan_burst(Nanos now, const PacketShape& shape, BurstPlan& plan) {
@@ -102,6 +105,7 @@ void Sender::request_ack(BurstPlan& plan, std::size_t bytes, bool repairs) {
   // A window that never has to ask for ACKs is twice what is in flight.
   const bool crowds_window = 2 * (host.in_flight_bytes() + queue_.bytes()) > window_bytes;
   if (2 * host.in_flight_bytes() > window_bytes) host.controller().on_limited();
+  const SentPacket* asker = unacknowledged_.find(asked_sequence_);
   plan.ack_now = ack_requests_.asks({.bytes = bytes,
                                      .limit_bytes = std::min(window_bytes, credit_bytes),
                                      .repairs = repairs,
@@ -113,7 +117,7 @@ void Sender::request_ack(BurstPlan& plan, std::size_t bytes, bool repairs) {
                                      .crowds_window = crowds_window || near_credit,
                                      .fills_window = !host.has_room() || !host_.waiting.empty(),
                                      .fills_credit = own_bytes >= credit_bytes,
-                                     .answer_is_due = unacknowledged_.find(asked_sequence_) != nullptr,
+                                     .answer_is_due = asker != nullptr && asker->in_flight,
                                      .empties_queue = queue_.empty()});
   if (plan.ack_now) asked_sequence_ = plan.last().sequence;
   plan.patience = AckRequests::patience_to_offer(plan.rail->loss().patience_ns());

@@ -46,7 +46,7 @@ class Sender {
   bool has_repairs() const { return probes_due_ || !lost_.empty(); }
   bool has_work() const { return has_repairs() || !queue_.empty(); }
 
-  // What could leave in the round trip after its turn comes.
+  // What could leave in the round trip after its turn comes. It is less behind a long queue.
   std::uint64_t round_trip_room_bytes() const;
 
   // False when there is nothing to send, or no leave to. A body that the shape has no room for, since it was

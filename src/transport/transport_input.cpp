@@ -96,7 +96,7 @@ Peer* Transport::meet(const wire::Packet& packet) {
   PairingTable::Admission admission;
   // One that we gave up before its first packet came has left no tombstone.
   if (address && (header.flags & wire::kProtections) == peers_.protection_with(*address) &&
-      (has_met(directory_.find(*address)) || !disowned_.has(*address))) {
+      (has_met(directory_.find(*address)) || !disowned_.has_unpaired(*address))) {
     admission = peers_.admit(header, hello, *address);
   }
   if (admission.challenge && notices_.size() < kMaxWaitingNotices && header.rail < address->locators.size()) {

@@ -239,6 +239,27 @@ TEST_P(Udp, FurtherSocketsMakeUpForASmallBuffer) {
   EXPECT_FALSE(UdpReceiver::open(receiver->locator(), {}, std::pmr::new_delete_resource()));
 }
 
+TEST_P(Udp, ABacklogIsReadInBatchesWhileTheFurtherSocketsAreBusy) {
+  UdpSender sender({sockets}, true);
+  const auto receiver = listen({.buffer_bytes = std::size_t{1} << 30, .queue_offset = 1});
+  const auto burst = std::make_unique<Burst>();
+  constexpr std::size_t kPackets = 64;
+  for (std::size_t index = 0; index < kPackets; ++index) {
+    const std::array packet = {static_cast<std::byte>(index), static_cast<std::byte>(index == 0)};
+    burst->reset(receiver->locator(), 0);
+    burst->add_whole_packet(packet);
+    ASSERT_EQ(sender.send(*burst, now()), 0);
+  }
+  poll(nullptr, 0, 10);
+  std::size_t batches = 0;
+  for (std::size_t left = kPackets; left > 0;) {
+    const std::size_t count = receiver->receive().datagrams.size();
+    left -= count;
+    batches += count > 0 ? 1 : 0;
+  }
+  EXPECT_LE(batches, kPackets / 4);
+}
+
 TEST_P(Udp, AClosedPortIsReportedWithTheStartOfThePacket) {
   for (const auto queue_offset : {std::optional<std::size_t>(), std::optional<std::size_t>(1)}) {
     const auto receiver = listen({.buffer_bytes = std::size_t{1} << 30, .queue_offset = queue_offset});

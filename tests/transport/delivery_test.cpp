@@ -135,6 +135,21 @@ TEST(Repair, ReorderingWithinPathsSoonStopsCausingResends) {
   EXPECT_LT(cluster.counters(0).repairs, cluster.counters(0).packets_sent / 50);
 }
 
+TEST(Queues, FirstPartsShrinkOnlyBehindSeveralRoundTripsOfData) {
+  RecordCluster cluster(2);
+  cluster.transfer(0, 1, 8 * kMiB);
+  const auto room_bytes = [&] {
+    return cluster.transport(0).round_trip_room_bytes(cluster.fabric.peer(0, 1));
+  };
+  const std::uint64_t idle_bytes = room_bytes();
+  ASSERT_GT(idle_bytes, 16 * kKiB);
+  cluster.send(0, 1, 2 * idle_bytes);
+  EXPECT_EQ(room_bytes(), idle_bytes);
+  cluster.send(0, 1, 2 * idle_bytes);
+  EXPECT_EQ(room_bytes(), 0U);
+  cluster.finish();
+}
+
 TEST(Acks, RideOnRepliesAndGoAloneWithoutOne) {
   RecordCluster cluster(2);
   warm_up(cluster);

@@ -1,5 +1,7 @@
 // Hosts that send from the transport's own pages, and that join the packets which they receive.
 
+#include <set>
+
 #include "crypto/keyring.h"
 #include "transport/record_cluster.h"
 
@@ -76,6 +78,22 @@ TEST(SendBuffer, WithoutMemoryForItEverythingIsStillDelivered) {
   cluster.lets_copy = true;
   cluster.transfer(0, 1, kMiB);
   EXPECT_EQ(cluster.counters(0).repairs, 0U);
+}
+
+TEST(SendBuffer, OnlyTheLostPacketsOfATrainAreRetransmitted) {
+  for (const bool zero_copy : {false, true}) {
+    RecordCluster cluster(2, {.spines = 1, .packet_bytes = 1472, .zero_copy = zero_copy});
+    cluster.lets_copy = true;
+    cluster.transfer(0, 1, 100);
+    cluster.fabric.run_for(kMillisecond);
+    cluster.fabric.faults().drops = [sent = 0](std::size_t from, ByteView) mutable {
+      return from == 0 && std::set{1, 7, 8, 9, 20}.contains(++sent);
+    };
+    cluster.transfer(0, 1, 60 * kKiB);
+    EXPECT_TRUE(cluster.fabric.run_until([&] { return cluster.transport(0).drained(); }));
+    EXPECT_EQ(cluster.counters(0).repairs, 5U);
+    EXPECT_EQ(cluster.counters(1).duplicates, 0U);
+  }
 }
 
 TEST(PacketTrains, JoinedPacketsReachTheSinkAsFewFragments) {

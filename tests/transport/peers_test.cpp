@@ -370,6 +370,18 @@ TEST(Forgetting, OneThatWasGivenUpBeforeItsFirstPacketCameDoesNotReturnAsAStrang
   EXPECT_EQ(cluster.failures, std::vector{link::PeerFailure::kDied});
 }
 
+TEST(Forgetting, OneThatWasGivenUpLaterCanPairAfresh) {
+  RecordCluster cluster(2);
+  cluster.transfer(0, 1, 100);
+  cluster.fabric.run_for(kMillisecond);
+  for (const std::size_t host : {0, 1}) {
+    cluster.transport(host).disown(cluster.fabric.peer(host, 1 - host));
+    cluster.transport(host).forget(cluster.fabric.peer(host, 1 - host));
+  }
+  cluster.transfer(1, 0, 100);
+  EXPECT_TRUE(cluster.failures.empty());
+}
+
 TEST(Forgetting, OneThatNeverHeardFromUsCannotDeliverTwice) {
   RecordCluster cluster(2, {.transport = {.tombstones = 0}});
   cluster.fabric.faults().drops = [](std::size_t from, ByteView) { return from == 1; };
