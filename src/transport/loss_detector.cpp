@@ -11,7 +11,10 @@ constexpr Nanos kMaxPatienceNs = 6 * kMillisecond;
 // Where hardly anything is lost, an ACK that can wait for a ride saves more than a prompt probe would.
 constexpr std::uint64_t kCalmRounds = 1024;
 constexpr Nanos kCalmAckDelays = 8;
-constexpr std::uint64_t kLeastPatientRounds = 64;
+// Patience fades over so many rounds, and more slowly once losses are rare.
+constexpr Nanos kShortPatienceRounds = 64;
+constexpr Nanos kLongPatienceRounds = 512;
+constexpr std::uint64_t kRoundsToKeepPatience = 256;
 
 Nanos longest_interval_ns(const DelayEstimator& delay) {
   return std::max(kMaxProbeIntervalNs, 2 * delay.base_ns());
@@ -19,10 +22,9 @@ Nanos longest_interval_ns(const DelayEstimator& delay) {
 
 }  // namespace
 
-// The longer nothing is lost, the less a late probe costs, and the longer patience lasts.
 void LossDetector::Leeway::end_round() {
-  const auto rounds =
-      static_cast<Nanos>(std::clamp(4 * ++rounds_without_loss, kLeastPatientRounds, kCalmRounds));
+  const Nanos rounds =
+      ++rounds_without_loss < kRoundsToKeepPatience ? kShortPatienceRounds : kLongPatienceRounds;
   patience_ns -= (patience_ns + rounds - 1) / rounds;
   reorder_ns -= (reorder_ns + 127) / 128;
 }
@@ -108,8 +110,8 @@ Nanos LossDetector::probe_at(const SentPacket& oldest) const {
 // chance.
 Nanos LossDetector::note_probe(const SentPacket& oldest, Nanos now) {
   const Nanos interval_ns = probe_interval_ns(oldest.path);
-  // A probe's ACK waits for no ride.
-  const Nanos needed_ns = backoff_ns_ > 0 ? interval_ns : interval_ns - (patience_ns() - leeway_.patience_ns);
+  // A silence that has outlasted our patience is probably loss, so the next probe has less.
+  const Nanos needed_ns = backoff_ns_ > 0 ? interval_ns : interval_ns - patience_ns() * 2 / 3;
   backoff_ns_ = std::min(needed_ns + needed_ns / 2 + 1, longest_interval_ns(delay_));
   probed_at_ = now;
   return interval_ns;
