@@ -132,4 +132,5 @@ def test_no_mpi_sleeps_for_a_second_at_its_end(pair: Lab, tmp_path: Path) -> Non
         ranks = ["env", f"LD_PRELOAD={tmp_path}/no_sleep.so", str(build(mpi, HALO_EXCHANGE)), "0.1"]
         ended, counters = on_lab(pair, [*mpi.launcher(["h1", "h2"]), *ranks], tmp_path)
         assert "verified" in ended.ok().out and counters.total("bytes_sent") > 10_000
-        assert ended.err == ""  # nothing complains of our components
+        # Nothing complains of our components. Open MPI's launcher warns when it loses a race with its own child.
+        assert [line for line in ended.err.splitlines() if "Warning: setpgid" not in line] == []
