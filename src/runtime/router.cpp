@@ -51,6 +51,8 @@ void Router::poll_copies(message::Messenger& messenger) {
 }
 
 void Router::forget(link::PeerId peer) {
+  // A neighbour may have closed while its first packets were on their way.
+  if (route_of(peer) == Route::kFailed && !network_->has_met(peer)) network_->disown(peer);
   network_->abandon(peer);
   network_->forget(peer);
   if (local_ != nullptr) local_->forget(peer);

@@ -15,7 +15,11 @@ constexpr Nanos kReminderDivisor = 16;
 }  // namespace
 
 void DisownedPeers::add(const Peer& peer, const Address& address, bool dropped_data, Nanos now) {
-  if (entries_.size() == kMostEntries) entries_.pop_front();
+  if (entries_.size() == kMostEntries) {
+    // One that is still being reminded may wait for that, so it goes last.
+    const auto silent = std::ranges::find(entries_, kNever, &Entry::due_at);
+    entries_.erase(silent != entries_.end() ? silent : entries_.begin());
+  }
   Entry& entry = entries_.emplace_back(Entry{peer, address, dropped_data});
   entry.peer.host = nullptr;
   entry.peer.active = nullptr;

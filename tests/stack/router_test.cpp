@@ -36,27 +36,49 @@ class TwoEndpoints : public testing::Test {
   int failures = 0;
 };
 
-TEST_F(TwoEndpoints, ADeadNeighboursLatePacketsAreNotMalformed) {
-  open(true);
-  // The first reaches the second through shared memory, and is reached by the network.
-  send(0, addresses[1]);
-  for (const auto& endpoint : endpoints) endpoint->poll_shared_memory();
-  const link::PeerId first = endpoints[1]->insert(addresses[0]);
-  std::vector<std::vector<std::byte>> late;
-  fabric->faults().drops = [&](std::size_t /*from*/, ByteView packet) {
-    late.emplace_back(packet.begin(), packet.end());
-    return true;
-  };
-  fabric->host(1).transport.send(first, wire::bytes_of(wire::Credit{}), {});
-  fabric->flush(1);
-  fabric->host(1).paused_until = kNever;
-  endpoints[1].reset();
-  while (failures == 0) endpoints[0]->poll_shared_memory();
+// The first reaches the second through shared memory and is reached by the network, where the second's
+// packets are still on their way when it closes.
+class LateNeighbour : public TwoEndpoints {
+ protected:
+  void SetUp() override {
+    open(true);
+    send(0, addresses[1]);
+    for (const auto& endpoint : endpoints) endpoint->poll_shared_memory();
+    const link::PeerId first = endpoints[1]->insert(addresses[0]);
+    fabric->faults().drops = [this](std::size_t from, ByteView packet) {
+      if (from == 1) late.emplace_back(packet.begin(), packet.end());
+      return true;
+    };
+    fabric->host(1).transport.send(first, wire::bytes_of(wire::Credit{}), {});
+    fabric->flush(1);
+    fabric->host(1).paused_until = kNever;
+    endpoints[1].reset();
+    while (failures == 0) endpoints[0]->poll_shared_memory();
+  }
 
-  transport::Transport& survivor = fabric->host(0).transport;
-  for (const auto& packet : late) survivor.handle_datagram({packet, fabric->now()}, fabric->now());
-  EXPECT_GT(survivor.counters().packets_received, 0U);
-  EXPECT_EQ(survivor.counters().malformed_records, 0U);
+  const transport::Counters& deliver_late_packets() {
+    transport::Transport& survivor = fabric->host(0).transport;
+    for (const auto& packet : late) survivor.handle_datagram({packet, fabric->now()}, fabric->now());
+    return survivor.counters();
+  }
+
+  std::vector<std::vector<std::byte>> late;
+};
+
+TEST_F(LateNeighbour, ItsPacketsAreNotMalformed) {
+  const transport::Counters& counters = deliver_late_packets();
+  EXPECT_GT(counters.packets_received, 0U);
+  EXPECT_EQ(counters.malformed_records, 0U);
+}
+
+TEST_F(LateNeighbour, OnceForgottenItDoesNotReturnAsAStranger) {
+  endpoints[0]->remove(addresses[1]);
+  endpoints[0]->poll_departures();
+  ASSERT_FALSE(endpoints[0]->remembers(addresses[1]));
+  const transport::Counters& counters = deliver_late_packets();
+  EXPECT_GT(counters.stray_packets, 0U);
+  EXPECT_EQ(counters.packets_received, 0U);
+  EXPECT_FALSE(endpoints[0]->remembers(addresses[1]));
 }
 
 TEST_F(TwoEndpoints, ANeighbourThatGaveUsUpAndReturnsByTheNetworkIsToldThatItHasFailed) {

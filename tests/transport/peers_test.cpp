@@ -382,6 +382,21 @@ TEST(Forgetting, OneThatWasGivenUpLaterCanPairAfresh) {
   EXPECT_TRUE(cluster.failures.empty());
 }
 
+TEST(Forgetting, OneThatLostDataIsToldSoHoweverManyOthersAreGivenUp) {
+  RecordCluster cluster(2, {.transport = {.peer_timeout_ns = 2 * kSecond}});
+  cluster.fabric.set_loss(1);
+  cluster.send(0, 1, 100);
+  cluster.fabric.run_for(3 * kSecond);
+  Address other = cluster.fabric.host(1).directory.address(link::kSelf);
+  for (int count = 0; count < 2000; ++count) {
+    ++other.incarnation;
+    cluster.transport(0).disown(cluster.fabric.host(0).directory.intern(other));
+  }
+  cluster.fabric.set_loss(0);
+  cluster.fabric.run_for(kSecond);
+  EXPECT_EQ(cluster.failures, (std::vector{link::PeerFailure::kTimedOut, link::PeerFailure::kGaveUp}));
+}
+
 TEST(Forgetting, OneThatNeverHeardFromUsCannotDeliverTwice) {
   RecordCluster cluster(2, {.transport = {.tombstones = 0}});
   cluster.fabric.faults().drops = [](std::size_t from, ByteView) { return from == 1; };
