@@ -28,5 +28,5 @@ spindrift_layer(transport
     transport.cpp
     transport_input.cpp
     transport_output.cpp
-  unacknowledged.cpp
+    unacknowledged.cpp
   USES link wire)
