@@ -50,11 +50,11 @@ void DisownedPeers::answer(const wire::Packet& packet, const Address& own, Ring<
     if (hello.your_pairing != entry->peer.our_pairing || hello.forgotten <= entry->peer.its_forgotten) return;
     entry->peer.its_forgotten = hello.forgotten;
   }
-  if (header.has(wire::kReset) || header.has(wire::kClosing)) {
-    entry->due_at = kNever;  // it knows
-  } else if (header.rail < entry->address.locators.size()) {
-    tell(*entry, header.rail, own, notices);
-  }
+  const bool parts = header.has(wire::kReset) || header.has(wire::kClosing);
+  if (parts) entry->due_at = kNever;  // it knows
+  if (header.rail >= entry->address.locators.size() || (parts && header.has(wire::kPong))) return;
+  tell(*entry, header.rail, own, notices);
+  if (parts) notices.back().flags |= wire::kPong;  // or it would go on repeating itself
 }
 
 void DisownedPeers::handle_timeout(Nanos now, const Address& own, Ring<Notice>& notices) {

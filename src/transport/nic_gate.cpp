@@ -1,7 +1,6 @@
 #include "transport/nic_gate.h"
 
 #include <algorithm>
-#include <utility>
 
 namespace spindrift::transport {
 namespace {
@@ -12,8 +11,6 @@ constexpr Nanos kLongBatchNs = 2 * kMillisecond;
 constexpr std::size_t kLeastBatchBytes = 8 * kKiB;
 constexpr std::size_t kMostBatchBytes = 16 * kMiB;
 constexpr Nanos kLeastRetryNs = 10 * kMicrosecond;
-// Packets that wait for a dead neighbour's address stay for seconds, and must not stop the rest.
-constexpr Nanos kLongestWaitNs = 100 * kMillisecond;
 
 }  // namespace
 
@@ -24,15 +21,20 @@ bool NicGate::has_refused_lately(Nanos now) const {
 bool NicGate::begin_batch(Nanos now) {
   if (now < retry_at_) return false;
   const Nanos age_ns = now - earlier_batch_ended_at_;
-  if (host_ != nullptr && now - last_sent_at_ < kLongestWaitNs &&
-      host_->still_holds(rail_, earlier_batch_ended_at_)) {
+  const bool seems_held = host_ != nullptr && now - last_sent_at_ < kLongestWaitNs &&
+                          host_->still_holds(rail_, earlier_batch_ended_at_);
+  if (seems_held && delivered_up_to_ < earlier_batch_ended_at_) {
     retry_at_ = now + std::clamp((now - last_sent_at_) / 4, kLeastRetryNs, kLongBatchNs);
     refused_ = true;
     return false;
   }
-  if (age_ns < kShortBatchNs) batch_bytes_ = std::min(2 * batch_bytes_, kMostBatchBytes);
-  if (std::exchange(refused_, false) && age_ns > kLongBatchNs)
+  // If it seems held though it has arrived, what the host holds is not ours, and must not pace us.
+  if (age_ns < kShortBatchNs || seems_held) {
+    batch_bytes_ = std::min(2 * batch_bytes_, kMostBatchBytes);
+  } else if (refused_ && age_ns > kLongBatchNs) {
     batch_bytes_ = std::max(batch_bytes_ / 2, kLeastBatchBytes);
+  }
+  refused_ = false;
   earlier_batch_ended_at_ = last_sent_at_;
   sent_bytes_ = 0;
   return true;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 
@@ -13,6 +14,10 @@ namespace spindrift::transport {
 // Data leaves in batches. A new batch may begin once the last but one has left the host.
 class NicGate {
  public:
+  // Packets that wait for a dead neighbour's address stay in the host's sockets for seconds, and look like a
+  // queue in front of all others. So its word counts only for this long.
+  static constexpr Nanos kLongestWaitNs = 100 * kMillisecond;
+
   NicGate(LocalHost* host, std::uint8_t rail) : host_(host), rail_(rail) {}
 
   bool admits(Nanos now) { return sent_bytes_ < batch_bytes_ || begin_batch(now); }
@@ -23,6 +28,7 @@ class NicGate {
     sent_bytes_ += bytes;
     last_sent_at_ = now;
   }
+  void on_delivered(Nanos sent_at) { delivered_up_to_ = std::max(delivered_up_to_, sent_at); }
 
  private:
   [[gnu::noinline]] bool begin_batch(Nanos now);
@@ -35,6 +41,7 @@ class NicGate {
   Nanos last_sent_at_ = 0;
   Nanos earlier_batch_ended_at_ = 0;
   Nanos retry_at_ = 0;
+  Nanos delivered_up_to_ = -1;  // when the latest packet that has arrived was sent
 };
 
 }  // namespace spindrift::transport

@@ -92,12 +92,13 @@ void PacketWriter::write_packets(ActivePeer& active, const BurstPlan& plan, Nano
   for (const SentPacket* train : plan.trains()) {
     const Body& body = train->body;
     wire::Header header = data_header(plan, *train);
-    if (header.has(wire::kEndOfBurst) && active.acks.owed()) {
+    // A goodbye cannot ride, since "backlog" would then mean that data was dropped.
+    if (header.has(wire::kEndOfBurst) && active.acks.owed() && ack_flags_ == wire::kHasAck) {
       const std::size_t most_bytes = plan.packets == 1
                                          ? shape.most_bytes
                                          : std::min(burst.segment_bytes(), Burst::kMaxBytes - burst.bytes());
       if (shape.overhead_bytes + active.arrivals.ack_bytes() + body.wire_bytes <= most_bytes) {
-        header.flags |= ack_flags_;
+        header.flags |= wire::kHasAck;
       }
     }
     ByteWriter writer(burst.header_room());

@@ -50,7 +50,8 @@ PairingTable::Admission PairingTable::admit(const wire::Header& header, const wi
   }
   Peer* known = find(directory_.find(address));
   const bool answers_us = known != nullptr && hello.your_pairing == known->our_pairing;
-  if ((known != nullptr && (known->its_pairing != 0 || known->failed || closing_)) ||
+  const bool answers_goodbye = answers_us && header.has(wire::kReset);
+  if ((known != nullptr && (known->its_pairing != 0 || known->failed || (closing_ && !answers_goodbye))) ||
       (hello.your_pairing != 0 && !answers_us)) {
     return {};
   }

@@ -145,6 +145,7 @@ void Rail::note_acknowledged(SentPacket& packet, Nanos now) {
     packet.host_may_hold_it = false;
     loss_.note_delivered(packet);
     paths_.note_delivered(packet.path);
+    resources_.gates[route_.local].on_delivered(packet.sent_at);
     if (probes_in_a_row_ > 0 && empty_packet() != nullptr && packet.body.wire_bytes > 0)
       loss_.note_needless_probe(now - packet.sent_at);
   } else if (packet.probe) {  // the probe would have had a receipt
@@ -223,7 +224,8 @@ Nanos Rail::handle_timeout(Nanos read_up_to, Nanos now) {
   if (now >= resume_at_) resume_at_ = kNever;
   if (in_flight_.empty() || probe_due_ || read_up_to < loss_.probe_at(*in_flight_.front())) return 0;
   const SentPacket& oldest = *in_flight_.front();
-  const bool held = host_.still_holds(was_overtaken(oldest) ? oldest.sent_at : in_flight_.back()->sent_at);
+  const Nanos sent_at = was_overtaken(oldest) ? oldest.sent_at : in_flight_.back()->sent_at;
+  const bool held = now - oldest.sent_at < NicGate::kLongestWaitNs && host_.still_holds(sent_at);
   if (!std::exchange(was_held_, held) && !held) {
     if (probes_in_a_row_++ == 0) silent_since_ = now;
     probe_due_ = true;

@@ -16,10 +16,10 @@ class Reassembler {
   // The packet's chunks, valid until the next call; empty while a piece is missing.
   ByteView add(const wire::Header& header, ByteView piece);
 
-  // The packet has come, so what is left of it must not meet the next packet of that number.
-  void forget(std::uint32_t sequence) {
+  // These packets have come, so what is left of one must not meet the next packet of its number.
+  void forget(std::uint32_t first, std::uint32_t count) {
     for (const auto& slot : slots_) {
-      if (slot->sequence == sequence) slot->present = 0;
+      if (slot->sequence - first < count) slot->present = 0;
     }
   }
 

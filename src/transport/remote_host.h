@@ -17,7 +17,6 @@ class HostRail {
  public:
   HostRail(const Config& config, std::uint8_t local_rail, std::size_t packet_bytes)
       : config_(config),
-
         local_rail_(local_rail),
         packet_bytes_(packet_bytes),
         delay_(config.initial_rtt_ns),
@@ -26,7 +25,6 @@ class HostRail {
   DelayEstimator& delay() { return delay_; }
   Controller& controller() { return controller_; }
   LossDetector::Leeway& leeway() { return leeway_; }
-  std::size_t packet_bytes() const { return packet_bytes_; }
 
   // Whether so much in flight leaves room for more.
   bool has_room_beside(std::size_t bytes) const {

@@ -14,8 +14,8 @@ namespace spindrift::transport {
 // its own, and they serve for retransmission.
 //
 // Nothing tells us when the host has let go of such memory, but a packet that has arrived has left. So a
-// block is used again once all its packets have arrived at the first attempt. If one may not have, the block
-// goes back to the system, which keeps the pages unchanged for as long as the host holds them.
+// block is used again once the last packet of each of its bursts has arrived at the first attempt. If one may
+// not have, the block goes back to the system, which keeps the pages unchanged while the host holds them.
 class SendBuffer {
  public:
   static constexpr std::size_t kBlockBytes = 2 * kMiB;

@@ -108,7 +108,8 @@ class Transport final : public link::RemoteCarrier {
   [[gnu::cold, gnu::noinline]] void answer_outsider(Peer* peer, const wire::Packet& packet);
   [[gnu::cold, gnu::noinline]] void handle_parting(Peer& peer, const wire::Header& header);
   void acknowledge_parting(Peer& peer, const wire::Header& header);
-  void handle_packet(ActivePeer& active, const wire::Packet& packet, const Datagram& received, Nanos now);
+  // False when it is malformed.
+  bool handle_packet(ActivePeer& active, const wire::Packet& packet, const Datagram& received, Nanos now);
   [[gnu::noinline]] std::size_t handle_train(ActivePeer& active, const wire::Packet& leader, ByteView bytes,
                                              bool marked);
   [[gnu::cold, gnu::noinline]] void handle_signal(ActivePeer& active, const wire::Header& header, Nanos now);

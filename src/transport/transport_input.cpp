@@ -35,8 +35,8 @@ bool is_parting(const wire::Header& header) { return header.has(wire::kClosing) 
     }
     if (ActivePeer* active = authenticate(last, rest.first(packet.header.packet_bytes), packet, now)) {
       last = &active->peer;
-      handle_packet(*active, packet, received, now);
-      if (rest.size() >= 2 * packet.header.packet_bytes && last->active != nullptr)
+      if (handle_packet(*active, packet, received, now) && rest.size() >= 2 * packet.header.packet_bytes &&
+          last->active != nullptr)
         rest = rest.subspan(handle_train(*active, packet, rest, received.marked));
     }
     rest = rest.subspan(packet.header.packet_bytes);
@@ -95,11 +95,12 @@ Peer* Transport::meet(const wire::Packet& packet) {
       header.has(wire::kHasHello) ? wire::decode_address(hello.address) : fail("");
   PairingTable::Admission admission;
   // One that we gave up before its first packet came has left no tombstone.
-  if (address && (header.flags & wire::kProtections) == peers_.protection_with(*address) &&
+  if (address && header.rail < address->locators.size() &&
+      (header.flags & wire::kProtections) == peers_.protection_with(*address) &&
       (has_met(directory_.find(*address)) || !disowned_.has_unpaired(*address))) {
     admission = peers_.admit(header, hello, *address);
   }
-  if (admission.challenge && notices_.size() < kMaxWaitingNotices && header.rail < address->locators.size()) {
+  if (admission.challenge && notices_.size() < kMaxWaitingNotices) {
     Peer stranger = peers_.describe(*address);
     stranger.its_pairing = header.pairing;
     stranger.its_forgotten = peers_.forgotten();  // ours, in the place of its own
@@ -125,8 +126,10 @@ void Transport::answer_outsider(Peer* peer, const wire::Packet& packet) {
 void Transport::acknowledge_parting(Peer& peer, const wire::Header& header) {
   const Address& address = directory_.address(peer.id);
   if (!is_parting(header) || header.has(wire::kPong) || header.rail >= address.locators.size()) return;
-  notices_.push_back(
-      {peer, plan_route(resources_.config, peers_.own(), address, header.rail), wire::kReset | wire::kPong});
+  Notice answer{peer, plan_route(resources_.config, peers_.own(), address, header.rail),
+                wire::kReset | wire::kPong};
+  answer.peer.knows_us = !header.has(wire::kHasHello);  // else it could not tell whose answer this is
+  notices_.push_back(answer);
   ++peer.next_nonce;
 }
 
@@ -144,7 +147,7 @@ void Transport::handle_parting(Peer& peer, const wire::Header& header) {
                               : link::PeerFailure::kClosed);
 }
 
-void Transport::handle_packet(ActivePeer& active, const wire::Packet& packet, const Datagram& received,
+bool Transport::handle_packet(ActivePeer& active, const wire::Packet& packet, const Datagram& received,
                               Nanos now) {
   Counters& counters = resources_.counters;
   Peer& peer = active.peer;
@@ -159,7 +162,7 @@ void Transport::handle_packet(ActivePeer& active, const wire::Packet& packet, co
   };
   if (header.rail >= active.rails.size() || (header.has(wire::kHasAck) && !handle_ack())) {
     ++counters.malformed_packets;
-    return;
+    return false;
   }
   ++counters.packets_received;
   counters.bytes_received += header.packet_bytes;
@@ -178,6 +181,7 @@ void Transport::handle_packet(ActivePeer& active, const wire::Packet& packet, co
   }
   if (!resources_.finished_loans.empty()) return_loans(peer.id, true);
   if (is_parting(header)) handle_parting(peer, header);
+  return true;
 }
 
 // Returns the bytes that it has taken. What it leaves is handled packet by packet.
@@ -193,6 +197,7 @@ std::size_t Transport::handle_train(ActivePeer& active, const wire::Packet& lead
   counters.bytes_received += train_bytes;
   if (marked) counters.marked_packets += train.packets();
   if (active.arrivals.is_beyond_gap(leader.header.sequence)) counters.out_of_order_packets += train.packets();
+  active.reassembler.forget(leader.header.sequence + 1, train.packets());
   if (!sink_.on_fragment(active.peer.id, train.fragment())) ++counters.malformed_records;
   return train_bytes;
 }
@@ -264,7 +269,7 @@ void Transport::handle_data(ActivePeer& active, const wire::Packet& packet, cons
     return;
   }
   if (arrival != Arrival::kInOrder) ++counters.out_of_order_packets;
-  active.reassembler.forget(header.sequence);
+  active.reassembler.forget(header.sequence, 1);
   if (header.has(wire::kEndOfBurst) && active.arrivals.is_newest(header.sequence)) {
     header.has(wire::kBacklog) ? shares_.renew(active.claim, now) : shares_.withdraw(active.claim);
   }

@@ -150,6 +150,24 @@ TEST(Hosts, AStoppedRankDoesNotHoldUpItsNeighbours) {
   EXPECT_TRUE(cluster.fabric.run_until([&] { return cluster.missing_bytes(other) == 0; }, 10 * kMillisecond));
 }
 
+// As when packets to a dead neighbour wait in every socket for its address.
+struct CloggedHost final : transport::LocalHost {
+  bool still_holds(std::uint8_t /*rail*/, Nanos /*sent_at*/) override { return true; }
+};
+
+TEST(Hosts, PacketsThatAreStuckInOurHostDoNotHoldUpOthers) {
+  CloggedHost host;
+  RecordCluster cluster(2, {.transport = {.local_host = &host}});
+  RecordCluster unclogged(2);
+  EXPECT_LT(cluster.transfer(0, 1, 64 * kMiB), unclogged.transfer(0, 1, 64 * kMiB) * 5 / 4);
+
+  cluster.fabric.set_loss(1);
+  cluster.send(0, 1, 100);
+  cluster.fabric.run_for(kMillisecond);
+  cluster.fabric.set_loss(0);
+  EXPECT_LT(cluster.finish(), 250 * kMillisecond);
+}
+
 TEST(Probes, ManySilentPeersCostLittle) {
   RecordCluster cluster(49, {.packet_bytes = 8972});
   for (std::size_t peer = 1; peer < 49; ++peer) {

@@ -129,6 +129,30 @@ TEST(Peers, AGoodbyeIsRepeatedUntilItIsAnswered) {
   EXPECT_EQ(cluster.transport(1).active_peers(), 0U);
 }
 
+TEST(Peers, AGoodbyeAmidUnfinishedDataIsNoFailure) {
+  RecordCluster cluster(2);
+  cluster.transfer(0, 1, 100);
+  cluster.transfer(1, 0, 100);
+  for (int count = 0; count < 4; ++count) cluster.send(0, 1, 20'000);
+  cluster.transport(0).say_goodbye(cluster.fabric.now());
+  cluster.fabric.run_for(kMillisecond);
+  EXPECT_EQ(cluster.failures, std::vector{link::PeerFailure::kClosed});
+}
+
+TEST(Peers, AGoodbyeEndsWithItsFirstAnswerFromOneThatWasNeverHeardOrHadGivenUp) {
+  for (const bool has_given_up : {false, true}) {
+    RecordCluster cluster(2);
+    if (has_given_up) {
+      cluster.transfer(0, 1, 100);
+      cluster.transport(1).disown(cluster.fabric.peer(1, 0));
+    }
+    cluster.transport(0).watch(cluster.fabric.peer(0, 1));
+    cluster.transport(0).say_goodbye(cluster.fabric.now());
+    cluster.fabric.run_for(500 * kMicrosecond);
+    EXPECT_EQ(cluster.transport(0).active_peers(), 0U) << has_given_up;
+  }
+}
+
 TEST(Peers, AGoodbyeThatIsNeverAnsweredEndsWithinASecond) {
   RecordCluster cluster(2);
   cluster.transfer(0, 1, 100);
@@ -417,6 +441,15 @@ TEST(Strangers, APacketForAnotherIncarnationIsCountedAndNotAnswered) {
   EXPECT_EQ(cluster.counters(2).peers, 0U);
   EXPECT_FALSE(cluster.transport(2).wants_to_transmit());
   EXPECT_EQ(cluster.transport(2).next_deadline(), kNever);
+}
+
+TEST(Strangers, APacketFromAnUnknownRailMakesNoPeer) {
+  RecordCluster cluster(2);
+  std::vector<std::byte> packet = capture_first_packet(cluster);
+  packet[offsetof(wire::Header, rail)] = std::byte{1};
+  inject(cluster, 1, packet);
+  EXPECT_EQ(cluster.counters(1).stray_packets, 1U);
+  EXPECT_EQ(cluster.counters(1).peers, 0U);
 }
 
 TEST(Strangers, APacketCutAnywhereIsCountedAndDropped) {
