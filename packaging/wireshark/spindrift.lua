@@ -125,6 +125,8 @@ local RECORDS = {
   {"Atomic", "number operation update? element op data?", flags = "fetch has_data", ranges = true},
   {"Reply", "operation offset"},
   {"Credit request", "limit"},
+  {"Credit recall", ""},
+  {"Credit return", "cost"},
 }
 local FLAG_OF_FIELD = {tag = 0x01, data = 0x02}
 local function is_present(name, flags)
@@ -153,6 +155,7 @@ integer("record.first_kib", 2, "First part, KiB")
 integer("record.receive", 8, "Receive", base.HEX)
 integer("record.bytes", 8, "Granted bytes")
 integer("record.limit", 4, "Credit limit")
+integer("record.cost", 4, "Returned credit")
 integer("record.verdict", 1, "Verdict", base.DEC,
         numbered(0, {"Done", "No such key", "Out of range", "No access", "Device failed", "No device atomics"}))
 integer("record.offset", 8, "Offset in what was fetched")

@@ -15,6 +15,8 @@ constexpr std::size_t kCalmAllowanceBytes = 512 * kKiB;
 constexpr std::size_t kCalmAllowanceMessages = 64;
 // Two of the longest first parts in flight, and as much again while their top-up travels.
 constexpr std::size_t kMaxAllowanceBytes = 4 * std::size_t{wire::credit_cost(wire::kMaxFirstPartBytes)};
+// A peer is idle if it sends nothing while others run short once for each peer, and at least so often.
+constexpr std::size_t kLeastShortagesPerSweep = 64;
 // An application that polls for this long, and takes nothing that we hold, is waiting for something else.
 constexpr Nanos kStalledNs = kMillisecond;
 // What one poll of a waiting application adds to the budget.
@@ -69,6 +71,15 @@ bool CreditLedger::on_request(link::PeerId id, Peer& peer, const wire::CreditReq
   return true;
 }
 
+bool CreditLedger::on_return(Peer& peer, const wire::CreditReturn& returned) {
+  if (!charge(peer, returned.cost_bytes)) return false;
+  CreditAccount& account = peer.account;
+  set_allowance(account,
+                std::clamp(account.unspent_bytes(), wire::kBaseCreditBytes, account.allowance_bytes_));
+  serve_starved();
+  return true;
+}
+
 void CreditLedger::on_application_poll(Nanos now) {
   const std::size_t unread_bytes = shared_.completions.unread_bytes();
   if (unread_bytes < std::exchange(unread_bytes_, unread_bytes)) stalled_since_ = kNever;
@@ -107,18 +118,30 @@ void CreditLedger::serve_starved() {
   }
 }
 
-// Credit cannot be taken back from a peer that falls idle, so allowances take at most half of the limit, and
-// move toward equal shares of that.
+// A peer that is stopped gives nothing back, so allowances take at most half of the limit. They move toward
+// equal shares of that.
 void CreditLedger::resize_allowance(CreditAccount& account, std::size_t cost_bytes, bool peer_was_short) {
   const std::size_t bytes = account.allowance_bytes_;
   const auto pool_bytes = static_cast<std::size_t>(limit_bytes_ / 2);
   const std::size_t calm_bytes = std::max(kCalmAllowanceBytes, kCalmAllowanceMessages * cost_bytes);
-  const std::size_t wanted_bytes =
-      peer_was_short ? 8 * std::max(bytes, cost_bytes) : std::max(bytes, std::min(4 * bytes, calm_bytes));
-  set_allowance(account,
-                static_cast<std::uint32_t>(std::min({wanted_bytes, kMaxAllowanceBytes,
-                                                     wire::kBaseCreditBytes + pool_bytes / (busy_peers_ + 1),
-                                                     bytes + (pool_bytes - extra_allowance_bytes_)})));
+  const std::size_t wanted_bytes = std::min(
+      peer_was_short ? 8 * std::max(bytes, cost_bytes) : std::max(bytes, std::min(4 * bytes, calm_bytes)),
+      kMaxAllowanceBytes);
+  const std::size_t available_bytes = std::min(wire::kBaseCreditBytes + pool_bytes / (busy_peers_ + 1),
+                                               bytes + (pool_bytes - extra_allowance_bytes_));
+  set_allowance(account, static_cast<std::uint32_t>(std::min(wanted_bytes, available_bytes)));
+  if (peer_was_short && available_bytes < wanted_bytes) sweep_for_idle_peer();
+}
+
+// Each shortage looks at one peer, so that senders which take turns all count as busy.
+void CreditLedger::sweep_for_idle_peer() {
+  swept_ = (swept_ + 1) % static_cast<link::PeerId>(std::max(shared_.peers.size(), kLeastShortagesPerSweep));
+  if (swept_ >= shared_.peers.size()) return;
+  CreditAccount& account = shared_.peers[swept_].account;
+  const bool idle = std::exchange(account.charged_when_swept_, account.charged_) == account.charged_;
+  if (!idle || account.allowance_bytes_ == wire::kBaseCreditBytes || account.owed_bytes_ > 0) return;
+  shared_.peers.tell(swept_, wire::CreditRecall{});
+  ++shared_.statistics.credit_recalls;
 }
 
 void CreditLedger::set_allowance(CreditAccount& account, std::uint32_t bytes) {

@@ -31,6 +31,7 @@ class CreditLedger {
   }
 
   bool on_request(link::PeerId id, Peer& peer, const wire::CreditRequest& request);
+  bool on_return(Peer& peer, const wire::CreditReturn& returned);
 
   // Memory that is taken, and given back, by a message that no receive wants yet.
   void hold(std::size_t bytes);
@@ -48,6 +49,7 @@ class CreditLedger {
   bool has_room() const { return room_bytes() >= least_room_bytes_; }
   void top_up(link::PeerId id, Peer& peer, std::size_t cost_bytes, bool peer_was_short);
   void resize_allowance(CreditAccount& account, std::size_t cost_bytes, bool peer_was_short);
+  void sweep_for_idle_peer();
   void set_allowance(CreditAccount& account, std::uint32_t bytes);
   std::int64_t grant(link::PeerId id, Peer& peer, std::int64_t room_bytes);
   void serve_starved();
@@ -59,9 +61,10 @@ class CreditLedger {
   std::int64_t promised_bytes_ = 0;        // the unspent credit of all peers, less their base credit
   std::size_t extra_allowance_bytes_ = 0;  // of all peers, beyond the base
   std::size_t busy_peers_ = 0;             // whose allowance is above the base
-  Ring<link::PeerId> starved_;             // those that are owed credit
-  Nanos stalled_since_ = kNever;           // the first poll since the application last freed anything
-  std::size_t unread_bytes_ = 0;           // at the last poll
+  link::PeerId swept_ = 0;
+  Ring<link::PeerId> starved_;    // those that are owed credit
+  Nanos stalled_since_ = kNever;  // the first poll since the application last freed anything
+  std::size_t unread_bytes_ = 0;  // at the last poll
 };
 
 }  // namespace spindrift::message

@@ -106,6 +106,15 @@ void Initiator::ask_for_credit(link::PeerId id, std::uint32_t cost_bytes) {
     shared_.peers.tell(id, wire::CreditRequest{.limit = peer.credit_spent + cost_bytes});
 }
 
+void Initiator::on_credit_recall(link::PeerId id) {
+  Peer& peer = shared_.peers[id];
+  if (peer.deferring || peer.asked_for_credit) return;  // it is needed after all
+  const std::uint32_t spare_bytes =
+      peer.credit_bytes() - std::min(peer.credit_bytes(), wire::kBaseCreditBytes);
+  peer.credit_spent += spare_bytes;
+  shared_.peers.tell(id, wire::CreditReturn{.cost_bytes = spare_bytes});
+}
+
 // The copies that leave no room may all be for other peers, which need not ever take them.
 PostResult Initiator::try_again_with_credit(link::PeerId id, std::uint32_t cost_bytes) {
   const Peer& peer = shared_.peers[id];

@@ -23,6 +23,7 @@ class Initiator {
   PostResult send(const SendRequest& request);
   bool on_grant(link::PeerId id, const wire::Grant& grant);
   bool on_credit(link::PeerId id, const wire::Credit& credit);
+  void on_credit_recall(link::PeerId id);
 
   // Accesses to remote memory, in initiator_access.cpp.
   PostResult read(const RmaRequest& request);

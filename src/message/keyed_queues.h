@@ -28,8 +28,6 @@ class KeyedQueues {
   using Queue = IntrusiveList<T, Tag>;
 
  public:
-  bool empty() const { return queues_.empty(); }
-
   void push_back(const Key& key, T& item) {
     auto entry = queues_.try_emplace(key, nullptr).first;
     if (entry->second == nullptr) entry.value() = &pool_.create();

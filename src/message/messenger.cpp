@@ -110,6 +110,15 @@ class Messenger::Parts {
         const auto request = decode_bare<wire::CreditRequest>(fragment);
         return request && credit.on_request(id, peer, *request);
       }
+      case wire::RecordType::kCreditRecall: {
+        const auto recall = decode_bare<wire::CreditRecall>(fragment);
+        if (recall) initiator.on_credit_recall(id);
+        return recall.has_value();
+      }
+      case wire::RecordType::kCreditReturn: {
+        const auto returned = decode_bare<wire::CreditReturn>(fragment);
+        return returned && credit.on_return(peer, *returned);
+      }
       case wire::RecordType::kAnswer: {
         const auto answer = decode_bare<wire::Answer>(fragment);
         return answer && initiator.on_answer(id, *answer);

@@ -21,6 +21,7 @@ class CreditAccount {
   std::uint32_t granted_ = wire::kCreditOrigin + wire::kBaseCreditBytes;
   std::uint32_t allowance_bytes_ = wire::kBaseCreditBytes;  // what a top-up brings the unspent credit to
   std::uint32_t owed_bytes_ = 0;                            // asked for, and not granted yet
+  std::uint32_t charged_when_swept_ = 0;
 };
 
 // Whose turn it is among a peer's records. Only Order reads or changes it.
@@ -82,6 +83,8 @@ class PeerTable {
     }
     return peers_[id];
   }
+
+  std::size_t size() const { return peers_.size(); }
 
   link::Carrier& carrier(link::PeerId id) {
     Peer& peer = (*this)[id];

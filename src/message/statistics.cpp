@@ -17,6 +17,7 @@ void Statistics::report(CounterSink& sink) const {
   sink.count("stashed_fragments_rejected", stashed_fragments_rejected);
   sink.count("credit_top_ups", credit_top_ups);
   sink.count("credit_starvations", credit_starvations);
+  sink.count("credit_recalls", credit_recalls);
   sink.count("credit_waits", credit_waits);
   sink.count("fence_waits", fence_waits);
   sink.count("reads", reads);

@@ -21,6 +21,7 @@ struct Statistics {
   std::uint64_t stashed_fragments_rejected = 0;
   std::uint64_t credit_top_ups = 0;
   std::uint64_t credit_starvations = 0;
+  std::uint64_t credit_recalls = 0;
   std::uint64_t credit_waits = 0;
   std::uint64_t fence_waits = 0;
   std::uint64_t reads = 0;

@@ -28,6 +28,8 @@ enum class RecordType : std::uint8_t {
   kAtomic = 11,
   kReply = 12,
   kCreditRequest = 13,
+  kCreditRecall = 14,
+  kCreditReturn = 15,
 };
 
 inline RecordType record_type(ByteView header) {
@@ -85,6 +87,21 @@ struct [[gnu::packed]] CreditRequest {
   std::uint32_t limit = 0;
 };
 static_assert(sizeof(CreditRequest) == 6);
+
+// Asks an idle sender for its credit beyond the base, which others need.
+struct [[gnu::packed]] CreditRecall {
+  RecordType type = RecordType::kCreditRecall;
+  std::uint8_t flags = 0;
+};
+static_assert(sizeof(CreditRecall) == 2);
+
+// Spends credit on nothing.
+struct [[gnu::packed]] CreditReturn {
+  RecordType type = RecordType::kCreditReturn;
+  std::uint8_t flags = 0;
+  std::uint32_t cost_bytes = 0;
+};
+static_assert(sizeof(CreditReturn) == 6);
 
 enum class Verdict : std::uint8_t {
   kDone = 0,

@@ -1,3 +1,5 @@
+#include <deque>
+
 #include "message/node.h"
 #include "wire/record_access.h"
 #include "wire/record_envelope.h"
@@ -166,6 +168,36 @@ TEST_F(Credit, FirstBusyPeerComesToShareTheBudget) {
     EXPECT_GE(burst, 3U);
     EXPECT_LE(burst, 10U);
   }
+}
+
+TEST_F(Credit, IdlePeersGiveBackWhatALatecomerNeeds) {
+  Node receiver(network);
+  std::deque<Node> idlers;
+  for (int count = 0; count < 8; ++count) {
+    Node& idler = idlers.emplace_back(network);
+    for (int round = 0; round < 2; ++round) eager_burst(network, idler, receiver, 20);
+  }
+  for (int round = 0; round < 20; ++round) eager_burst(network, alice, receiver, 20);
+  EXPECT_EQ(eager_burst(network, alice, receiver, 20), 20U);
+  EXPECT_GT(receiver.counter("credit_recalls"), 0U);
+  for (std::uint64_t sequence = 0; sequence < idlers.size(); ++sequence) {
+    idlers[sequence].send(receiver, 64 * kKiB, sequence);
+    network.settle();
+    EXPECT_TRUE(receiver.receive(64 * kKiB).holds(64 * kKiB, sequence));
+  }
+}
+
+TEST_F(Credit, SendersThatTakeTurnsKeepWhatTheyHave) {
+  Node receiver(network, {.unexpected_bytes = 6 * kMiB});
+  for (int round = 0; round < 30; ++round) {
+    for (Node* sender : {&alice, &bob, &carol}) eager_burst(network, *sender, receiver, 20);
+  }
+  EXPECT_EQ(receiver.counter("credit_recalls"), 0U);
+}
+
+TEST_F(Credit, NoMoreComesBackThanWasGiven) {
+  const wire::CreditReturn too_much{.cost_bytes = wire::kBaseCreditBytes + 1};
+  EXPECT_FALSE(bob.messenger.on_fragment(alice.id(), {.header = bytes_of(too_much)}));
 }
 
 TEST_F(Credit, FirstPartOfALongMessageCoversTheRoundTrip) {

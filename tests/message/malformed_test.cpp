@@ -51,6 +51,8 @@ TEST_F(Malformed, UnknownTypesFlagsAndLengthsAreRejected) {
   const std::vector<Bytes> good = {header_of(wire::Envelope{.flags = wire::Envelope::kTagged}),
                                    header_of(wire::Envelope{.message_bytes = 1000}),
                                    header_of(wire::Credit{}),
+                                   header_of(wire::CreditRecall{}),
+                                   header_of(wire::CreditReturn{}),
                                    header_of(wire::Flush{.number = wire::kFirstRecordNumber}),
                                    header_of({.type = RecordType::kRead}, {{1, 0, 8}}),
                                    header_of({.type = RecordType::kLongWrite}, {{1, 0, 0}})};
@@ -63,7 +65,7 @@ TEST_F(Malformed, UnknownTypesFlagsAndLengthsAreRejected) {
     changed = header;
     changed[1] |= std::byte{0x80};
     EXPECT_FALSE(bob_accepts(changed));
-    for (const int type : {0, 14, 255}) {
+    for (const int type : {0, 16, 255}) {
       changed = header;
       changed[0] = static_cast<std::byte>(type);
       EXPECT_FALSE(bob_accepts(changed));

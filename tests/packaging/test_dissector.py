@@ -151,6 +151,8 @@ def test_the_records_that_answer(tmp_path: Path) -> None:
         struct.pack("<BxII", 7, 41, 42): {"number": 41, "operation": 42},
         struct.pack("<BBIHQ6Q", 9, 0x06, 51, 53, 52, *range(6)): {"update": 53, "data": 52, "flags.part": 1},
         struct.pack("<BxI", 13, 81): {"limit": 81},
+        struct.pack("<Bx", 14): {},
+        struct.pack("<BxI", 15, 82): {"cost": 82},
         struct.pack("<BBIIBB3Q", 11, 0x01, 61, 62, 9, 2, *range(3)): {"element": 9, "op": 2, "flags.fetch": 1},
         struct.pack("<BxIQ", 12, 71, 72): {"operation": 71, "offset": 72}}
     body = b"".join(struct.pack("<HBB", 0, len(header), 0) + header for header in headers)
