@@ -117,6 +117,7 @@ template <typename Format>
   for (; taken < count && !entries_.empty() && !entries_.front().failed; ++taken) {
     std::memcpy(static_cast<Format*>(buffer) + taken, &entries_.front().fields, sizeof(Format));
     if (sources != nullptr) sources[taken] = entries_.front().source;
+    paid_entries_ -= entries_.front().paid ? 1 : 0;
     entries_.pop_front();
   }
   gave_entries_ = taken > 0;
@@ -131,7 +132,7 @@ template <typename Format>
 void CompletionQueue::push_failure(const fi_cq_tagged_entry& fields, const ErrorDetails& failure) {
   failures_.push_back(failure);
   entries_.push_back({.fields = fields, .failed = true});
-  wake_signal().notify();
+  notify();
 }
 
 ssize_t CompletionQueue::read_failure(fi_cq_err_entry* error, std::uint64_t /*flags*/) {
@@ -169,7 +170,7 @@ int CompletionQueue::interrupt() {
   const std::lock_guard lock(engine());
   interrupt_pending_ = true;
   ++interrupts_;
-  wake_signal().notify();
+  notify();
   return 0;
 }
 

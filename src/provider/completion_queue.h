@@ -27,15 +27,18 @@ class CompletionQueue : public fid_cq, public Waitable {
   // These need the lock held.
   Ports& ports() { return bound_ports_; }
   bool full() const { return entries_.size() >= capacity_; }
-  // A ring that doubles holds the old slots and the new at once.
-  std::size_t unread_bytes() const { return 3 * entries_.size() * sizeof(Entry); }
+  // Of the entries that peers have paid credit for. A ring that doubles holds the old slots and the new at
+  // once.
+  std::size_t unread_bytes() const { return 3 * paid_entries_ * sizeof(Entry); }
   // `fill` writes the fields in place: a copy would stall on the narrower stores that had just made it.
   template <typename Fill>
-  void push(fi_addr_t source, const Fill& fill) {
+  void push(fi_addr_t source, bool paid, const Fill& fill) {
     Entry& entry = entries_.push_back({});
     fill(entry.fields);
     entry.source = source;
-    wake_signal().notify();
+    entry.paid = paid;
+    paid_entries_ += paid ? 1 : 0;
+    notify();
   }
   void push_failure(const fi_cq_tagged_entry& fields, const ErrorDetails& failure);
 
@@ -44,6 +47,7 @@ class CompletionQueue : public fid_cq, public Waitable {
     fi_cq_tagged_entry fields;  // every other format is a prefix of it
     fi_addr_t source = FI_ADDR_NOTAVAIL;
     bool failed = false;  // the rest is first in failures_
+    bool paid = false;
   };
 
   template <typename Format>
@@ -66,6 +70,7 @@ class CompletionQueue : public fid_cq, public Waitable {
 
   Ports bound_ports_;
   Ring<Entry> entries_;
+  std::size_t paid_entries_ = 0;
   std::size_t capacity_;
   bool gave_entries_ = false;       // in the last read
   bool interrupt_pending_ = false;  // fi_cq_signal() ends every wait under way, or else the next one

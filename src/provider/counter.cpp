@@ -39,7 +39,7 @@ template <Counter::Tally Counter::*kTally>
 int Counter::add(std::uint64_t amount) {
   const std::lock_guard lock(engine());
   (this->*kTally).value += amount;
-  wake_signal().notify();
+  notify();
   return 0;
 }
 
@@ -47,7 +47,7 @@ template <Counter::Tally Counter::*kTally>
 int Counter::set(std::uint64_t value) {
   const std::lock_guard lock(engine());
   (this->*kTally).value = value;
-  wake_signal().notify();
+  notify();
   return 0;
 }
 

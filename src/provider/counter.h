@@ -24,7 +24,7 @@ class Counter : public fid_cntr, public Waitable {
   // With the lock held.
   void count(bool succeeded) {
     ++(succeeded ? successes_ : errors_).value;
-    wake_signal().notify();
+    notify();
   }
 
  private:

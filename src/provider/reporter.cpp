@@ -74,7 +74,8 @@ void Reporter::on_completion(const message::Completion& completion) {
   const bool succeeded = completion.status == message::Status::kOk;
   std::uint64_t flags = remote ? flags_of_remote(completion) : completion.ticket.flags;
   const bool incoming = (flags & kIncomingEvents) != 0;
-  if (has_counters_ && completion.carries_message && (flags & FI_PEEK) == 0) count(flags, succeeded);
+  const bool peeks = (flags & FI_PEEK) != 0;
+  if (has_counters_ && completion.carries_message && !peeks) count(flags, succeeded);
   if (remote && succeeded) count_for_region(completion);
   // The application must learn that it has its multi-receive buffer back, whatever it selected.
   if (succeeded && (flags & FI_COMPLETION) == 0 && !completion.buffer_released) return;
@@ -99,7 +100,7 @@ void Reporter::on_completion(const message::Completion& completion) {
   if (!side.queue) return;
   const bool names_source = sources_ != nullptr && incoming && completion.peer != link::kAnyPeer;
   side.queue->push(names_source ? sources_->index_of(port_->peer_address(completion.peer)) : FI_ADDR_NOTAVAIL,
-                   fill);
+                   incoming && !peeks, fill);
 }
 
 void Reporter::count(std::uint64_t flags, bool succeeded) {

@@ -19,9 +19,21 @@ class Waitable : public Resource {
 
   Waitable(Domain& domain, const Ports& ports, fi_wait_obj kind)
       : domain_(domain), engine_(domain.engine()), ports_(ports), signal_(kind) {}
+  ~Waitable() {
+    if (!slept_on_) return;
+    const std::lock_guard lock(engine_);
+    engine_.sleepers().note_wake_up(this);
+  }
 
   runtime::Engine& engine() { return engine_; }
-  WakeSignal& wake_signal() { return signal_; }
+
+  void notify() {
+    if (slept_on_) [[unlikely]] {
+      slept_on_ = false;
+      engine_.sleepers().note_wake_up(this);
+    }
+    signal_.notify();
+  }
 
   void drive(bool caller_has_work) {
     for (runtime::Port* port : ports_) port->poll(caller_has_work);
@@ -42,9 +54,9 @@ class Waitable : public Resource {
     if (timeout_ms == 0) return;
     while (!done()) {
       engine_.hand_over();
-      engine_.note_sleeper(1);
+      engine_.sleepers().note_sleep_inside(1);
       const bool woken = signal_.sleep(lock, until_ns);
-      engine_.note_sleeper(-1);
+      engine_.sleepers().note_sleep_inside(-1);
       if (!woken) return;
     }
   }
@@ -58,7 +70,8 @@ class Waitable : public Resource {
     drive(false);
     if (ready()) return -FI_EAGAIN;
     signal_.rearm();
-    engine_.note_sleep_outside();
+    slept_on_ = true;
+    engine_.sleepers().note_sleep_on(this);
     engine_.hand_over();
     return 0;
   }
@@ -73,6 +86,7 @@ class Waitable : public Resource {
   runtime::Engine& engine_;
   const Ports& ports_;
   WakeSignal signal_;
+  bool slept_on_ = false;  // through its descriptor
 };
 
 }  // namespace spindrift::provider

@@ -45,7 +45,7 @@ Result<std::unique_ptr<DatagramPort>> DatagramPort::open(Engine& engine, const S
   const auto packet_bytes = static_cast<std::uint16_t>(datagram_packet_bytes(interfaces));
   if (packet_bytes == 0)
     return fail(io::names_of(interfaces) + " has no IP address or too small an MTU for datagrams");
-  auto sockets = Sockets::open(for_datagrams(settings), interfaces, std::pmr::new_delete_resource());
+  auto sockets = Sockets::open(for_datagrams(settings), interfaces, std::pmr::new_delete_resource(), &engine);
   if (!sockets) return tl::unexpected(sockets.error());
   sockets->max_packet_bytes = packet_bytes;
   Result<Address> own = sockets->new_address(settings);
@@ -123,6 +123,7 @@ void DatagramPort::cancel(void* context) {
 }
 
 void DatagramPort::poll(bool /*caller_has_work*/) {
+  engine_.sleepers().note_poll();
   exchange();
   note_poll(io::now());
 }

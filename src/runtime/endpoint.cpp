@@ -31,7 +31,7 @@ Result<std::unique_ptr<Endpoint>> Endpoint::open(Engine& engine, const Settings&
                                                  message::CompletionSink& completions) {
   auto huge_pages = settings.huge_pages ? std::make_unique<HugePageMemory>() : nullptr;
   std::pmr::memory_resource* memory = huge_pages ? huge_pages.get() : std::pmr::new_delete_resource();
-  auto sockets = Sockets::open(settings, interfaces, memory);
+  auto sockets = Sockets::open(settings, interfaces, memory, &engine);
   if (!sockets) return tl::unexpected(sockets.error());
   const Result<Address> own = sockets->new_address(settings);
   const Result<std::uint64_t> seed = random_word();
@@ -66,9 +66,11 @@ Result<std::unique_ptr<Endpoint>> Endpoint::open(Engine& engine, const Settings&
 
 Result<> Endpoint::start_shared_memory() {
   if (!settings_.shared_memory) return {};
-  auto carrier =
-      shm::Carrier::open({.single_copy = settings_.shm_single_copy, .notice = warn, .clock = io::now},
-                         directory_, router_.local_sink());
+  auto carrier = shm::Carrier::open({.single_copy = settings_.shm_single_copy,
+                                     .notice = warn,
+                                     .clock = io::now,
+                                     .peer_timeout_ns = settings_.peer_timeout_ns},
+                                    directory_, router_.local_sink());
   if (!carrier) return fail(carrier.error().message + " (FI_SPINDRIFT_SHM=off does without shared memory)");
   shm_ = std::move(*carrier);
   shm_->divert_to(network_->transport());
@@ -137,7 +139,7 @@ void Endpoint::flush() {
 void Endpoint::poll(bool caller_has_work) {
   transport::Transport& transport = network_->transport();
   transport.end_runs();
-  engine_.note_application_awake();
+  engine_.sleepers().note_poll();
   if (messenger_->senders_wait()) [[unlikely]] {
     messenger_->on_application_poll(io::now());
   }
@@ -211,7 +213,7 @@ Nanos Endpoint::serve(std::vector<pollfd>& waits) {
   transport::Transport& transport = network_->transport();
   transport.end_runs();
   const auto relieves_senders = [&] {
-    return messenger_->senders_wait() && (completions_ == nullptr || engine_.application_sleeps());
+    return messenger_->senders_wait() && (completions_ == nullptr || engine_.sleepers().any());
   };
   if (relieves_senders()) messenger_->on_application_poll(io::now());
   const std::uint64_t awaited_sends = transport.awaited_sends();

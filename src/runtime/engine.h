@@ -10,6 +10,7 @@
 #include "base/result.h"
 #include "runtime/engine_task.h"
 #include "runtime/fair_lock.h"
+#include "runtime/sleepers.h"
 
 namespace spindrift::runtime {
 
@@ -30,12 +31,8 @@ class Engine {
   // With the lock held: the caller is about to sleep, so the progress thread takes over now.
   void hand_over();
 
-  // With the lock held. A thread that sleeps in our calls says when it wakes. One that sleeps on a
-  // descriptor is taken to do so until the next poll.
-  void note_sleeper(int change) { sleepers_ += change; }
-  void note_sleep_outside() { sleeps_outside_ = true; }
-  void note_application_awake() { sleeps_outside_ = false; }
-  bool application_sleeps() const { return sleepers_ > 0 || sleeps_outside_; }
+  // With the lock held.
+  Sleepers& sleepers() { return sleepers_; }
 
   // With the lock held.
   Result<> attach(EngineTask& task);
@@ -53,8 +50,7 @@ class Engine {
   FileDescriptor doorbell_;
   pid_t owner_;
   std::vector<EngineTask*> tasks_;
-  int sleepers_ = 0;
-  bool sleeps_outside_ = false;
+  Sleepers sleepers_;
   bool stopping_ = false;
   std::unique_ptr<std::thread> thread_;
 };

@@ -24,7 +24,8 @@ Result<std::uint16_t> largest_packet_of(const std::vector<io::Interface>& interf
   return static_cast<std::uint16_t>(std::min(widest.mtu - header_bytes, wire::kMaxPacketBytes));
 }
 
-Result<io::UdpSender> open_sender(const Settings& settings, const std::vector<io::Interface>& interfaces) {
+Result<io::UdpSender> open_sender(const Settings& settings, const std::vector<io::Interface>& interfaces,
+                                  const void* domain) {
   const io::PortRange ports = io::sending_part(settings.ports);
   const std::size_t paths = std::min(settings.paths, kMostUdpPaths);
   std::size_t wanted = std::min(paths, std::max(paths / interfaces.size(), kLeastPathsPerRail));
@@ -39,7 +40,8 @@ Result<io::UdpSender> open_sender(const Settings& settings, const std::vector<io
                                                       .ports = ports,
                                                       .pinned = shares_subnet,
                                                       .host_wide = true,
-                                                      .dscp = settings.dscp.value_or(0)});
+                                                      .dscp = settings.dscp.value_or(0),
+                                                      .owner = domain});
     if (!sockets) return tl::unexpected(sockets.error());
     rails.push_back(*sockets);
   }
@@ -93,7 +95,7 @@ Locator kernel_locator(const Locator& locator) {
 }
 
 Result<Sockets> Sockets::open(const Settings& settings, const std::vector<io::Interface>& interfaces,
-                              std::pmr::memory_resource* memory) {
+                              std::pmr::memory_resource* memory, const void* domain) {
   const Result<std::uint16_t> packet_bytes = largest_packet_of(interfaces);
   if (!packet_bytes) return tl::unexpected(packet_bytes.error());
   const bool fabric_only = interfaces.front().locator.type == Locator::Type::kMac;
@@ -110,8 +112,8 @@ Result<Sockets> Sockets::open(const Settings& settings, const std::vector<io::In
                                                              : std::optional(offsetof(wire::Header, queue))},
                                         memory);
   if (!receiver) return tl::unexpected(receiver.error());
-  Result<io::UdpSender> sender =
-      fabric_only ? open_loopback_sender(local, interfaces.size()) : open_sender(settings, interfaces);
+  Result<io::UdpSender> sender = fabric_only ? open_loopback_sender(local, interfaces.size())
+                                             : open_sender(settings, interfaces, domain);
   if (!sender) return tl::unexpected(sender.error());
 
   Sockets sockets{

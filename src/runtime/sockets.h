@@ -22,7 +22,7 @@ Locator kernel_locator(const Locator& locator);
 struct Sockets {
   // One interface for each rail. It receives on the first one's port, unless that is zero.
   static Result<Sockets> open(const Settings& settings, const std::vector<io::Interface>& interfaces,
-                              std::pmr::memory_resource* memory);
+                              std::pmr::memory_resource* memory, const void* domain);
 
   bool bypasses() const { return bypass && bypass->traits().queues > 0; }
   // With an incarnation of its own.

@@ -1,4 +1,4 @@
-// Peers that are killed, or were never there.
+// Peers that are killed or stopped, or were never there.
 
 #include <unistd.h>
 
@@ -103,6 +103,32 @@ TEST_P(Carriers, AKilledPeerFailsAllThatDependsOnItAndNothingElse) {
   EXPECT_EQ(survivor.next().op_context, &wildcard);
   EXPECT_TRUE(has_pattern(wildcard, 2));
   pass_message(survivor, 0, bystander, 3, kMiB);
+}
+
+TEST_P(Carriers, AStoppedPeerTimesOut) {
+  Child victim(be_the_victim);
+  const auto name = victim.line().get<Name>();
+  setenv("FI_SPINDRIFT_PEER_TIMEOUT", "1s", 1);
+  const Node survivor;
+  const fi_addr_t peer = survivor.insert(name);
+  victim.line().put(survivor.name());
+  victim.line().get<bool>();
+  victim.stop();
+  Dependents(survivor, peer).expect_each_to_fail(FI_ETIMEDOUT, name);
+}
+
+TEST_P(Carriers, APeerThatOnlyMakesNoCallDoesNotTimeOut) {
+  setenv("FI_SPINDRIFT_PEER_TIMEOUT", "1s", 1);
+  const auto [sender, idler] = Pair();
+  const Bytes sent = make_pattern(8 * kMiB, 1);
+  send_with(*sender.endpoint, 0, sent, 0, 0);
+  fi_cq_tagged_entry entry{};
+  EXPECT_EQ(fi_cq_sread(sender.queue, &entry, 1, nullptr, 2500), -FI_EAGAIN);
+  Bytes received(sent.size());
+  must(fi_trecv(idler.endpoint, received.data(), received.size(), nullptr, 0, 0, 0, &received));
+  idler.next();
+  sender.next();
+  EXPECT_TRUE(received == sent);
 }
 
 // No traffic is under way that could show it.

@@ -1,5 +1,6 @@
 // What floods and crowds cost.
 
+#include <poll.h>
 #include <unistd.h>
 
 #include <thread>
@@ -45,6 +46,61 @@ TEST_P(Carriers, AFloodOfUnexpectedMessagesStaysWithinItsBudget) {
   for (int tenths = 0; tenths < 100 && heap_bytes() - before_bytes > std::int64_t{10 * kMiB}; ++tenths)
     poll(nullptr, 0, 100);
   EXPECT_LT(heap_bytes() - before_bytes, std::int64_t{10 * kMiB});
+}
+
+// A receiver whose budget is full, with the message of one tag still at its sender.
+class Flooded {
+ public:
+  static constexpr std::uint64_t kLastTag = 2;
+
+  Flooded() {
+    flooder_.line().put(node.name());
+    poll(nullptr, 0, 300);
+  }
+
+ private:
+  Child flooder_{[](const Line& line) {
+    const Node sender;
+    const fi_addr_t peer = sender.insert(line.get<Name>());
+    const Bytes bytes = make_pattern(30'000, 1);
+    for (int count = 0; count < 500; ++count) send_with(*sender.endpoint, peer, bytes, 1, 0);
+    send_with(*sender.endpoint, peer, {}, kLastTag, 0);
+    pause();
+  }};
+
+ public:
+  const Node node;
+};
+
+TEST_P(Carriers, PeeksFindAMessageBehindAFullBudget) {
+  setenv("FI_SPINDRIFT_UNEXPECTED_BYTES", "2M", 1);
+  Flooded flooded;
+  const Node& node = flooded.node;
+  const fi_msg_tagged wanted{.addr = FI_ADDR_UNSPEC, .tag = Flooded::kLastTag, .context = &flooded};
+  constexpr int kMostPeeks = 40'000;  // some hundreds are needed
+  int peeks = 0;
+  for (fi_cq_tagged_entry entry{}; peeks < kMostPeeks; ++peeks) {
+    must(fi_trecvmsg(node.endpoint, &wanted, FI_PEEK));
+    if (fi_cq_read(node.queue, &entry, 1) == 1) break;
+    ASSERT_EQ(node.next_error().err, FI_ENOMSG);
+    ASSERT_TRUE(node.idle());
+    std::this_thread::sleep_for(std::chrono::microseconds(10));
+  }
+  EXPECT_LT(peeks, kMostPeeks);
+}
+
+TEST_P(Carriers, ASleeperGetsAMessageBehindAFullBudgetThoughAnotherThreadHasPolled) {
+  setenv("FI_SPINDRIFT_UNEXPECTED_BYTES", "2M", 1);
+  Flooded flooded;
+  const Node& node = flooded.node;
+  must(fi_trecv(node.endpoint, nullptr, 0, nullptr, FI_ADDR_UNSPEC, Flooded::kLastTag, 0, &flooded));
+  pollfd wait{.events = POLLIN};
+  fid* queue = &node.queue->fid;
+  must(fi_control(queue, FI_GETWAIT, &wait.fd));
+  must(fi_trywait(node.fabric, &queue, 1));
+  std::thread([&] { fi_cntr_read(node.counter); }).join();
+  ASSERT_EQ(poll(&wait, 1, kPatienceMs), 1);
+  EXPECT_EQ(node.next().op_context, &flooded);
 }
 
 // Polls until the heap is within the limit, since the provider frees some things only after a while.

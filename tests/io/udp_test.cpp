@@ -10,6 +10,7 @@
 #include "io/udp/socket.h"
 #include "io/udp/udp_receiver.h"
 #include "io/udp/udp_sender.h"
+#include "support/descriptor_limit.h"
 #include "support/pattern.h"
 
 namespace spindrift::io {
@@ -287,6 +288,20 @@ TEST_P(Udp, EndpointsOfAHostSendFromTheSamePorts) {
   const auto other = port_of(3);
   EXPECT_NE(one.first, other.first);
   EXPECT_EQ(one.second, other.second);
+}
+
+TEST_P(Udp, OwnersHaveSocketsOfTheirOwnWhileDescriptorsArePlentiful) {
+  const test::DescriptorLimit limit(1024);
+  ASSERT_TRUE(limit.is_set());
+  const std::array<char, 3> owners{};
+  const auto share = [&](std::size_t owner) {
+    return PathSockets::share(loopback, {.count = 24, .owner = &owners[owner]}).value();
+  };
+  const auto first = share(0);
+  const auto second = share(1);
+  EXPECT_NE(first, second);
+  EXPECT_EQ(share(1), second);
+  EXPECT_EQ(share(2), first);
 }
 
 INSTANTIATE_TEST_SUITE_P(Families, Udp, testing::Values("127.0.0.1", "::1"),

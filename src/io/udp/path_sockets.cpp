@@ -20,6 +20,8 @@ namespace {
 // Firewalls and clouds count flows by their ports, so all ranks of a host send from the same ones. These lie
 // just above the kernel's ephemeral range.
 constexpr PortRange kCommonPorts = {61'000, 61'255};
+// Sockets of its own spare a thread the others' locks and destinations. This many serve 32 threads.
+constexpr std::size_t kMostForOwners = 2048;
 
 void configure_for_sending(const FileDescriptor& socket, Locator::Type family) {
   set_option(socket, SOL_SOCKET, SO_SNDBUF, 4 * kMiB);
@@ -84,7 +86,7 @@ std::size_t PathSockets::affordable() {
 Result<std::shared_ptr<PathSockets>> PathSockets::share(const Interface& interface, const Options& options) {
   struct Registry {
     std::mutex mutex;
-    std::map<std::string, std::weak_ptr<PathSockets>> by_name;
+    std::multimap<std::string, std::weak_ptr<PathSockets>> by_name;
   };
   static Registry& registry = *new Registry;  // never destroyed: threads may outlive the static objects
 
@@ -96,10 +98,22 @@ Result<std::shared_ptr<PathSockets>> PathSockets::share(const Interface& interfa
                   options.count, options.ports.first, options.pinned, options.host_wide, options.dscp);
 
   const std::lock_guard lock(registry.mutex);
-  if (auto existing = registry.by_name[name].lock()) return existing;
+  std::erase_if(registry.by_name, [](const auto& entry) { return entry.second.expired(); });
+  std::shared_ptr<PathSockets> least_used;
+  std::size_t in_use = 0;
+  for (const auto& [other_name, known] : registry.by_name) {
+    const std::shared_ptr<PathSockets> other = known.lock();
+    in_use += other ? other->size() : 0;
+    if (!other || other_name != name) continue;
+    if (other->owner_ == options.owner) return other;
+    if (!least_used || other.use_count() < least_used.use_count()) least_used = other;
+  }
+  if (least_used && in_use + options.count > std::min(affordable() / 2, kMostForOwners)) return least_used;
+
   auto sockets = std::make_shared<PathSockets>();
+  sockets->owner_ = options.owner;
   if (auto opened = sockets->open(interface, options); !opened) return tl::unexpected(opened.error());
-  registry.by_name[name] = sockets;
+  registry.by_name.emplace(name, sockets);
   return sockets;
 }
 

@@ -51,7 +51,7 @@ class PathSocket {
 
   FileDescriptor socket_;
   unsigned scope_;
-  std::mutex mutex_;  // endpoints in other threads share the socket, and all of this state
+  std::mutex mutex_;  // endpoints in other threads may share the socket, and all of this state
   Locator favourite_;
   int lead_ = 0;  // of the favourite over all others
   bool connected_ = false;
@@ -67,12 +67,14 @@ class PathSockets {
     bool pinned = false;     // to the interface, where the routing table would pick another on its subnet
     bool host_wide = false;  // without `ports`: the same ports as every other process of this host
     std::uint8_t dscp = 0;
+    const void* owner = nullptr;  // equal for endpoints that never send at the same time
   };
 
   // The application needs descriptors too, so an endpoint should take no more than this.
   static std::size_t affordable();
 
-  // Endpoints of one process share them. There may be fewer than wanted when descriptors run out.
+  // Endpoints of one owner share them, and so do all owners unless descriptors are plentiful. There may be
+  // fewer than wanted when descriptors run out.
   static Result<std::shared_ptr<PathSockets>> share(const Interface& interface, const Options& options);
 
   std::size_t size() const { return sockets_.size(); }
@@ -82,6 +84,7 @@ class PathSockets {
   Result<> open(const Interface& interface, const Options& options);
 
   std::deque<PathSocket> sockets_;
+  const void* owner_ = nullptr;
 };
 
 }  // namespace spindrift::io
