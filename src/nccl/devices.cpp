@@ -84,6 +84,16 @@ Device make_device(Nics listed, Catalogue& catalogue, const Settings& settings) 
 
 }  // namespace
 
+Device within_descriptor_limit(Device device) {
+  const std::size_t lanes =
+      device.lanes > 0 ? affordable_lanes() / device.rails.size() * device.rails.size() : 0;
+  if (lanes >= device.lanes) return device;
+  warn(fmt::format("file descriptors are short, so this communicator has {} of {} lanes; raise `ulimit -n`",
+                   std::max<std::size_t>(lanes, 1), device.lanes));
+  device.lanes = lanes > 1 ? lanes : 0;
+  return device;
+}
+
 std::vector<Device> make_devices(Catalogue& catalogue, const Settings& settings) {
   std::vector<Device> devices;
   for (const Nics& group : group_nics(catalogue.nics(), settings)) {

@@ -19,6 +19,9 @@ struct Device {
   fi_info* info_of(std::size_t index) const { return rails[index % rails.size()]; }
 };
 
+// The device with the lanes that one more communicator can have.
+Device within_descriptor_limit(Device device);
+
 // The NICs near one GPU become one device.
 std::vector<Device> make_devices(Catalogue& catalogue, const Settings& settings);
 

@@ -39,17 +39,17 @@ ReceiveOffer::Target Region::target(std::size_t rail, const std::byte* at) const
           fi_mr_key(registrations_[rail].get())};
 }
 
-Domain::Domain(std::shared_ptr<const Setup> setup, const Device& device)
+Domain::Domain(std::shared_ptr<const Setup> setup, Device device)
     : setup_(std::move(setup)),
-      device_(device),
-      rails_(device.rails.size() + device.lanes),
+      device_(std::move(device)),
+      rails_(device_.rails.size() + device_.lanes),
       cache_mutex_(setup_->settings.checked_mutexes) {
   for (std::size_t index = 0; index < rails_.size(); ++index) {
     fid_fabric* fabric = nullptr;
-    check_call(libfabric().fabric(device.info_of(index)->fabric_attr, &fabric, nullptr), "fi_fabric");
+    check_call(libfabric().fabric(device_.info_of(index)->fabric_attr, &fabric, nullptr), "fi_fabric");
     rails_[index].fabric.reset(fabric);
     fid_domain* domain = nullptr;
-    check_call(fi_domain(fabric, device.info_of(index), &domain, nullptr), "fi_domain");
+    check_call(fi_domain(fabric, device_.info_of(index), &domain, nullptr), "fi_domain");
     rails_[index].domain.reset(domain);
   }
 }

@@ -58,7 +58,7 @@ struct Registration {
 // Thread-safe.
 class Domain : public std::enable_shared_from_this<Domain> {
  public:
-  Domain(std::shared_ptr<const Setup> setup, const Device& device);
+  Domain(std::shared_ptr<const Setup> setup, Device device);
   Domain(const Domain&) = delete;
   Domain& operator=(const Domain&) = delete;
   ~Domain();
@@ -85,7 +85,7 @@ class Domain : public std::enable_shared_from_this<Domain> {
   void return_key(std::uint64_t key);
 
   std::shared_ptr<const Setup> setup_;
-  const Device& device_;
+  const Device device_;
   std::vector<RailDomain> rails_;
 
   Mutex cache_mutex_;

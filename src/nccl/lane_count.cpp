@@ -1,12 +1,14 @@
 #include "nccl/lane_count.h"
 
 #include <sched.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <array>
 #include <cstdint>
 #include <cstdlib>
+#include <filesystem>
 #include <fstream>
 #include <string>
 
@@ -57,6 +59,16 @@ Cores count_cores() {
   const std::size_t by_affinity = known ? CPU_COUNT_S(sizeof allowed, allowed.data()) : online;
   const std::size_t share = std::min(by_affinity, cores_by_quota()) / ranks_on_these_cores();
   return {std::max<std::size_t>(share, 1), online, gpu_pci_paths().size()};
+}
+
+std::size_t affordable_lanes() {
+  constexpr std::size_t kDescriptorsPerLane = 16;  // the provider takes more only while they are plentiful
+  rlimit limit{};
+  getrlimit(RLIMIT_NOFILE, &limit);
+  std::error_code unreadable;
+  const std::filesystem::directory_iterator listing("/proc/self/fd", unreadable);
+  const auto open = static_cast<rlim_t>(std::distance(begin(listing), end(listing)));
+  return (limit.rlim_cur / 2 - std::min(open, limit.rlim_cur / 2)) / kDescriptorsPerLane;
 }
 
 }  // namespace spindrift::nccl

@@ -16,6 +16,8 @@ struct Cores {
 };
 
 Cores count_cores();
+// How many more lanes leave half of the process's descriptors free.
+std::size_t affordable_lanes();
 
 // 1 stands for the caller's thread alone.
 inline std::size_t choose_lanes(int speed_mbps, const Cores& cores) {

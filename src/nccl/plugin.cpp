@@ -112,7 +112,7 @@ std::shared_ptr<Endpoint> Plugin::endpoint_for(Context context, int device) {
                                                                 : 0;
   std::weak_ptr<Domain>& known_domain = domains_[{device, owner}];
   std::shared_ptr<Domain> domain = known_domain.lock();
-  if (!domain) known_domain = domain = std::make_shared<Domain>(setup_, chosen);
+  if (!domain) known_domain = domain = std::make_shared<Domain>(setup_, within_descriptor_limit(chosen));
   std::shared_ptr<ProgressThread> progress_thread = progress_thread_.lock();
   if (!progress_thread) progress_thread_ = progress_thread = std::make_shared<ProgressThread>();
   auto endpoint = std::make_shared<Endpoint>(std::move(domain), std::move(progress_thread));

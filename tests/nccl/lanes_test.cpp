@@ -4,6 +4,7 @@
 
 #include "nccl/fixture.h"
 #include "nccl/lane_count.h"
+#include "support/descriptor_limit.h"
 
 namespace spindrift::test {
 namespace {
@@ -59,6 +60,17 @@ TEST(Lanes, EachHasADomainAndTakesTheRailsInTurn) {
                          Session({{"LANES", "2"}, {"PROTOCOL", "SENDRECV"}});
                        }),
                        "OFI_NCCL_LANES"));
+}
+
+TEST(Lanes, ManyCommunicatorsGetFewerAndDoNotRunOutOfDescriptors) {
+  const DescriptorLimit limit(1024);
+  ASSERT_TRUE(limit.is_set());
+  Session session({{"LANES", "8"}, {"ENDPOINT_PER_COMM", "1"}});
+  std::vector<Link> links(8);
+  for (Link& link : links) link = session.link();
+  for (const Link& link : links) session.transfer(link, {kMiB, 100});
+  for (const Link& link : links) session.close(link);
+  EXPECT_TRUE(mentions(take_net_log(), "ulimit -n"));
 }
 
 TEST(Lanes, TheySleepWhileAReceiveWaitsAndEndWithTheirConnections) {
