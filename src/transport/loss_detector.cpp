@@ -97,7 +97,9 @@ Nanos LossDetector::patience_ns() const {
 
 Nanos LossDetector::probe_interval_ns(Path path) const {
   if (backoff_ns_ > 0) return backoff_ns_;
-  return std::min(allowance_ns(path) + delay_.median_ns() / 2 + config_.ack_delay_ns + patience_ns(),
+  // On a short path the allowance is too small for the hosts' own delays.
+  const Nanos margin_ns = std::min(delay_.median_ns() / 2, config_.ack_delay_ns);
+  return std::min(allowance_ns(path) + margin_ns + config_.ack_delay_ns + patience_ns(),
                   longest_interval_ns(delay_));
 }
 
