@@ -97,8 +97,10 @@ Nanos LossDetector::patience_ns() const {
 
 Nanos LossDetector::probe_interval_ns(Path path) const {
   if (backoff_ns_ > 0) return backoff_ns_;
-  // On a short path the allowance is too small for the hosts' own delays.
-  const Nanos margin_ns = std::min(delay_.median_ns() / 2, config_.ack_delay_ns);
+  // The allowance is too small for the hosts' own delays on a short path, and for a round trip that is a
+  // guess.
+  const Nanos half_ns = delay_.median_ns() / 2;
+  const Nanos margin_ns = delay_.measured() ? std::min(half_ns, config_.ack_delay_ns) : half_ns;
   return std::min(allowance_ns(path) + margin_ns + config_.ack_delay_ns + patience_ns(),
                   longest_interval_ns(delay_));
 }
