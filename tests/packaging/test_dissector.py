@@ -144,7 +144,7 @@ def test_recorded_packets(tmp_path: Path) -> None:
 
 
 def test_the_records_that_answer(tmp_path: Path) -> None:
-    headers = {
+    headers: dict[bytes, dict[str, int]] = {
         struct.pack("<BxIQQ", 3, 11, 12, 13): {"operation": 11, "receive": 12, "bytes": 13},
         struct.pack("<BxI", 5, 21): {"limit": 21},
         struct.pack("<BxIB", 6, 31, 2): {"operation": 31, "verdict": 2},
