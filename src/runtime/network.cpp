@@ -109,6 +109,7 @@ void Network::send_bursts() {
     began_at = std::min(began_at, sent_at_);
     if (sent_at_ - began_at > poll_policy::kLongestTurnNs || !transport_.poll_transmit(sent_at_, burst_))
       break;
+    if (burst_.is_shared()) transport_.note_layout_time(io::now() - sent_at_, burst_);
     takes_bursts_ = backend_->send(burst_, sent_at_);
   }
   resume_at_ = backend_->flush(std::max(sent_at_, polled_at_));

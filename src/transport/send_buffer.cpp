@@ -18,12 +18,19 @@ SendBuffer::~SendBuffer() {
   for (Block& block : blocks_) give_back(block);
 }
 
-// At least two blocks take turns, so that a reader on this machine has long since dropped a block's lines
-// from its cache when we write them again. Taking them from it costs several times as much.
 std::size_t SendBuffer::next_free() const {
   std::size_t index = 0;
   while (index < kMostBlocks && (index == current_ || blocks_[index].packets_ > 0)) ++index;
   return index;
+}
+
+// Writing only the starts of two blocks keeps them in our cache. But a reader on a distant core of this
+// machine then still has them in its own, and taking them from it costs several times as much. So both ways
+// are timed.
+bool SendBuffer::ends_block_early(std::size_t used_bytes) const {
+  if (!whole_or_start_.uses_second() || used_bytes < kCachedBytes) return false;
+  const std::size_t index = next_free();
+  return index < kMostBlocks && blocks_[index].start_ != nullptr && blocks_[index].reusable_;
 }
 
 bool SendBuffer::has_room() const {
@@ -36,7 +43,7 @@ SendBuffer::Room SendBuffer::take(std::size_t bytes, Nanos now) {
   const bool shared = bytes >= kLeastSharedBytes;
   const std::size_t alignment = shared ? kPageBytes : kCacheLineBytes;
   std::size_t start = (used_bytes_ + alignment - 1) / alignment * alignment;
-  if (start + bytes > kBlockBytes) {
+  if (start + bytes > kBlockBytes || ends_block_early(start)) {
     const std::size_t index = next_free();
     Block& next = blocks_[index];
     if (!next.reusable_) give_back(next);

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "base/bytes.h"
+#include "base/faster_of_two.h"
 #include "base/nanos.h"
 
 namespace spindrift::transport {
@@ -55,14 +56,17 @@ class SendBuffer {
   bool has_room() const;
   // For a burst of at most so many bytes. Its packets must be added to the block before the next call.
   Room take(std::size_t bytes, Nanos now);
+  void note_layout_time(Nanos took_ns, std::size_t bytes) { whole_or_start_.add(took_ns, bytes); }
   // Gives back the blocks that have been empty and unused since then.
   void trim(Nanos unused_since);
 
  private:
   // Enough for 100 Gb/s at a round trip of 1 ms.
   static constexpr std::size_t kMostBlocks = 8;
+  static constexpr std::size_t kCachedBytes = 128 * kKiB;  // of each block
 
   std::size_t next_free() const;
+  bool ends_block_early(std::size_t used_bytes) const;
   bool allocate(Block& block);
   void give_back(Block& block);
 
@@ -71,6 +75,7 @@ class SendBuffer {
   std::vector<std::byte> scratch_;
   std::size_t current_ = kMostBlocks - 1;
   std::size_t used_bytes_ = kBlockBytes;  // of the current block
+  FasterOfTwo whole_or_start_{kMiB, kMiB};
 };
 
 }  // namespace spindrift::transport

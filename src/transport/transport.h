@@ -41,6 +41,10 @@ class Transport final : public link::RemoteCarrier {
   void handle_datagram(const Datagram& received, Nanos now);
   // For an owner that reads several queues: packets that arrived after then may not have been handled yet.
   void note_read_up_to(Nanos at) { shares_.note_read_up_to(at); }
+  // How long poll_transmit() took for a shared burst.
+  void note_layout_time(Nanos took_ns, const Burst& burst) {
+    resources_.send_buffer.note_layout_time(took_ns, burst.bytes());
+  }
   // An ICMP "port unreachable" has quoted the start of a packet.
   void handle_refusal(ByteView quoted, Nanos now);
   // `read_up_to`: every packet that arrived before then has been handled.

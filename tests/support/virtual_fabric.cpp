@@ -65,6 +65,9 @@ void VirtualFabric::set_loss(double probability) {
 
 void VirtualFabric::flush(std::size_t number) {
   while (host(number).transport.poll_transmit(now_, burst_)) {
+    // With equal times, the send buffer tries both its ways.
+    if (burst_.is_shared())
+      host(number).transport.note_layout_time(static_cast<Nanos>(burst_.bytes()), burst_);
     const std::size_t to = burst_.destination().port;
     const std::uint64_t flow = Random(options_.seed + (number << 40 | to << 20 | burst_.path())).next();
     for (std::size_t index = 0; index < burst_.packets(); ++index) {

@@ -1,5 +1,7 @@
 // Hosts that send from the transport's own pages, and that join the packets which they receive.
 
+#include <algorithm>
+#include <deque>
 #include <set>
 
 #include "crypto/keyring.h"
@@ -48,6 +50,23 @@ TEST(SendBuffer, ACleanStreamUsesTwoBlocksAndAPauseFreesThem) {
   EXPECT_EQ(cluster.fabric.pages().allocations(), 2U);
   cluster.fabric.run_for(3 * kSecond);
   EXPECT_EQ(cluster.fabric.pages().blocks(), 0U);
+}
+
+TEST(SendBuffer, ItStaysInTheCacheOnlyWhereThatIsFaster) {
+  for (const bool cached_is_faster : {true, false}) {
+    transport::SendBuffer buffer(std::pmr::new_delete_resource());
+    std::deque<const std::byte*> cache;
+    int hits = 0;
+    for (int burst = 0; burst < 4000; ++burst) {
+      const std::byte* start = buffer.take(60 * kKiB, 0).bytes.data();
+      const bool hit = std::ranges::count(cache, start) > 0;
+      hits += hit;
+      buffer.note_layout_time(hit == cached_is_faster ? 2000 : 6000, 60 * kKiB);
+      cache.push_back(start);
+      if (cache.size() > 8) cache.pop_front();
+    }
+    EXPECT_NEAR(hits, cached_is_faster ? 4000 : 0, 400);
+  }
 }
 
 TEST(SendBuffer, WhatAStalledInterfaceHoldsIsNotWrittenOver) {
