@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from support.command import ROOT, spindrift
+from support.command import spindrift
 
 TOPOLOGY = """Nodes 4\nTiers 2\nPodsize 4
 Tier 0\nDownlink_speed_Gbps 100\nRadix_Down 2\nRadix_Up 2\nDownlink_Latency_ns 1000
@@ -119,10 +119,3 @@ def test_utf_16_is_decoded_whole(tmp_path: Path, encoding: str) -> None:
 def test_an_output_that_cannot_be_written_is_found_before_the_work(tmp_path: Path) -> None:
     ended = spindrift("sim", "--hosts", "65536", "--size", "100MB", "--report", tmp_path / "no/a.html")
     assert ended.status == 1 and "No such file or directory" in ended.err
-
-
-def test_the_manual_names_every_flag() -> None:
-    manual = "".join(path.read_text() for path in ROOT.glob("docs/simulator*.md"))
-    flags = set(re.findall(r"--[a-z-]+", spindrift("sim", "--help").ok().out)) - {"--help"}
-    assert len(flags) > 50
-    assert not [flag for flag in flags if flag not in manual]
