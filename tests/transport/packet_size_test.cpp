@@ -1,3 +1,4 @@
+#include "transport/reassembler.h"
 #include "transport/record_cluster.h"
 
 namespace spindrift::test {
@@ -83,6 +84,21 @@ TEST(NarrowLinks, OneIsFoundSoonWithAWholeWindowOfPacketsLostInIt) {
   RecordCluster cluster(2, {.packet_bytes = 1472});
   cluster.fabric.faults().max_packet_bytes = 1422;
   EXPECT_LT(cluster.transfer(0, 1, kMiB), 20 * kMillisecond);
+}
+
+TEST(NarrowLinks, PiecesOfPacketsThatCameWholeAreForgotten) {
+  const std::vector<std::byte> piece = make_pattern(wire::kPieceBytes, 1);
+  transport::Reassembler reassembler;
+  const auto completes = [&](std::uint32_t sequence, std::uint8_t index) {
+    wire::Header header;
+    header.sequence = sequence;
+    header.piece = 2 * 16 + index;
+    return !reassembler.add(header, piece).empty();
+  };
+  for (const std::uint32_t sequence : {~1U, ~0U, 0U, 1U, 2U}) EXPECT_FALSE(completes(sequence, 0));
+  reassembler.forget(~0U, 3);
+  for (const std::uint32_t forgotten : {~0U, 0U, 1U}) EXPECT_FALSE(completes(forgotten, 1));
+  for (const std::uint32_t kept : {~1U, 2U}) EXPECT_TRUE(completes(kept, 1));
 }
 
 TEST(NarrowLinks, PiecesAddUpOverSeconds) {

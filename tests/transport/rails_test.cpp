@@ -30,6 +30,21 @@ TEST(Rails, EitherMayFailInMidTransferAndIsTakenBack) {
   }
 }
 
+// Until its first ACK, a slow rail cannot be told from a dead one.
+TEST(Rails, ASlowOneCarriesItsShareEvenIfItSeemedDeadAtFirst) {
+  for (const double gbps : {0.1, 0.5, 1.0, 2.0}) {
+    RecordCluster cluster(2, {.edge = {.gbps = gbps}, .rails = 2});
+    cluster.send(0, 1, 8 * kMiB);
+    cluster.send(1, 0, 8 * kMiB);
+    const double one_rail_ns = 8.0 * 8 * kMiB / gbps;
+    EXPECT_LT(static_cast<double>(cluster.finish()), one_rail_ns * 2 / 3) << gbps;
+    for (const std::size_t rail : {0, 1})
+      EXPECT_GT(cluster.counters(0).bytes_by_rail[rail], 3 * kMiB) << gbps;
+    EXPECT_LE(cluster.counters(0).rail_failures, 1U) << gbps;
+    EXPECT_TRUE(cluster.failures.empty());
+  }
+}
+
 TEST(Rails, FirstContactFindsTheOnlyOneThatLeadsAnywhereAndRemembersIt) {
   for (unsigned real = 0; real < 4; ++real) {
     RecordCluster cluster(
